@@ -2,6 +2,7 @@
 
 from ogive._estimator._base import DistributionalRegressor
 from ogive._estimator._folds import Fold, make_folds
+from ogive._estimator._folds import group_codes as group_codes
 from ogive._estimator._inputs import (
     check_target,
     feature_names,
@@ -9,7 +10,12 @@ from ogive._estimator._inputs import (
     numeric_rows,
     record_columns,
 )
+from ogive._estimator._inputs import require_finite_columns as require_finite_columns
 from ogive._estimator._results import CVCurve, Path
+from ogive._estimator._sampling import draw_sample as draw_sample
+from ogive._estimator._sampling import partition_outcomes as partition_outcomes
+from ogive._estimator._sampling import sampled_rows as sampled_rows
+from ogive._estimator._sampling import training_partitions as training_partitions
 from ogive._estimator._summary import Summary, format_table
 from ogive._estimator._wrapped import final_estimator
 

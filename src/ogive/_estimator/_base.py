@@ -15,8 +15,8 @@ from ogive._estimator._summary import Summary
 from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution
-from ogive.frames import count_rows, take_rows
 
 # Distributions can be far larger than what is read from them, so only this many exist at once.
 _ROWS_AT_ONCE = 50_000

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ogive._checks import finite_floats
 from ogive._typing import Floats, Rows
-from ogive.frames import column_names, is_table, plain_column, select_columns, table_columns
+from ogive.columns import column_names, is_table, plain_column, select_columns, table_columns
 
 
 def check_target(y: Any, n_rows: int) -> Floats:

@@ -11,7 +11,7 @@ from ogive._checks import check_sample_weight
 from ogive._estimator._inputs import check_target
 from ogive._partitions import Partition, partitions, sum_over
 from ogive._typing import Floats, Indices, Rows
-from ogive.frames import count_rows, is_table, take_rows
+from ogive.columns import count_rows, is_table, take_rows
 
 
 class Sample(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ogive._typing import Indices, Rows
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution, concatenate, from_scipy
-from ogive.frames import count_rows, take_rows
 
 Basis: TypeAlias = Callable[..., Any]
 

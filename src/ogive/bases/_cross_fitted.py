@@ -14,8 +14,8 @@ from ogive._checks import finite_floats
 from ogive._estimator import Fold, final_estimator
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.bases._grid import checked_scales, standard_shape
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution, concatenate
-from ogive.frames import count_rows, take_rows
 from ogive.metrics import predict_distribution
 from ogive.storage import storable
 

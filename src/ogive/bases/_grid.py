@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats, Indices, Rows
+from ogive.columns import count_rows
 from ogive.distributions import Distribution, Normal
-from ogive.frames import count_rows
 from ogive.storage import storable
 
 

@@ -24,8 +24,7 @@ from ogive._estimator import (
 from ogive._partitions import is_partitioned
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.bases import CrossFitted, Precomputed
-from ogive.bases._contract import Basis, component_names, evaluate
+from ogive.bases import Basis, CrossFitted, Precomputed, component_names, evaluate
 from ogive.cdf._components import Components
 from ogive.cdf._contexts import checked_contexts, recorded_columns
 from ogive.cdf._lazy import LazyStatistics, is_cheaper_whole
@@ -33,8 +32,8 @@ from ogive.cdf._outcomes import Outcomes
 from ogive.cdf._splits import Split, group_rows, usable_splits
 from ogive.cdf._statistics import Statistics, Sums, check_dense_size
 from ogive.cdf._streaming import Streaming
+from ogive.columns import count_rows
 from ogive.distributions import Distribution, Mixture
-from ogive.frames import count_rows
 from ogive.measures import Lebesgue, Measure, Uniform
 
 _MOST_LISTED = 30

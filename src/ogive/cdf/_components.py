@@ -8,9 +8,9 @@ import numpy as np
 
 from ogive._threads import row_slices
 from ogive._typing import Indices, Rows
-from ogive.bases._contract import Basis, evaluate, takes_components
+from ogive.bases import Basis, evaluate, takes_components
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution
-from ogive.frames import count_rows, take_rows
 
 MOST_COMPONENTS = 20_000_000
 _VALUES_HELD = 1 << 25

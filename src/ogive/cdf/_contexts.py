@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ogive._estimator import feature_names, match_columns, numeric_rows, record_columns
-from ogive._estimator._inputs import require_finite_columns
+from ogive._estimator import (
+    feature_names,
+    match_columns,
+    numeric_rows,
+    record_columns,
+    require_finite_columns,
+)
 from ogive._typing import Rows
-from ogive.bases import Precomputed
-from ogive.bases._contract import Basis
+from ogive.bases import Basis, Precomputed
+from ogive.columns import is_table, table_columns
 from ogive.distributions import Distribution
-from ogive.frames import is_table, table_columns
 
 
 def checked_contexts(estimator: Any, basis: Basis, X: Rows, *, reset: bool) -> Rows:

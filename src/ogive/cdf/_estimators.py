@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._checks import nonnegative_number, one_of
 from ogive._typing import Floats
-from ogive.bases._contract import Basis
+from ogive.bases import Basis
 from ogive.cdf._penalised import PenalisedCDF
 from ogive.cdf._splits import Split
 from ogive.cdf._statistics import Sums

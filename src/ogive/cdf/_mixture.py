@@ -10,7 +10,7 @@ import numpy as np
 from ogive._checks import nonnegative_number
 from ogive._estimator import CVCurve
 from ogive._typing import Floats
-from ogive.bases._contract import Basis
+from ogive.bases import Basis
 from ogive.cdf._base import CDFRegressor
 from ogive.cdf._lazy import LazyStatistics
 from ogive.cdf._pruning import Pruner, shrunk, simplex_weights, sizes_to_try

@@ -15,8 +15,7 @@ from ogive._typing import Floats, Indices
 from ogive.cdf._components import Tile
 from ogive.cdf._lazy import LazyStatistics
 from ogive.cdf._normals import mean_distance, parameters
-from ogive.distributions import Normal
-from ogive.distributions._polyline import frozen
+from ogive.distributions import Normal, frozen
 
 _LOCATIONS, _SCALES = 64, 10
 _MEAN_SIZE = np.sqrt(2 / np.pi)

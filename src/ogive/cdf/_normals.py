@@ -8,9 +8,7 @@ import numpy as np
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf._outcomes import Outcomes
-from ogive.distributions import Distribution
-from ogive.distributions._fast_normal import normal_cdf, normal_excess
-from ogive.distributions._polyline import frozen
+from ogive.distributions import Distribution, frozen, normal_cdf, normal_excess
 from ogive.measures import Measure
 
 # Past this many standard deviations, the product of two tails integrates to 2e-12 of a scale.

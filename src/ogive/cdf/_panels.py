@@ -17,8 +17,7 @@ from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf import _normals
 from ogive.cdf._stretches import Stretches, distinct_breakpoints, first_stretches
-from ogive.distributions import Distribution, Normal
-from ogive.distributions._polyline import frozen
+from ogive.distributions import Distribution, Normal, frozen
 from ogive.measures import Discrete, Measure
 
 TOLERANCE = 1e-7

@@ -13,7 +13,7 @@ from ogive._checks import chance, finite_floats, nonnegative_number, one_of
 from ogive._estimator import CVCurve, Path
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.bases._contract import Basis, component_names
+from ogive.bases import Basis, component_names
 from ogive.cdf._base import CDFRegressor
 from ogive.cdf._pruning import simplex_weights
 from ogive.cdf._screening import is_wide, narrow, solve_wide

@@ -5,8 +5,7 @@ import numpy as np
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.cdf._outcomes import Outcomes
-from ogive.distributions import Censored, Distribution
-from ogive.distributions._polyline import cramer_distance, frozen
+from ogive.distributions import Censored, Distribution, cramer_distance, frozen
 from ogive.measures import Measure
 
 

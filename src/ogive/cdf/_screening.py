@@ -10,7 +10,7 @@ from ogive.cdf._lazy import LazyStatistics
 from ogive.cdf._pruning import simplex_weights
 from ogive.cdf._splits import Split
 from ogive.cdf._statistics import Sums
-from ogive.solvers._working_set import largest
+from ogive.solvers import largest
 
 _WIDEST_UNSCREENED = 3000
 _FIRST_CANDIDATES = 500

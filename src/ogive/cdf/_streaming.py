@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from ogive._checks import require
-from ogive._estimator._sampling import partition_outcomes, training_partitions
+from ogive._estimator import partition_outcomes, training_partitions
 from ogive._partitions import sum_over
 from ogive._threads import within_n_jobs
 from ogive._typing import Indices, Rows
-from ogive.bases._contract import Basis, is_same_basis
+from ogive.bases import Basis, is_same_basis
 from ogive.cdf._components import Components
 from ogive.cdf._contexts import checked_contexts, recorded_columns, restore_columns
 from ogive.cdf._outcomes import Outcomes

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._typing import Floats, Indices, Mask
-from ogive.distributions import Distribution
-from ogive.distributions._batch import compact
+from ogive.distributions import Distribution, compact
 from ogive.measures import Measure
 
 

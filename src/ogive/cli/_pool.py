@@ -19,8 +19,7 @@ def pool(
     levels = options.levels()
     options.check_outputs()
     with progress("reading") as show:
-        from ogive.pooling import write_forecasts
-        from ogive.pooling._inputs import one_round
+        from ogive.pooling import one_round, write_forecasts
 
         hub = _without_itself(options.read(), options)
         current, date = one_round(hub.forecasts, date)

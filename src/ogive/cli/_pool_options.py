@@ -101,8 +101,7 @@ class PoolOptions:
 
     def read(self) -> "Hub":
         """The forecasts of one target, with the truth that the user named or else the hub's."""
-        from ogive.pooling import Forecasts, Hub, Truth, read_hub
-        from ogive.pooling._inputs import main_target
+        from ogive.pooling import Forecasts, Hub, Truth, main_target, read_hub
 
         source, stated = self.forecasts, {"decimal": self.decimal, "dates": self.dates}
         if source.is_dir():

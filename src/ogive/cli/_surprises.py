@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.frames import folded_label
+from ogive.columns import folded_label
 
 _MOST_LABELS = 1000
 _SHOWN_LABELS = 5

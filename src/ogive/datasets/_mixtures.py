@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from ogive._checks import count, one_of
 from ogive._typing import Floats, Indices
 from ogive.datasets._fixed_design import fixed_design_levels
-from ogive.distributions import Bernoulli, Distribution, Normal, from_scipy
-from ogive.distributions._checks import random_generator
+from ogive.distributions import Bernoulli, Distribution, Normal, from_scipy, random_generator
 
 _POWERS = np.array([1, 2, 3, 1 / 2, 1 / 3])
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from ogive._checks import count, nonnegative_number
 from ogive._typing import Floats, Indices
-from ogive.distributions import Normal
-from ogive.distributions._checks import random_generator
+from ogive.distributions import Normal, random_generator
 
 _COEFFICIENTS = (2.0, -1.5, 1.0, 1.0, 0.5)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ogive._checks import one_of
-from ogive.frames._columns import suggestion
+from ogive.columns import suggestion
 from ogive.frames._database import Database, TableFileError, scratch_database
 from ogive.frames._kinds import KINDS, Conventions, Reading, choose_readings
 from ogive.frames._sources import Cells, load_cells

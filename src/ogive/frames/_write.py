@@ -38,7 +38,7 @@ def check_output(path: str | os.PathLike[str], names: Sequence[str]) -> None:
 def write_table(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:
     """Write a dict of columns, in the format that the name gives: .csv, .tsv or .parquet."""
     with scratch_database() as database:
-        _register(database, "batch", columns.values())
+        register_columns(database, "batch", columns.values())
         write_relation(database.connection.table("batch"), list(columns), path)
 
 
@@ -64,7 +64,7 @@ def write_beside(
         table.database.make_room(len(names) + int(sum(filter(None, lengths))) // 2)
     start = 0
     for batch in batches:
-        _register(table.database, "batch", batch)
+        register_columns(table.database, "batch", batch)
         stop = start + len(batch[0])
         rows = "FROM batch"
         if carried:
@@ -102,7 +102,7 @@ def write_relation(
             raise TableFileError(f"Cannot write {path}: {first_line(error)}") from None
 
 
-def _register(database: Database, name: str, columns: Iterable[np.ndarray]) -> None:
+def register_columns(database: Database, name: str, columns: Iterable[np.ndarray]) -> None:
     arrays = {}
     for index, column in enumerate(map(np.asarray, columns)):
         # DuckDB reads fixed-width strings only through pandas, and dates only in some units.

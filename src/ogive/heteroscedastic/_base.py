@@ -26,8 +26,8 @@ from ogive._estimator import (
 )
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Mask, Rows
+from ogive.columns import count_rows, is_table, take_rows
 from ogive.distributions import Normal
-from ogive.frames import count_rows, is_table, take_rows
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._encoding import Encoding, in_memory
 from ogive.heteroscedastic._fit import Fit, Settings, moments

@@ -12,8 +12,8 @@ from ogive._checks import chance, check_sample_weight, finite_floats, require
 from ogive._estimator import Fold, Path, check_target, make_folds, match_columns
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Mask, Rows
+from ogive.columns import count_rows, is_table, plain_column
 from ogive.distributions import Normal
-from ogive.frames import count_rows, is_table, plain_column
 from ogive.heteroscedastic._base import SparseGaussianModel
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._encoding import days, in_memory

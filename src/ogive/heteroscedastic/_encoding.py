@@ -12,7 +12,7 @@ import numpy as np
 from ogive._estimator import feature_names, match_columns, numeric_rows, record_columns
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Rows
-from ogive.frames import is_table, plain_column, suggestion, table_columns
+from ogive.columns import is_table, plain_column, suggestion, table_columns
 from ogive.storage import storable
 
 MOST_LEVELS = 100

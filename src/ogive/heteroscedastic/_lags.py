@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive._estimator import check_target
 from ogive._typing import Floats, Rows
-from ogive.frames import column_names, count_rows, is_table, table_columns
+from ogive.columns import column_names, count_rows, is_table, table_columns
 
 
 class Lagged(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive._estimator._sampling import draw_sample, partition_outcomes, training_partitions
+from ogive._estimator import draw_sample, partition_outcomes, training_partitions
 from ogive._partitions import Partition, first_rows, sum_over
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._data import Data, Estimate

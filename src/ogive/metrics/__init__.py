@@ -19,6 +19,7 @@ from ogive.metrics._scores import (
     pit,
     weighted_interval_score,
 )
+from ogive.metrics._scores import marginal_crps as marginal_crps
 
 __all__ = [
     "coverage",

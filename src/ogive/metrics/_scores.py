@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import chance, finite_floats, require
 from ogive._typing import Floats
-from ogive.distributions import Distribution
-from ogive.distributions._checks import one_of_ours, probabilities, random_generator
+from ogive.distributions import Distribution, one_of_ours, probabilities, random_generator
 
 
 def crps(y: ArrayLike, dist: Distribution) -> Floats:

@@ -5,6 +5,8 @@ from ogive.pooling._comparison import Score
 from ogive.pooling._forecasts import Forecasts
 from ogive.pooling._hub import read_hub
 from ogive.pooling._inputs import Hub
+from ogive.pooling._inputs import main_target as main_target
+from ogive.pooling._inputs import one_round as one_round
 from ogive.pooling._members import histogram
 from ogive.pooling._pool import ForecastPool
 from ogive.pooling._results import Backtest

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._typing import Floats, Indices, Mask
+from ogive.columns import suggestion
 from ogive.distributions import Distribution
-from ogive.frames import suggestion
 from ogive.pooling._labels import Labels, as_date, key, months_later, spell, split_by
 from ogive.pooling._long import AS_OF, DATE, ROUND, VALUE, first_of, listed, standard
 from ogive.pooling._members import Members

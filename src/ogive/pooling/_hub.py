@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.frames._kinds import Conventions
+from ogive.frames import Conventions
 from ogive.pooling._config import Target, own_models, read_json, read_targets
 from ogive.pooling._forecasts import Forecasts, Rules
 from ogive.pooling._inputs import Hub

@@ -11,8 +11,8 @@ import numpy as np
 
 from ogive._checks import check_sample_weight, count, nonnegative_number, one_of
 from ogive._typing import Floats, Indices
+from ogive.columns import is_table
 from ogive.distributions import Distribution, stack
-from ogive.frames import is_table
 from ogive.pooling._forecasts import Forecasts
 from ogive.pooling._labels import as_time, spell
 from ogive.pooling._long import DATE, counted, listed

@@ -13,7 +13,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from ogive._typing import Floats, Indices
-from ogive.frames import plain_column
+from ogive.columns import plain_column
 from ogive.storage import storable
 
 _WHOLE = re.compile(r"([-+]?\d+)(\.0*)?")

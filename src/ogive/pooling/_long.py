@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive._checks import as_floats
 from ogive._typing import Floats
-from ogive.frames import column_names, count_rows, is_table, plain_column, suggestion
+from ogive.columns import column_names, count_rows, is_table, plain_column, suggestion
 from ogive.pooling._labels import Labels
 
 # The hubverse's name comes first, then those of older hubs.

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats, Indices, Mask
-from ogive.distributions import Distribution, concatenate, stack
-from ogive.distributions._piecewise import Merged
+from ogive.distributions import Distribution, Merged, concatenate, stack
 from ogive.pooling._labels import split_by
 from ogive.storage import storable
 

@@ -12,10 +12,16 @@ import duckdb
 import numpy as np
 
 from ogive._checks import one_of
-from ogive.frames import TableFile
-from ogive.frames._database import Database, only_file, scratch_database
-from ogive.frames._kinds import Conventions
-from ogive.frames._sources import PARQUET_SUFFIXES, Cells, load_cells
+from ogive.frames import (
+    PARQUET_SUFFIXES,
+    Cells,
+    Conventions,
+    Database,
+    TableFile,
+    load_cells,
+    only_file,
+    scratch_database,
+)
 from ogive.pooling._labels import Labels, as_number
 from ogive.pooling._long import AS_OF, TYPE_ID, Long, first_of, sort_columns
 

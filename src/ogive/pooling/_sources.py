@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ogive.frames import suggestion
+from ogive.columns import suggestion
 from ogive.pooling._labels import key, spell
 from ogive.pooling._long import Long, from_frame, listed
 

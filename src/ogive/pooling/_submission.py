@@ -73,8 +73,7 @@ def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[s
     ...     path.read_text().split()
     ['reference_date,value', '2025-01-04,1.5']
     """
-    from ogive.frames._database import scratch_database
-    from ogive.frames._write import _register, write_relation
+    from ogive.frames import register_columns, scratch_database, write_relation
 
     arrays = [np.asarray(column) for column in columns.values()]
     casts = []
@@ -85,6 +84,6 @@ def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[s
             cast = "::INTEGER" if np.all((known % 1 == 0) & (abs(known) < 2**31)) else ""
         casts.append(f"v{index}{'::VARCHAR' if array.dtype == object else cast}")
     with scratch_database() as database:
-        _register(database, "batch", arrays)
+        register_columns(database, "batch", arrays)
         relation = database.connection.sql(f"SELECT {', '.join(casts)} FROM batch")
         write_relation(relation, list(columns), path)

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ogive.frames._kinds import Conventions
+from ogive.frames import Conventions
 from ogive.pooling._labels import Labels
 from ogive.pooling._long import AS_OF, OBSERVATION, Long, constant, standard
 from ogive.pooling._reading import FILE, is_table_file, read_many

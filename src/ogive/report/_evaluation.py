@@ -11,9 +11,8 @@ from ogive._checks import check_sample_weight, finite_floats
 from ogive._estimator import format_table
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
-from ogive.frames import count_rows, take_rows
-from ogive.metrics import predict_distribution
-from ogive.metrics._scores import marginal_crps
+from ogive.columns import count_rows, take_rows
+from ogive.metrics import marginal_crps, predict_distribution
 from ogive.report._page import Table
 
 _COVERAGES = np.array([0.5, 0.8, 0.9, 0.95])

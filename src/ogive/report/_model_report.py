@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 
 from ogive import plots
 from ogive.metrics import predict_distribution
-from ogive.plots._models import MOST_BARS, MOST_LABELS, has_labels
-from ogive.plots._style import literal
+from ogive.plots import MOST_BARS, MOST_LABELS, has_labels, literal
 from ogive.report._page import Section, chart, write_page
 
 if TYPE_CHECKING:

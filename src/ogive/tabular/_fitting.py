@@ -7,7 +7,7 @@ import numpy as np
 from ogive._threads import single_threaded_blas
 from ogive._typing import Floats, Indices
 from ogive.distributions import Distribution
-from ogive.metrics._scores import marginal_crps
+from ogive.metrics import marginal_crps
 from ogive.tabular._atoms import find_atoms, fit_atom
 from ogive.tabular._forecaster import Forecaster, Scores, marginal_forecaster
 from ogive.tabular._mixing import HeldOut, fit_forecaster, weighing_rows

@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ogive._estimator._sampling import (
-    draw_sample,
-    partition_outcomes,
-    sampled_rows,
-    training_partitions,
-)
+from ogive._estimator import draw_sample, partition_outcomes, sampled_rows, training_partitions
 from ogive._partitions import first_rows, sum_over
 from ogive._threads import row_slices
 from ogive._typing import Rows
 from ogive.bases import Precomputed
 from ogive.cdf import CDFMixture, Statistics
-from ogive.frames import take_rows
+from ogive.columns import take_rows
 from ogive.tabular._forecaster import polylines
 from ogive.tabular._outcome import nearest, resolve_bounds
 from ogive.tabular._race import Progress

@@ -23,8 +23,8 @@ from ogive._estimator import (
 from ogive._partitions import is_partitioned
 from ogive._threads import map_threads, row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution
-from ogive.frames import count_rows, take_rows
 from ogive.storage import storable
 from ogive.tabular._effects import Effect, acting_pairs, column_effect
 from ogive.tabular._encoding import Supervision

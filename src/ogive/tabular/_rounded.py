@@ -3,9 +3,7 @@
 import numpy as np
 
 from ogive._typing import Floats
-from ogive.distributions import Distribution
-from ogive.distributions._base import Bounds, Polyline
-from ogive.distributions._batch import Parameter
+from ogive.distributions import Bounds, Distribution, Parameter, Polyline
 from ogive.storage import storable
 from ogive.tabular._outcome import nearest
 

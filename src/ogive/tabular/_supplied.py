@@ -11,8 +11,8 @@ from sklearn.pipeline import Pipeline
 from ogive._checks import finite_floats
 from ogive._estimator import Fold, final_estimator
 from ogive._typing import Floats, Indices, Rows
+from ogive.columns import count_rows, take_rows
 from ogive.distributions import Normal
-from ogive.frames import count_rows, take_rows
 from ogive.metrics import predict_distribution
 from ogive.storage import storable
 from ogive.tabular._outcome import WorkingScale

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ogive._typing import Floats, Indices, Rows
-from ogive.frames import folded_label, is_table, plain_column, table_columns
+from ogive.columns import folded_label, is_table, plain_column, table_columns
 
 _PROSE_WORDS = 2.5  # the mean number of words from which varied labels count as text
 _MISSING = {"", "NA", "N/A", "NaN", "nan", "NaT", "null", "NULL", "None"}

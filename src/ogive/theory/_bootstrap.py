@@ -14,11 +14,10 @@ from ogive._checks import chance, check_sample_weight, count
 from ogive._estimator import feature_names, format_table, match_columns
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf._contexts import checked_contexts
-from ogive.distributions._checks import random_generator
-from ogive.frames import count_rows, is_table
-from ogive.heteroscedastic import DiffusionLasso
-from ogive.heteroscedastic._base import SparseGaussianModel
+from ogive.cdf import checked_contexts
+from ogive.columns import count_rows, is_table
+from ogive.distributions import random_generator
+from ogive.heteroscedastic import DiffusionLasso, SparseGaussianModel
 from ogive.theory._training import group_numbers, require_in_memory
 
 _ENTRIES_AT_ONCE = 1 << 23

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import count, finite_floats, nonnegative_number
 from ogive._typing import Floats, Indices
-from ogive.distributions._checks import random_generator
+from ogive.distributions import random_generator
 
 _ENTRIES_AT_ONCE = 2_000_000
 

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from ogive._checks import one_of
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.cdf import CDFDantzig, CDFElasticNet, CDFLasso, CDFRidge, Statistics
-from ogive.cdf._lazy import LazyStatistics
+from ogive.cdf import CDFDantzig, CDFElasticNet, CDFLasso, CDFRidge, LazyStatistics, Statistics
 from ogive.measures import Measure
 from ogive.solvers import Quadratic
 from ogive.theory._bound import Bound

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from ogive._checks import chance, count, finite_floats, nonnegative_number, one_of, require
 from ogive._typing import Floats
 from ogive.datasets import RegressionData
-from ogive.heteroscedastic import _rules
+from ogive.heteroscedastic import RULES
+from ogive.heteroscedastic import group_penalties as rule_penalties
 from ogive.theory._bound import Bound
 
 _NO_CONSTANT = "it is a rate, whose constant is not known"
@@ -26,8 +27,8 @@ def group_penalties(ranks: ArrayLike, rule: str = "chi2", *, delta: float = 0.05
     if values.ndim != 1 or not values.size:
         raise ValueError(f"ranks must have one entry for each group, got shape {values.shape}.")
     require((values >= 1) & (values % 1 == 0), values, "ranks", "whole numbers from 1 up")
-    sizes, rule = values.astype(np.intp), one_of(rule, _rules.RULES, "rule")
-    return _rules.group_penalties(rule, chance(delta, "delta"), sizes, sizes)
+    sizes, rule = values.astype(np.intp), one_of(rule, RULES, "rule")
+    return rule_penalties(rule, chance(delta, "delta"), sizes, sizes)
 
 
 def lasso_rate(n: int, p: int, sparsity: int, sigma: float = 1.0) -> Bound:

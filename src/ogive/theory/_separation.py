@@ -11,11 +11,7 @@ from ogive._checks import chance
 from ogive._estimator import format_table
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf import Statistics
-from ogive.cdf._components import Components
-from ogive.cdf._lazy import LazyStatistics
-from ogive.cdf._outcomes import Outcomes
-from ogive.cdf._pruning import simplex_weights
+from ogive.cdf import Components, LazyStatistics, Outcomes, Statistics, simplex_weights
 from ogive.solvers import DenseQuadratic, Quadratic
 from ogive.theory._training import group_numbers, training_rows
 

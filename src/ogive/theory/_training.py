@@ -7,13 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from ogive._estimator._folds import group_codes
+from ogive._estimator import group_codes
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf._base import CDFRegressor
-from ogive.cdf._components import Components
-from ogive.cdf._contexts import checked_contexts
-from ogive.cdf._outcomes import Outcomes
+from ogive.cdf import CDFRegressor, Components, Outcomes, checked_contexts
 
 
 def require_in_memory(X: Rows) -> None:

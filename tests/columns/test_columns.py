@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from ogive.frames import (
+from ogive.columns import (
     column_names,
     count_rows,
     is_table,
