@@ -11,9 +11,9 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_info
 
 from ogive import CDFMixture
-from ogive._estimator import make_folds
 from ogive._files import atomic_path
 from ogive._threads import map_threads, thread_count
+from ogive.crossfit import make_folds
 from ogive.datasets import make_normal_mixture
 
 

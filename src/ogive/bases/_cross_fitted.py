@@ -11,10 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ogive._checks import finite_floats
-from ogive._estimator import Fold, final_estimator
+from ogive._estimator import final_estimator
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.bases._grid import checked_scales, standard_shape
 from ogive.columns import count_rows, take_rows
+from ogive.crossfit import Fold
 from ogive.distributions import Distribution, concatenate
 from ogive.metrics import predict_distribution
 from ogive.storage import storable

@@ -12,15 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ogive._checks import check_sample_weight, finite_floats
-from ogive._estimator import (
-    CVCurve,
-    DistributionalRegressor,
-    Fold,
-    Summary,
-    check_target,
-    format_table,
-    make_folds,
-)
+from ogive._estimator import CVCurve, DistributionalRegressor, Summary, check_target, format_table
 from ogive._partitions import is_partitioned
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
@@ -33,6 +25,7 @@ from ogive.cdf._splits import Split, group_rows, usable_splits
 from ogive.cdf._statistics import Statistics, Sums, check_dense_size
 from ogive.cdf._streaming import Streaming
 from ogive.columns import count_rows
+from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Lebesgue, Measure, Uniform
 

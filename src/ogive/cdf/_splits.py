@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive._estimator import Fold
 from ogive._typing import Floats, Indices
 from ogive.cdf._statistics import Sums
+from ogive.crossfit import Fold
 
 _MOST_GROUPS = 32
 

@@ -16,17 +16,16 @@ from ogive._checks import chance, check_sample_weight, finite_floats, require
 from ogive._estimator import (
     CVCurve,
     DistributionalRegressor,
-    Fold,
     Path,
     Summary,
     check_target,
     feature_names,
-    make_folds,
     match_columns,
 )
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.columns import count_rows, is_table, take_rows
+from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._encoding import Encoding, in_memory

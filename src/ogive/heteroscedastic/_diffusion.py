@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import chance, check_sample_weight, finite_floats, require
-from ogive._estimator import Fold, Path, check_target, make_folds, match_columns
+from ogive._estimator import Path, check_target, match_columns
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Mask, Rows
 from ogive.columns import count_rows, is_table, plain_column
+from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._base import SparseGaussianModel
 from ogive.heteroscedastic._data import Data

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from ogive._estimator import Fold
 from ogive._typing import Floats, Indices
+from ogive.crossfit import Fold
 from ogive.storage import storable
 from ogive.tabular._values import Labels, Values
 

@@ -12,11 +12,9 @@ from ogive._checks import check_sample_weight
 from ogive._estimator import (
     CVCurve,
     DistributionalRegressor,
-    Fold,
     Summary,
     check_target,
     feature_names,
-    make_folds,
     match_columns,
     record_columns,
 )
@@ -24,6 +22,7 @@ from ogive._partitions import is_partitioned
 from ogive._threads import map_threads, row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
 from ogive.columns import count_rows, take_rows
+from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution
 from ogive.storage import storable
 from ogive.tabular._effects import Effect, acting_pairs, column_effect

@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from ogive._estimator import Fold
 from ogive._typing import Floats, Indices
+from ogive.crossfit import Fold
 from ogive.tabular._training import FOLDS, HELD_OUT_ROWS, folds_of, random_folds
 from ogive.tabular._values import Values, sort_key
 

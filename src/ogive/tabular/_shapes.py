@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ogive._estimator import Fold
 from ogive._typing import Floats
+from ogive.crossfit import Fold
 from ogive.storage import storable
 from ogive.tabular._outcome import WorkingScale
 from ogive.tabular._stack import STACK, Reading

@@ -9,9 +9,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ogive._checks import finite_floats
-from ogive._estimator import Fold, final_estimator
+from ogive._estimator import final_estimator
 from ogive._typing import Floats, Indices, Rows
 from ogive.columns import count_rows, take_rows
+from ogive.crossfit import Fold
 from ogive.distributions import Normal
 from ogive.metrics import predict_distribution
 from ogive.storage import storable

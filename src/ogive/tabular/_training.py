@@ -7,8 +7,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._estimator import Fold
 from ogive._typing import Floats, Indices
+from ogive.crossfit import Fold
 
 # One standardised row for each row of the table. Single precision halves the memory, and hides the
 # rounding by which a change of units could otherwise move a tree's split.

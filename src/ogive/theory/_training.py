@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from ogive._estimator import group_codes
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Indices, Rows
 from ogive.cdf import CDFRegressor, Components, Outcomes, checked_contexts
+from ogive.crossfit import group_codes
 
 
 def require_in_memory(X: Rows) -> None:

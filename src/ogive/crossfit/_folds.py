@@ -42,6 +42,12 @@ def make_folds(cv: Any, y: Floats, groups: Any = None, random_state: Any = 0) ->
     return folds
 
 
+def forward_folds(n_rows: int, count: int) -> list[Fold]:
+    """Folds of rows in time order. Each tests one block and trains on every earlier row."""
+    blocks = np.array_split(np.arange(n_rows), min(count + 1, n_rows))
+    return [(np.arange(block[0]), block) for block in blocks[1:]]
+
+
 def group_codes(groups: Any) -> Indices:
     """Each row's group, numbered from 0."""
     labels = np.asarray(groups)
