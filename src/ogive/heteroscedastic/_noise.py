@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from ogive._splines import hat_functions, quantile_knots
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, column_of
 from ogive.heteroscedastic._drivers import DriverTest
-from ogive.heteroscedastic._hats import hat_functions, quantile_knots
 from ogive.solvers.grouped import strongest
 from ogive.storage import storable
 

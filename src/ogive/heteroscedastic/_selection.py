@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive._splines import knot_count, quantile_knots
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, Estimate, column_of
 from ogive.heteroscedastic._fit import Fit, Settings
-from ogive.heteroscedastic._hats import knot_count, quantile_knots
 from ogive.heteroscedastic._linear_mean import linear_with_given_noise, linear_with_learnt_noise
 from ogive.heteroscedastic._noise import MOST_DRIVERS, LearntNoise, suspects
 from ogive.heteroscedastic._refit import LinearMean, refit_linear, refit_ratio

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ogive._splines import quantile_knots
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import column_of
-from ogive.heteroscedastic._hats import quantile_knots
 from ogive.storage import storable
 
 _MOST_TERMS, _MOST_ENTRIES = 500_000, 10**9

@@ -12,10 +12,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ogive._checks import finite_floats, nonnegative_number
 from ogive._estimator import feature_names
+from ogive._splines import hat_functions, knot_count, quantile_knots
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._data import column_of
 from ogive.heteroscedastic._encoding import column_place, days
-from ogive.heteroscedastic._hats import hat_functions, knot_count, quantile_knots
 from ogive.storage import storable
 
 MOST_COLUMNS = 200

@@ -1,4 +1,4 @@
-"""Piecewise-linear functions of one variable."""
+"""Linear splines of one variable: where to put the knots, and the basis of hat functions."""
 
 import numpy as np
 
@@ -19,11 +19,23 @@ def quantile_knots(values: Floats, weights: Floats, count: int) -> Floats:
 
 
 def hat_functions(values: Floats, knots: Floats) -> Floats:
-    """Shape (n, knots): non-negative, with rows that sum to one, and flat beyond the end knots."""
+    """The linear B-spline basis at each value, with shape (values, knots).
+
+    Each row is non-negative and sums to one, and is flat beyond the end knots. Values must not be
+    NaN. The result is stored column by column, so its transpose is contiguous.
+
+    >>> hat_functions(np.array([0.5, 9.0]), np.array([0.0, 2.0, 4.0]))
+    array([[0.75, 0.25, 0.  ],
+           [0.  , 0.  , 1.  ]])
+    """
     if knots.size == 1:
         return np.ones((values.size, 1))
     position = np.interp(values, knots, np.arange(knots.size))
-    return np.maximum(1 - np.abs(position[:, None] - np.arange(knots.size)), 0.0)
+    below = np.minimum(position.astype(np.intp), knots.size - 2)
+    share = position - below
+    hats, rows = np.zeros((knots.size, values.size)), np.arange(values.size)
+    hats[below, rows], hats[below + 1, rows] = 1 - share, share
+    return hats.T
 
 
 def knot_count(total: float) -> int:
