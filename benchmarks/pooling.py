@@ -17,8 +17,8 @@ from ogive import ForecastPool, backtest
 from ogive._estimator import format_table
 from ogive.cdf import component_distances, mixture_weights
 from ogive.metrics import weighted_interval_score
-from ogive.pooling._truth import Outcomes
-from ogive.pooling._weights import linear_pool
+from ogive.pooling._data._truth import MatchedTruth
+from ogive.pooling._learning._weights import linear_pool
 from ogive.solvers import DenseQuadratic
 
 FIXED = ForecastPool(shrinkage=0.25, scale="plain", half_life=None, screen=False)
@@ -52,7 +52,7 @@ def pairwise(result, truth, even_out=False):
     times, present, outcomes = (
         forecasts.round_times(),
         forecasts.present,
-        Outcomes(forecasts, truth),
+        MatchedTruth(forecasts, truth),
     )
     apart = component_distances(forecasts.batch())
     apart *= present[:, :, None] & present[:, None, :]

@@ -16,8 +16,8 @@ import numpy as np
 from pooling_data import OWN, REFERENCE, read_season, read_truth, season_rows
 
 from ogive import ForecastPool
+from ogive.pooling._data._truth import MatchedTruth
 from ogive.pooling._inputs import members_only
-from ogive.pooling._truth import Outcomes
 
 DRAWS, SHRINKAGE = 200, 0.25
 
@@ -103,7 +103,7 @@ def time_weights(data, folder):
     season = members_only(read_season(data, "2024-25", folder), OWN, None)[0]
     final = read_truth(data)[0]
     one = season.select(reference_date="2025-01-18")
-    y = Outcomes(one, final).latest()
+    y = MatchedTruth(one, final).latest()
     pool = ForecastPool(shrinkage=SHRINKAGE, scale="plain")
     ours, _ = best_of(5, lambda: pool.fit(one, y))
     exact = np.array(list(pool.weights_.values()))

@@ -7,7 +7,7 @@ from pooling_cases import LEVELS, MEMBERS, season, week
 from ogive import ForecastPool, backtest
 from ogive.distributions import Normal
 from ogive.pooling import Forecasts
-from ogive.pooling._comparison import Bootstrap
+from ogive.pooling._backtest._results import BlockBootstrap
 
 FORECASTS, TRUTH = season(12, members=MEMBERS | {"hub-ensemble": (5, 15)})
 DAY = pd.Timedelta(days=1)
@@ -134,11 +134,11 @@ def test_the_verdict_is_plain_when_training_does_not_help():
 def test_blocks_give_wider_intervals_when_rounds_share_errors():
     shocks = np.convolve(np.random.default_rng(0).normal(size=204), np.ones(5), "valid")
     widths = [
-        np.ptp(Bootstrap(np.arange(200), overlap, 0).ratio(10 + shocks, np.ones(200))[1])
+        np.ptp(BlockBootstrap(np.arange(200), overlap, 0).ratio(10 + shocks, np.ones(200))[1])
         for overlap in (1, 12)
     ]
     assert min(widths) > 1.5 * 2 * 1.96 * shocks.std() / np.sqrt(200)
-    assert np.isnan(Bootstrap(np.arange(6), 4, 0).ratio(np.ones(6), np.ones(6))[1]).all()
+    assert np.isnan(BlockBootstrap(np.arange(6), 4, 0).ratio(np.ones(6), np.ones(6))[1]).all()
 
 
 def test_forecasts_whose_timing_is_unknown_are_refused():

@@ -13,8 +13,8 @@ from ogive.cdf import component_distances
 from ogive.cli import main
 from ogive.distributions import Normal, Quantiles, Samples, stack
 from ogive.pooling import Forecasts
-from ogive.pooling._distances import member_distances
-from ogive.pooling._forecasts import Rules
+from ogive.pooling._data._forecasts import HubRules
+from ogive.pooling._data._members import member_distances
 
 FORECASTS, TRUTH = season(4)
 DATE = "target_end_date"
@@ -37,7 +37,9 @@ def test_monthly_horizons_keep_to_the_months_end():
     batch = Forecasts.from_batch(
         Normal(np.zeros((5, 1))), tasks={"round": rounds, "horizon": [1, 1, 1, 2, -1]}
     )
-    dates = Forecasts(batch.tasks, ["a"], batch.members, Rules(horizon_unit="month")).target_dates()
+    dates = Forecasts(
+        batch.tasks, ["a"], batch.members, HubRules(horizon_unit="month")
+    ).target_dates()
     expected = ["2024-02-29", "2024-03-31", "2024-02-29", "2024-03-15", "2024-11-01"]
     assert dates.array().astype(str).tolist() == expected
 

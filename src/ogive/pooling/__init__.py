@@ -1,17 +1,15 @@
 """Pool many forecasters' distributions, and test the pool on the past."""
 
-from ogive.pooling._backtest import backtest
-from ogive.pooling._comparison import Score
-from ogive.pooling._forecasts import Forecasts
-from ogive.pooling._hub import read_hub
-from ogive.pooling._inputs import Hub
+from ogive.pooling._backtest._replay import backtest
+from ogive.pooling._backtest._results import Backtest, Score
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._members import histogram
+from ogive.pooling._data._truth import Truth
+from ogive.pooling._hub._folder import Hub, read_hub
+from ogive.pooling._hub._submission import write_forecasts
 from ogive.pooling._inputs import main_target as main_target
 from ogive.pooling._inputs import one_round as one_round
-from ogive.pooling._members import histogram
 from ogive.pooling._pool import ForecastPool
-from ogive.pooling._results import Backtest
-from ogive.pooling._submission import write_forecasts
-from ogive.pooling._truth import Truth
 
 __all__ = [
     "Backtest",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,24 +13,14 @@ from ogive._checks import check_sample_weight, count, nonnegative_number, one_of
 from ogive._typing import Floats, Indices
 from ogive.columns import is_table
 from ogive.distributions import Distribution, stack
-from ogive.pooling._forecasts import Forecasts
-from ogive.pooling._labels import as_time, spell
-from ogive.pooling._long import DATE, counted, listed
-from ogive.pooling._sources import Patterns, as_long, matching
-from ogive.pooling._timing import missing_date_notes
-from ogive.pooling._truth import Outcomes, Truth
-
-
-class Hub(NamedTuple):
-    """A hub's forecasts of one target, and its observations if it has any."""
-
-    forecasts: Forecasts
-    truth: Truth | None
-
-    @property
-    def notes(self) -> list[str]:
-        """What was left out or chosen, and why."""
-        return [*self.forecasts.notes, *(self.truth.notes if self.truth else ())]
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._timing import missing_date_notes
+from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._hub._folder import Hub, read_hub
+from ogive.pooling._messages import counted, listed
+from ogive.pooling._tables._coded import Patterns, as_time, matching, spell
+from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._long import DATE
 
 
 def is_batch(source: Any) -> bool:
@@ -71,8 +61,6 @@ def as_forecasts(
     if isinstance(source, Hub):
         return source
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        from ogive.pooling._hub import read_hub
-
         return read_hub(source)
     return Hub(source if isinstance(source, Forecasts) else Forecasts.from_table(source), None)
 
@@ -203,7 +191,7 @@ def row_weights(forecasts: Forecasts, sample_weight: Any) -> Floats:
                 + (f", but it has {listed(sorted(unknown))}." if long.labels else ".")
             )
         tasks = {name: forecasts.tasks[name] for name in long.labels}
-        sample_weight = Outcomes(
+        sample_weight = MatchedTruth(
             Forecasts(tasks, [], forecasts.members), Truth(long.labels, long.values)
         ).latest()
         if missing := np.isnan(sample_weight).sum():

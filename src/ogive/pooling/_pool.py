@@ -10,12 +10,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import storage
-from ogive._estimator import Summary
+from ogive._estimator import Summary, format_table
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions import Distribution
-from ogive.pooling._consensus import consensus
-from ogive.pooling._forecasts import Forecasts
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._timing import checked_lag, timing_notes
+from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._hub._submission import as_submitted, choose_levels, like, long_table
 from ogive.pooling._inputs import (
     as_forecasts,
     as_moment,
@@ -26,15 +28,11 @@ from ogive.pooling._inputs import (
     members_only,
     row_weights,
 )
-from ogive.pooling._long import counted
-from ogive.pooling._record import Evidence, Record
-from ogive.pooling._revision import revised
-from ogive.pooling._sources import Patterns
-from ogive.pooling._submission import as_submitted, choose_levels, like, long_table
-from ogive.pooling._summary import describe
-from ogive.pooling._timing import checked_lag, timing_notes
-from ogive.pooling._truth import Outcomes, Truth
-from ogive.pooling._weights import barred_notes, learn_weights, linear_pool
+from ogive.pooling._learning._consensus import consensus
+from ogive.pooling._learning._record import ScoreSums, TrackRecord, revised
+from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
+from ogive.pooling._messages import counted
+from ogive.pooling._tables._coded import Patterns, key
 
 _CELLS_AT_ONCE = 1 << 17
 
@@ -112,7 +110,7 @@ class ForecastPool(BaseEstimator):
         given, own_truth = as_forecasts(forecasts, names, present)
         truth = as_truth(truth, own_truth)
         past, rows = members_only(given, self.exclude, self.include)
-        outcomes, weight = Outcomes(given, truth), row_weights(given, sample_weight)[rows]
+        outcomes, weight = MatchedTruth(given, truth), row_weights(given, sample_weight)[rows]
         rounds, notes = past.round_times(), input_notes(given, truth)
         if date is None:
             y = outcomes.latest(rows)
@@ -121,7 +119,7 @@ class ForecastPool(BaseEstimator):
             notes += timing_notes(past, truth, lag)
             y = np.where(rounds < now, outcomes.known(rows, rounds, now, lag), np.nan)
         self.notes_ = notes
-        self._record = Record(past.trimmed(), np.nan_to_num(rounds), weight, self.scale)
+        self._record = TrackRecord(past.trimmed(), np.nan_to_num(rounds), weight, self.scale)
         self._truth = truth if isinstance(truth, Truth) and date is None else None
         self._names = given.models
         return self._learn(y)
@@ -154,13 +152,13 @@ class ForecastPool(BaseEstimator):
         truth = None if truth is None else as_truth(truth, None)
         if forecasts is not None:
             if truth is not None and not isinstance(truth, Truth):
-                y[added] = Outcomes(given, truth).latest(rows)
+                y[added] = MatchedTruth(given, truth).latest(rows)
             elif self._truth is not None:
                 y[added] = np.where(
-                    np.isnan(y[added]), Outcomes(new, self._truth).latest(), y[added]
+                    np.isnan(y[added]), MatchedTruth(new, self._truth).latest(), y[added]
                 )
         if isinstance(truth, Truth) or (truth is not None and forecasts is None):
-            latest = Outcomes(record.forecasts, truth).latest()
+            latest = MatchedTruth(record.forecasts, truth).latest()
             y = np.where(np.isnan(latest), y, latest)
             if np.isnan(latest).all():
                 notes = [*notes, "None of the observations is about a task of the pool."]
@@ -224,10 +222,10 @@ class ForecastPool(BaseEstimator):
         if forecasts is not None:
             new = self._new(forecasts, None, None)[1]
             weights = self.weights_for(new.models)
-            notes = barred_notes(
-                self._barred(new, self._record.evidence(self.half_life)), new.models
+            notes = screening_notes(
+                self._screened(new, self._record.evidence(self.half_life)), new.models
             )
-        return describe(self._record, weights, notes)
+        return _describe(self._record, weights, notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the pool and its track record, as data alone, to a file that `ogive.load` opens."""
@@ -242,7 +240,7 @@ class ForecastPool(BaseEstimator):
         self.weights_ = self.weights_for(self._record.forecasts.models)
         return self
 
-    def _weights(self, evidence: Evidence, columns: Indices) -> Floats:
+    def _weights(self, evidence: ScoreSums, columns: Indices) -> Floats:
         return learn_weights(evidence, columns, self.shrinkage, self.max_members)
 
     def _new(self, forecasts: Any, names: Any, present: Any) -> tuple[Forecasts, Forecasts]:
@@ -250,7 +248,7 @@ class ForecastPool(BaseEstimator):
         given = as_forecasts(forecasts, names, present, self._names)[0]
         return given, members_only(given, self.exclude, self.include, must_match=False)[0]
 
-    def _barred(self, forecasts: Forecasts, evidence: Evidence) -> Mask:
+    def _screened(self, forecasts: Forecasts, evidence: ScoreSums) -> Mask:
         if not self.screen:
             return np.zeros_like(forecasts.present)
         # The weight of a member that usually strays already allows for it.
@@ -260,7 +258,10 @@ class ForecastPool(BaseEstimator):
     def _pools(self, forecasts: Forecasts, at_once: int) -> Iterator[tuple[slice, Distribution]]:
         """Groups of rows with their pools. Each round has the weights of its own members."""
         evidence = self._record.evidence(self.half_life)
-        columns, barred = self._record.columns(forecasts.models), self._barred(forecasts, evidence)
+        columns, screened = (
+            self._record.columns(forecasts.models),
+            self._screened(forecasts, evidence),
+        )
         rounds, present = forecasts.rounds(), forecasts.present
         weights, solved = np.zeros(present.shape), {}
         for _, rows in rounds:
@@ -269,4 +270,27 @@ class ForecastPool(BaseEstimator):
                 solved[roster] = self._weights(evidence, columns[active])
             weights[np.ix_(rows, active)] = solved[roster]
         for few in row_slices(len(forecasts), at_once):
-            yield few, linear_pool(forecasts.members.take(few), weights[few], barred[few])
+            yield few, linear_pool(forecasts.members.take(few), weights[few], screened[few])
+
+
+def _describe(record: TrackRecord, weights: dict[str, float], notes: list[str]) -> Summary:
+    """The members from the heaviest down, each with its score relative to the others'."""
+    known = ~np.isnan(record.y)
+    counts, scores = record.forecasts.present[known].sum(axis=0), record.relative_scores(known)
+    columns = {key(name): column for column, name in enumerate(record.forecasts.models)}
+    rows = []
+    for name in sorted(weights, key=lambda name: -round(weights[name], 12)):
+        column = columns.get(key(name))
+        count = 0 if column is None else counts[column]
+        score = "" if column is None or np.isnan(scores[column]) else f"{scores[column]:.3f}"
+        rows.append([name, f"{weights[name]:.4f}", count, score])
+    title = f"A pool of {counted(len(weights), 'member')}, "
+    if not known.any():
+        title += "with equal weights, as no outcome was known yet."
+    elif record.forecasts.round_column:
+        rounds = counted(len(np.unique(record.round[known])), "round")
+        title += f"learnt from {counted(known.sum(), 'outcome')} in {rounds}."
+    else:
+        title += f"learnt from {counted(known.sum(), 'outcome')}."
+    table = format_table(["member", "weight", "outcomes", "relative CRPS"], rows)
+    return Summary("\n\n".join([title, table, *notes]))

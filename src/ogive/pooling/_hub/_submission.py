@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats
-from ogive.pooling._forecasts import Forecasts, Rules
+from ogive.pooling._data._forecasts import Forecasts, HubRules
 
 # The 23 levels that epidemic hubs ask for.
 HUB_LEVELS = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
@@ -35,7 +35,7 @@ def choose_levels(forecasts: Forecasts, levels: ArrayLike | None) -> Floats:
     return chosen
 
 
-def as_submitted(values: Floats, rules: Rules) -> Floats:
+def as_submitted(values: Floats, rules: HubRules) -> Floats:
     """Within the hub's bounds, and whole if it asks for counts."""
     return np.clip(np.round(values) if rules.integer else values, rules.minimum, rules.maximum)
 

@@ -5,32 +5,41 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.frames import Conventions
-from ogive.pooling._config import Target, own_models, read_json, read_targets
-from ogive.pooling._forecasts import Forecasts, Rules
-from ogive.pooling._inputs import Hub
-from ogive.pooling._labels import Labels, key
-from ogive.pooling._long import (
+from ogive.pooling._data._forecasts import Forecasts, HubRules
+from ogive.pooling._data._packing import pack, standardised, usable
+from ogive.pooling._data._truth import Truth
+from ogive.pooling._hub._config import Target, own_models, read_json, read_targets
+from ogive.pooling._hub._target_data import read_target_data
+from ogive.pooling._messages import counted, listed
+from ogive.pooling._tables._coded import CodedColumn, key, matching
+from ogive.pooling._tables._files import FILE, conventions, is_table_file, read_many
+from ogive.pooling._tables._long import (
     MODEL,
     ROUND_DATE,
     TYPE,
     TYPE_ID,
     VALUE,
-    Long,
+    LongTable,
     constant,
-    counted,
     first_of,
-    listed,
 )
-from ogive.pooling._packing import pack, standardised, usable
-from ogive.pooling._reading import FILE, conventions, is_table_file, read_many
-from ogive.pooling._sources import matching
-from ogive.pooling._target_data import read_target_data
-from ogive.pooling._truth import Truth
+
+
+class Hub(NamedTuple):
+    """A hub's forecasts of one target, and its observations if it has any."""
+
+    forecasts: Forecasts
+    truth: Truth | None
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out or chosen, and why."""
+        return [*self.forecasts.notes, *(self.truth.notes if self.truth else ())]
 
 
 def read_hub(
@@ -129,18 +138,18 @@ def _read_output(
     targets: dict[str, Target],
     stated: Conventions,
     notes: list[str],
-) -> Long:
+) -> LongTable:
     columns = list(dict.fromkeys(name for each in targets.values() for name in each.allowed))
     needed = [
         name for name in columns if all(any(t.allowed.get(name, ())) for t in targets.values())
     ]
     parts, problems, extra = [], [], set()
     for group, long in read_many(list(files), VALUE[:1], stated):
-        if isinstance(long, Long):
+        if isinstance(long, LongTable):
             where = long.labels.pop(FILE, None) or constant("0", len(long.values))
             owners = [files[group[int(name)]] for name in where.names]
-            long.labels[MODEL[0]] = Labels.of(where.codes, (model for model, _ in owners))
-            rounds = Labels.of(where.codes, (round_ for _, round_ in owners))
+            long.labels[MODEL[0]] = CodedColumn.of(where.codes, (model for model, _ in owners))
+            rounds = CodedColumn.of(where.codes, (round_ for _, round_ in owners))
             lacking = [name for name in needed if name not in long.labels]
             lacking += [each[0] for each in (TYPE, TYPE_ID) if not first_of(each, long.labels)]
             if not lacking:
@@ -151,31 +160,31 @@ def _read_output(
                 labels = {name: long.labels[name] for name in kept if name in long.labels}
                 parts.append(replace(long, labels=labels))
                 continue
-        why = f"It has no column {listed(lacking)}." if isinstance(long, Long) else str(long)
+        why = f"It has no column {listed(lacking)}." if isinstance(long, LongTable) else str(long)
         problems += [f"Left out {path.relative_to(hub)}. {why}" for path in group]
     notes += sorted(problems)
     if extra:
         notes.append(f"Ignored the columns that are not in tasks.json: {listed(sorted(extra))}.")
     if not parts:
         raise ValueError(f"There are no forecasts that can be read in {hub}. {' '.join(notes[:4])}")
-    whole = Long.joined(parts)
+    whole = LongTable.joined(parts)
     notes += whole.notes
     order = [MODEL[0], TYPE[0], TYPE_ID[0], *columns]
     labels = {name: whole.labels.get(name) or constant("", len(whole.values)) for name in order}
-    return Long(labels | whole.labels, whole.values, notes)
+    return LongTable(labels | whole.labels, whole.values, notes)
 
 
-def _targets_in(long: Long) -> dict[str, Target]:
+def _targets_in(long: LongTable) -> dict[str, Target]:
     if "target" not in long.labels:
-        return {"": Target({}, {}, {}, Rules())}
+        return {"": Target({}, {}, {}, HubRules())}
     names = long.labels["target"].used()
-    return {name: Target({"target": name}, {}, {}, Rules()) for name in names}
+    return {name: Target({"target": name}, {}, {}, HubRules()) for name in names}
 
 
 def _one_target(
-    long: Long, targets: dict[str, Target], wanted: str | None
-) -> tuple[str, Target, Long]:
-    def rows_of(name: str, long: Long) -> np.ndarray:
+    long: LongTable, targets: dict[str, Target], wanted: str | None
+) -> tuple[str, Target, LongTable]:
+    def rows_of(name: str, long: LongTable) -> np.ndarray:
         tests = [long.labels[k].places_in([v]) == 0 for k, v in targets[name].keys.items()]
         return np.logical_and.reduce([np.ones(len(long.values), bool), *tests])
 
@@ -193,7 +202,7 @@ def _one_target(
     return name, targets[name], long.without(others, reason)
 
 
-def _within_config(long: Long, target: Target) -> Long:
+def _within_config(long: LongTable, target: Target) -> LongTable:
     """Only the tasks that the hub asks for, spelt as it spells them."""
     for name, allowed in target.allowed.items():
         column = long.labels[name]
@@ -204,5 +213,5 @@ def _within_config(long: Long, target: Target) -> Long:
         example = listed(column[unknown].used(), 3) if unknown.any() else ""
         long = long.without(unknown, f"whose {name} is not in tasks.json: {example}")
         names = [spelling.get(key(label), "") for label in column.names]
-        long.labels[name] = Labels.of(long.labels[name].codes, names, target.kinds.get(name))
+        long.labels[name] = CodedColumn.of(long.labels[name].codes, names, target.kinds.get(name))
     return long

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 import numpy as np
 
 from ogive.frames import Conventions
-from ogive.pooling._labels import Labels
-from ogive.pooling._long import AS_OF, OBSERVATION, Long, constant, standard
-from ogive.pooling._reading import FILE, is_table_file, read_many
-from ogive.pooling._truth import Truth
+from ogive.pooling._data._truth import Truth
+from ogive.pooling._tables._coded import CodedColumn
+from ogive.pooling._tables._files import FILE, is_table_file, read_many
+from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, constant, standard
 
 _STANDARD = ("time-series", "oracle-output")
 
@@ -73,21 +73,21 @@ def _named_for(target: str, targets: list[str], files: list[Path]) -> list[Path]
     return alike if len(alike) == 1 else []
 
 
-def _read(source: Path, stated: Conventions) -> Long:
+def _read(source: Path, stated: Conventions) -> LongTable:
     """One file, or a folder of them, whose subfolders may be named as in "as_of=2025-01-08"."""
     files = [source] if source.is_file() else sorted(filter(is_table_file, source.rglob("*")))
     parts = []
     for group, long in read_many(files, OBSERVATION, stated):
-        if not isinstance(long, Long):
+        if not isinstance(long, LongTable):
             raise long
         where = long.labels.pop(FILE, None) or constant("0", len(long.values))
         partitions = [_partition(group[int(name)], source) for name in where.names]
         for name in {name for partition in partitions for name in partition} - long.labels.keys():
-            long.labels[name] = Labels.of(where.codes, (each.get(name) for each in partitions))
+            long.labels[name] = CodedColumn.of(where.codes, (each.get(name) for each in partitions))
         parts.append(long)
     if not parts:
         raise ValueError("It holds no CSV or Parquet file.")
-    return Long.joined(parts)
+    return LongTable.joined(parts)
 
 
 def _partition(path: Path, source: Path) -> dict[str, str]:

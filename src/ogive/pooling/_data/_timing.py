@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ogive.pooling._forecasts import Forecasts
-from ogive.pooling._labels import Labels
-from ogive.pooling._long import AS_OF, listed
-from ogive.pooling._truth import Truth, date_column_of
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._truth import Truth, date_column_of
+from ogive.pooling._messages import listed
+from ogive.pooling._tables._coded import CodedColumn
+from ogive.pooling._tables._long import AS_OF
 
 _LEAD_WORDS = {"horizon", "h", "lead", "leadtime", "step", "steps", "ahead"}
 
@@ -45,10 +46,10 @@ def timing_notes(forecasts: Forecasts, truth: Any, lag: float | None) -> list[st
     ]
 
 
-def _require_same_clock(forecasts: Forecasts, times: Labels, what: str) -> None:
+def _require_same_clock(forecasts: Forecasts, times: CodedColumn, what: str) -> None:
     dated = forecasts.tasks[str(forecasts.round_column)].is_dates
     given = [name for name in times.used() if name]
-    unreadable = np.isnan(Labels(np.arange(len(given)), given).times()).any()
+    unreadable = np.isnan(CodedColumn(np.arange(len(given)), given).times()).any()
     if given and (unreadable or times.is_dates != dated):
         raise ValueError(
             f"{what} must hold {'dates such as 2025-01-18' if dated else 'numbers'}, as "

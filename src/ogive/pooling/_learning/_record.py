@@ -9,18 +9,18 @@ An absent member has zeros. `spread` is the costly part and does not involve the
 found once for each row, and a revised outcome only has the members scored again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ogive._checks import require
+from ogive._groups import rows_by_group
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
-from ogive.pooling._consensus import Consensus, consensus
-from ogive.pooling._distances import member_distances
-from ogive.pooling._forecasts import Forecasts
-from ogive.pooling._labels import key, split_by
-from ogive.pooling._members import Members
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._members import Members, member_distances
+from ogive.pooling._learning._consensus import Consensus, consensus
+from ogive.pooling._tables._coded import group_rows, key
 from ogive.storage import storable
 
 _PAIRS_AT_ONCE = 1 << 21
@@ -31,7 +31,7 @@ _HALF_LIFE = 10.0  # rounds, or weeks if rounds come more often
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ScoreSums:
     """Weighted sums over the rows with an outcome. `strays` marks the members that usually do."""
 
     equal: float
@@ -42,7 +42,7 @@ class Evidence:
 
 
 @storable("pooling.Record")
-class Record:
+class TrackRecord:
     """Past forecasts with their outcomes `y`, NaN while unknown, and the members' `scores`."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Record:
         self._equal, self._count = np.zeros((2, n_rounds))
         self._losses = self.scores if scale != "log" else np.zeros((n_rows, width))
 
-    def extended(self, forecasts: Forecasts, rounds: Floats, weight: Floats) -> "Record":
+    def extended(self, forecasts: Forecasts, rounds: Floats, weight: Floats) -> "TrackRecord":
         """A record with these rounds too. They replace earlier ones of the same time."""
         kept = ~np.isin(self.times, rounds)
         rows, old = kept[self.round], self.forecasts
@@ -85,7 +85,7 @@ class Record:
         size, stray = consensus(whole.members.take(slice(n_rows, None)))
         earlier = np.pad(self.stray[rows], ((0, 0), (0, len(whole.models) - width)))
         agreed = Consensus(np.r_[self._size[rows], size], np.r_[earlier, stray])
-        new = Record(whole, times, np.r_[self.weight[rows], weight], self.scale, agreed)
+        new = TrackRecord(whole, times, np.r_[self.weight[rows], weight], self.scale, agreed)
         new.y[:n_rows], new._variance[:n_rows] = self.y[rows], self._variance[rows]
         new.scores[:n_rows, :width] = self.scores[rows]
         new._losses[:n_rows, :width] = self._losses[rows]
@@ -110,7 +110,7 @@ class Record:
         self._score(changed[known[changed]])
         self._sum_rounds(np.unique(self.round[changed]))
 
-    def evidence(self, half_life: float | str | None) -> Evidence:
+    def evidence(self, half_life: float | str | None) -> ScoreSums:
         """The sums over all rounds, with a round's weight halved every `half_life` rounds."""
         learnt = np.flatnonzero(self._equal > 0)
         decay = np.zeros(len(self.times))
@@ -119,7 +119,7 @@ class Record:
             np.tensordot(decay, sums, 1)
             for sums in (self._equal, self._excess, self._spread, self._count, self._strayed)
         )
-        return Evidence(float(equal), excess, spread, float(count), strayed > 0)
+        return ScoreSums(float(equal), excess, spread, float(count), strayed > 0)
 
     def columns(self, names: list[str]) -> Indices:
         """Where each of these members is in the record, or -1 for a newcomer."""
@@ -172,7 +172,7 @@ class Record:
             self._variance[here] = means.sum(axis=1) / count / 2
             # With these distances from the equal pool, 2 spread_ik = own_i + own_k - distance_ik.
             own = (means - self._variance[here, None]) * present
-            for group in split_by(self.round[here]):
+            for group in rows_by_group(self.round[here]):
                 weight = self._loss_weight[here[group]]
                 sums = (own[group].T * weight) @ present[group]
                 apart = distances if len(group) == len(here) else distances[group]
@@ -189,7 +189,7 @@ class Record:
         for sums in (self._equal, self._excess, self._strayed, self._count):
             sums[rounds] = 0.0
         rows = np.flatnonzero(np.isin(self.round, rounds) & ~np.isnan(self.y))
-        for group in split_by(self.round[rows]):
+        for group in rows_by_group(self.round[rows]):
             here = rows[group]
             present, weight = self.forecasts.members.take(here).present, self._loss_weight[here]
             losses, at = self._losses[here], self.round[here[0]]
@@ -199,3 +199,36 @@ class Record:
             self._strayed[at] = self.weight[here] @ (2.0 * self.stray[here] - present)
             # The rows of a round share their errors. With no rounds, each row is a case of its own.
             self._count[at] = 1.0 if self.forecasts.round_column else self.weight[here].sum()
+
+
+def revised(
+    record: TrackRecord, new: Forecasts, weight: Floats
+) -> tuple[TrackRecord, Floats, Indices]:
+    """The record with these forecasts too, the outcomes that it knew, and the new tasks' rows."""
+    rounds = np.nan_to_num(new.round_times(), nan=record.times[-1] + 1)
+    again = np.flatnonzero(np.isin(record.times[record.round], rounds))
+    y, rows = np.full(len(new), np.nan), np.arange(len(new))
+    if len(again) and (overlaid := _overlay(record.forecasts.take(again), new)):
+        new, earlier, rows = overlaid
+        y, weights = np.full((2, len(new)), np.nan)
+        y[earlier], weights[earlier] = record.y[again], record.weight[again]
+        weights[rows] = weight
+        rounds, weight = new.round_times(), weights
+    record = record.extended(new.trimmed(), rounds, weight)
+    start = len(record.y) - len(new)
+    return record, np.r_[record.y[:start], y], start + rows
+
+
+def _overlay(old: Forecasts, new: Forecasts) -> tuple[Forecasts, Indices, Indices] | None:
+    """Both as one, and where each one's tasks went. None if the columns do not tell tasks apart."""
+    both = old.followed_by(new)
+    first, task = group_rows((column.codes for column in both.tasks.values()), len(both))
+    earlier, later = task[: len(old)], task[len(old) :]
+    if len(np.unique(earlier)) < len(old) or len(np.unique(later)) < len(new):
+        return None
+    members = both.members.take(first)
+    rows, columns = np.nonzero(both.present[len(old) :])
+    members.block[later[rows], columns] = both.members.block[len(old) + rows, columns]
+    members.place[later[rows], columns] = both.members.place[len(old) + rows, columns]
+    tasks = {name: column[first] for name, column in both.tasks.items()}
+    return replace(both, tasks=tasks, members=members), earlier, later

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from ogive.pooling._forecasts import Rules
-from ogive.pooling._labels import Labels, spell
-from ogive.pooling._long import standard
+from ogive.pooling._data._forecasts import HubRules
+from ogive.pooling._tables._coded import CodedColumn, spell
+from ogive.pooling._tables._long import standard
 
 _MOST_METADATA_BYTES = 1 << 20
 
@@ -23,7 +23,7 @@ class Target:
     keys: dict[str, str]
     allowed: dict[str, list[str]]
     kinds: dict[str, str]
-    rules: Rules
+    rules: HubRules
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def read_targets(hub: Path) -> dict[str, Target]:
 
 
 def _kind(values: list[Any]) -> str:
-    column = Labels.of(np.arange(len(values)), values)
+    column = CodedColumn.of(np.arange(len(values)), values)
     return "date" if column.is_dates else column.kind
 
 
@@ -89,7 +89,7 @@ def _target(round_: dict, task: dict, about: dict, date_column: str | None) -> T
     from_variable = round_.get("round_id_from_variable")
     round_column = standard(round_["round_id"]) if from_variable else None
     relative = round_column and standard(due.get("relative_to") or "") == round_column
-    rules = Rules(
+    rules = HubRules(
         round_column=round_column,
         date_column=date_column,
         horizon_unit=about.get("time_unit"),

@@ -5,9 +5,9 @@ import numpy as np
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf import mixture_weights
 from ogive.distributions import Distribution, Mixture
-from ogive.pooling._long import counted, listed
-from ogive.pooling._members import Members
-from ogive.pooling._record import Evidence
+from ogive.pooling._data._members import Members
+from ogive.pooling._learning._record import ScoreSums
+from ogive.pooling._messages import counted, listed
 from ogive.solvers import DenseQuadratic
 
 # After this many rounds, the pool's own score counts as much as its members' scores.
@@ -16,7 +16,7 @@ _FIRST_SHRINKAGE = 0.8
 
 
 def learn_weights(
-    evidence: Evidence, columns: Indices, shrinkage: float | str, max_members: int | None
+    evidence: ScoreSums, columns: Indices, shrinkage: float | str, max_members: int | None
 ) -> Floats:
     """Weights for the members at `columns` of the record. A column of -1 is a newcomer."""
     # Rows with a single member, or with identical ones, compare nobody.
@@ -37,18 +37,18 @@ def learn_weights(
     return mixture_weights(DenseQuadratic(matrix, linear, 1.0), max_members and int(max_members))
 
 
-def linear_pool(members: Members, weights: Floats, barred: Mask | None = None) -> Distribution:
+def linear_pool(members: Members, weights: Floats, screened: Mask | None = None) -> Distribution:
     """Each row's mixture of those present. If none of them has weight, they count equally."""
-    present = members.present if barred is None else members.present & ~barred
+    present = members.present if screened is None else members.present & ~screened
     shares = present * weights
     shares = np.where(shares.any(axis=1, keepdims=True), shares, present)
     used = np.flatnonzero(shares.any(axis=0))
     return Mixture(members.take(slice(None), used).batch(), shares[:, used])
 
 
-def barred_notes(barred: Mask, models: list[str]) -> list[str]:
+def screening_notes(screened: Mask, models: list[str]) -> list[str]:
     """A note that names the members whose forecasts were screened out, if any were."""
-    counts = barred.sum(axis=0)
+    counts = screened.sum(axis=0)
     names = [models[column] for column in np.argsort(-counts, kind="stable") if counts[column]]
     text = (
         f"Screened out {counted(counts.sum(), 'forecast')} far from all others, by {listed(names)}."

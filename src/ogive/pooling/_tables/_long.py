@@ -10,7 +10,8 @@ import numpy as np
 from ogive._checks import as_floats
 from ogive._typing import Floats
 from ogive.columns import column_names, count_rows, is_table, plain_column, suggestion
-from ogive.pooling._labels import Labels
+from ogive.pooling._messages import counted, listed
+from ogive.pooling._tables._coded import CodedColumn
 
 # The hubverse's name comes first, then those of older hubs.
 MODEL = ("model_id", "model", "member", "forecaster")
@@ -33,18 +34,18 @@ AS_OF = "as_of"
 
 
 @dataclass
-class Long:
+class LongTable:
     """`labels` is keyed by standard names. `notes` says what was left out on the way here."""
 
-    labels: dict[str, Labels]
+    labels: dict[str, CodedColumn]
     values: Floats
     notes: list[str] = field(default_factory=list)
 
-    def __getitem__(self, rows: Any) -> "Long":
+    def __getitem__(self, rows: Any) -> "LongTable":
         labels = {name: column[rows] for name, column in self.labels.items()}
-        return Long(labels, self.values[rows], self.notes)
+        return LongTable(labels, self.values[rows], self.notes)
 
-    def without(self, rows: np.ndarray, reason: str) -> "Long":
+    def without(self, rows: np.ndarray, reason: str) -> "LongTable":
         """The other rows, with a note of how many went and why."""
         if not rows.any():
             return self
@@ -52,30 +53,19 @@ class Long:
         return self[~rows]
 
     @classmethod
-    def joined(cls, parts: Sequence["Long"]) -> "Long":
+    def joined(cls, parts: Sequence["LongTable"]) -> "LongTable":
         """All the parts' rows. A column that a part lacks is missing there."""
         labels = {}
         for name in dict.fromkeys(name for part in parts for name in part.labels):
             pieces = [part.labels.get(name) or constant("", len(part.values)) for part in parts]
-            labels[name] = Labels.joined(pieces)
+            labels[name] = CodedColumn.joined(pieces)
         notes = [note for part in parts for note in part.notes]
         return cls(labels, np.concatenate([part.values for part in parts]), notes)
 
 
-def constant(label: str, n_rows: int) -> Labels:
+def constant(label: str, n_rows: int) -> CodedColumn:
     """A column that holds one label."""
-    return Labels(np.zeros(n_rows, np.uint8), [label], "text" if label else "")
-
-
-def counted(count: Any, noun: str) -> str:
-    """A count and its noun, as in "1 row" and "1,200 rows"."""
-    return f"{int(count):,} {noun}{'s' * (int(count) != 1)}"
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """A few names for a message."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
+    return CodedColumn(np.zeros(n_rows, np.uint8), [label], "text" if label else "")
 
 
 def standard(name: str) -> str:
@@ -103,7 +93,7 @@ def sort_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tu
     return found, found.pop(value)
 
 
-def from_frame(table: Any, numbers: Sequence[str], label: str) -> Long:
+def from_frame(table: Any, numbers: Sequence[str], label: str) -> LongTable:
     """A frame or a dict of columns, whose numbers are in the first of `numbers` that it has."""
     if not is_table(table):
         raise TypeError(
@@ -113,5 +103,5 @@ def from_frame(table: Any, numbers: Sequence[str], label: str) -> Long:
     if not count_rows(table):
         raise ValueError(f"{label} has no rows.")
     columns, value = sort_columns(column_names(table) or [], numbers, label)
-    labels = {name: Labels.from_column(table[given]) for name, given in columns.items()}
-    return Long(labels, as_floats(plain_column(table[value]), f"Column {value!r} of {label}"))
+    labels = {name: CodedColumn.from_column(table[given]) for name, given in columns.items()}
+    return LongTable(labels, as_floats(plain_column(table[value]), f"Column {value!r} of {label}"))

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
@@ -13,7 +14,8 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from ogive._typing import Floats, Indices
-from ogive.columns import plain_column
+from ogive.columns import plain_column, suggestion
+from ogive.pooling._messages import listed
 from ogive.storage import storable
 
 _WHOLE = re.compile(r"([-+]?\d+)(\.0*)?")
@@ -85,7 +87,7 @@ def months_later(days: Floats, months: Floats) -> Floats:
 
 @storable("pooling.Labels")
 @dataclass(frozen=True)
-class Labels:
+class CodedColumn:
     """Row i holds `names[codes[i]]`. `kind` is "text", "number", "date", or "" if unknown."""
 
     codes: np.ndarray
@@ -93,7 +95,7 @@ class Labels:
     kind: str = "text"
 
     @classmethod
-    def of(cls, codes: np.ndarray, values: Iterable[Any], kind: str | None = None) -> "Labels":
+    def of(cls, codes: np.ndarray, values: Iterable[Any], kind: str | None = None) -> "CodedColumn":
         """Join the values that are spellings of one label, and put the labels in order."""
         values = list(values)
         spelt = [spell(value) for value in values]
@@ -117,7 +119,7 @@ class Labels:
         return cls(recoded[codes], names, kind)
 
     @classmethod
-    def from_column(cls, column: Any) -> "Labels":
+    def from_column(cls, column: Any) -> "CodedColumn":
         """The labels in a series, an array or a list."""
         if is_pandas_series(column):
             codes, distinct = column.factorize(use_na_sentinel=False)
@@ -139,7 +141,7 @@ class Labels:
         return cls.of(codes, plain_column(np.fromiter(seen, object, len(seen))))
 
     @classmethod
-    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+    def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
         """The rows of all the parts, one after another."""
         names = [name for part in parts for name in part.names]
         whole = cls.of(np.arange(len(names)), names)
@@ -149,8 +151,8 @@ class Labels:
         ]
         return cls(np.concatenate(codes), whole.names, _common(part.kind for part in parts))
 
-    def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.names, self.kind)
+    def __getitem__(self, rows: Any) -> "CodedColumn":
+        return CodedColumn(self.codes[rows], self.names, self.kind)
 
     def used(self) -> list[str]:
         """The labels that some row holds."""
@@ -222,7 +224,17 @@ def group_rows(columns: Iterable[np.ndarray], n_rows: int) -> tuple[Indices, Ind
     return distinct_rows(combined)
 
 
-def split_by(codes: np.ndarray) -> list[Indices]:
-    """The rows that hold each distinct code, in order of code."""
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []
+Patterns = str | Iterable[str] | None
+
+
+def matching(patterns: Patterns, names: Sequence[str], noun: str | None = None) -> list[str]:
+    """The names that fit a pattern such as "FluSight-*". With a `noun`, each pattern must fit."""
+    found: set[str] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
+        wanted = key(spell(pattern))
+        fits = {name for name in names if key(name) == wanted or fnmatchcase(key(name), wanted)}
+        if noun and not fits:
+            hint = suggestion(spell(pattern), names) or f" There are {listed(names, 12)}."
+            raise ValueError(f"No {noun} matches {pattern!r}.{hint}")
+        found |= fits
+    return [name for name in names if name in found]

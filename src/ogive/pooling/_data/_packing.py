@@ -4,18 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions import Distribution, Quantiles
-from ogive.pooling._labels import Labels, group_rows, split_by
-from ogive.pooling._long import MODEL, TYPE, TYPE_ID, Long, constant, counted, first_of, listed
-from ogive.pooling._members import Members, PiecewiseLinear
-from ogive.pooling._shapes import OUTPUT_TYPES, builder, position
+from ogive.pooling._data._members import Members, PiecewiseLinear
+from ogive.pooling._data._output_types import OUTPUT_TYPES, builder, position
+from ogive.pooling._messages import counted, listed
+from ogive.pooling._tables._coded import CodedColumn, group_rows
+from ogive.pooling._tables._long import MODEL, TYPE, TYPE_ID, LongTable, constant, first_of
 
 _MOST_CELLS = 2**28
 _SAMPLE = OUTPUT_TYPES.index("sample")
 
 
-def standardised(long: Long, label: str, task_columns: Sequence[str] | None = None) -> Long:
+def standardised(
+    long: LongTable, label: str, task_columns: Sequence[str] | None = None
+) -> LongTable:
     """The same table with the columns model_id, output_type and output_type_id, then its tasks."""
     labels, n_rows = dict(long.labels), len(long.values)
     model, kind, type_id = (first_of(names, labels) for names in (MODEL, TYPE, TYPE_ID))
@@ -32,15 +36,15 @@ def standardised(long: Long, label: str, task_columns: Sequence[str] | None = No
     if missing := [name for name in task_columns or () if name not in labels]:
         raise ValueError(f"There is no task column {listed(missing)} in {label}.")
     tasks = {name: labels[name] for name in (labels if task_columns is None else task_columns)}
-    return Long(found | tasks, long.values, long.notes)
+    return LongTable(found | tasks, long.values, long.notes)
 
 
-def usable(long: Long) -> Long:
+def usable(long: LongTable) -> LongTable:
     """The rows that can be part of a distribution over numbers."""
     long = long.without(long.labels[MODEL[0]].places_in([""]) == 0, "with no model_id")
     kinds = long.labels[TYPE[0]]
     if len(other := kinds.codes[_ranks(kinds) < 0]):
-        names = listed(Labels(other, kinds.names).used())
+        names = listed(CodedColumn(other, kinds.names).used())
         long = long.without(_ranks(kinds) < 0, f"of output type {names}, which is no distribution")
     kinds, unreadable = long.labels[TYPE[0]], _unreadable(long)
     for code in np.unique(kinds.codes[unreadable]):
@@ -54,7 +58,9 @@ def usable(long: Long) -> Long:
     return long.without(~np.isfinite(long.values), "with no finite value")
 
 
-def pack(long: Long, label: str, strict: bool) -> tuple[dict[str, Labels], list[str], Members]:
+def pack(
+    long: LongTable, label: str, strict: bool
+) -> tuple[dict[str, CodedColumn], list[str], Members]:
     """The tasks, the models and their forecasts. If `strict`, rows that conflict are an error."""
     if not len(long.values):
         raise _nothing_usable(long, label)
@@ -80,7 +86,7 @@ def pack(long: Long, label: str, strict: bool) -> tuple[dict[str, Labels], list[
     return tasks, [models[column] for column in columns], members.take(rows, columns)
 
 
-def _nothing_usable(long: Long, label: str) -> ValueError:
+def _nothing_usable(long: LongTable, label: str) -> ValueError:
     # The last note is about the last rows to go, and so is the likeliest cause.
     return ValueError(" ".join([f"There are no usable forecasts in {label}.", *long.notes[::-1]]))
 
@@ -89,13 +95,13 @@ def _type_name(name: str) -> str:
     return "".join(filter(str.isalpha, name.casefold()))
 
 
-def _ranks(kinds: Labels) -> np.ndarray:
+def _ranks(kinds: CodedColumn) -> np.ndarray:
     names = map(_type_name, kinds.names)
     ranks = [OUTPUT_TYPES.index(name) if name in OUTPUT_TYPES else -1 for name in names]
     return np.array(ranks, np.int8)[kinds.codes]
 
 
-def _positions(long: Long) -> Floats:
+def _positions(long: LongTable) -> Floats:
     kinds, ids = long.labels[TYPE[0]], long.labels[TYPE_ID[0]]
     table = np.full((len(kinds.names), len(ids.names)), np.nan)
     for code, name in enumerate(map(_type_name, kinds.names)):
@@ -104,7 +110,7 @@ def _positions(long: Long) -> Floats:
     return table[kinds.codes, ids.codes]
 
 
-def _unreadable(long: Long) -> Mask:
+def _unreadable(long: LongTable) -> Mask:
     """The rows whose id makes no sense. Beside the levels 25 and 50, nor does the level 1."""
     positions, models = _positions(long), long.labels[MODEL[0]].codes
     unreadable = np.isnan(positions)
@@ -117,7 +123,7 @@ def _unreadable(long: Long) -> Mask:
 
 
 def _check_shared(
-    long: Long, first: Indices, task: Indices, tasks: dict[str, Labels], label: str
+    long: LongTable, first: Indices, task: Indices, tasks: dict[str, CodedColumn], label: str
 ) -> None:
     """Refuse a table in which a row number or a team's name keeps the members' rows apart."""
     model = long.labels[MODEL[0]].codes
@@ -139,7 +145,7 @@ def _check_shared(
             )
 
 
-def _one_type_each(long: Long, cell: Indices, n_cells: int) -> tuple[Long, Indices]:
+def _one_type_each(long: LongTable, cell: Indices, n_cells: int) -> tuple[LongTable, Indices]:
     ranks = _ranks(long.labels[TYPE[0]])
     if ranks.min() == ranks.max():
         return long, cell
@@ -151,7 +157,9 @@ def _one_type_each(long: Long, cell: Indices, n_cells: int) -> tuple[Long, Indic
     return long.without(spare, reason), cell[~spare]
 
 
-def _in_order(long: Long, cell: Indices, label: str, strict: bool) -> tuple[Long, Indices]:
+def _in_order(
+    long: LongTable, cell: Indices, label: str, strict: bool
+) -> tuple[LongTable, Indices]:
     """Each forecast's rows together and in order of position, with none given twice."""
     ids, positions = long.labels[TYPE_ID[0]], _positions(long)
     drawn = _ranks(long.labels[TYPE[0]]) == _SAMPLE
@@ -178,18 +186,18 @@ def _in_order(long: Long, cell: Indices, label: str, strict: bool) -> tuple[Long
     return long.without(again, "that repeat another"), cell[~again]
 
 
-def _members(long: Long, cell: Indices, shape: tuple[int, int]) -> Members:
+def _members(long: LongTable, cell: Indices, shape: tuple[int, int]) -> Members:
     starts = np.flatnonzero(np.r_[True, cell[1:] != cell[:-1]][: len(cell)])
     lengths, ranks = np.diff(starts, append=len(cell)), _ranks(long.labels[TYPE[0]][starts])
     ids = long.labels[TYPE_ID[0]]
     block, place = np.full(shape, -1, np.int32), np.zeros(shape, np.int32)
     blocks: list[Distribution] = []
     crossed = invalid = 0
-    for alike in split_by(lengths * len(OUTPUT_TYPES) + ranks):
+    for alike in rows_by_group(lengths * len(OUTPUT_TYPES) + ranks):
         kind = OUTPUT_TYPES[ranks[alike[0]]]
         rows = starts[alike, None] + np.arange(lengths[alike[0]])
         codes = ids.codes[rows[:, :0] if kind == "sample" else rows]
-        for same in split_by(group_rows(codes.T, len(alike))[1]):
+        for same in rows_by_group(group_rows(codes.T, len(alike))[1]):
             values = long.values[rows[same]]
             built, valid = builder(kind, [ids.names[code] for code in codes[same[0]]])(values)
             crossed += kind == "quantile" and np.any(values[:, 1:] < values[:, :-1], axis=1).sum()
@@ -201,7 +209,7 @@ def _members(long: Long, cell: Indices, shape: tuple[int, int]) -> Members:
         long.notes.append(f"Sorted the quantiles of {counted(crossed, 'forecast')}, which crossed.")
     if invalid:
         long.notes.append(
-            f"Left out {counted(invalid, 'forecast')} whose probabilities or parameters describe "
+            f"Left out {counted(invalid, 'forecast')} whose probabilities or parameters _describe "
             "no distribution."
         )
     levels = [getattr(built, "levels", None) for built in blocks]

@@ -8,10 +8,11 @@ import numpy as np
 
 from ogive._checks import as_floats, require
 from ogive._typing import Floats, Indices
-from ogive.pooling._forecasts import Forecasts
-from ogive.pooling._labels import Labels, group_rows
-from ogive.pooling._long import AS_OF, DATE, OBSERVATION, TYPE, Long, first_of, listed
-from ogive.pooling._sources import as_long
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._messages import listed
+from ogive.pooling._tables._coded import CodedColumn, group_rows
+from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, TYPE, LongTable, first_of
 from ogive.storage import storable
 
 _PLAIN_TYPES = ("quantile", "sample", "mean", "median", "", "NA")
@@ -26,7 +27,7 @@ class Truth:
     Truth(1 rows by location, date)
     """
 
-    labels: dict[str, Labels]
+    labels: dict[str, CodedColumn]
     values: Floats
     notes: list[str] = field(default_factory=list)
 
@@ -40,7 +41,7 @@ class Truth:
         return cls.from_long(*as_long(table, OBSERVATION, "truth", decimal, dates))
 
     @classmethod
-    def from_long(cls, long: Long, label: str) -> "Truth":
+    def from_long(cls, long: LongTable, label: str) -> "Truth":
         """Keep the rows that hold an outcome, and not a 0 or 1 for a category."""
         if TYPE[0] in long.labels:
             long = _outcomes_of_oracle(long)
@@ -60,17 +61,17 @@ class Truth:
         return columns | {OBSERVATION[0]: self.values}
 
 
-def _outcomes_of_oracle(long: Long) -> Long:
+def _outcomes_of_oracle(long: LongTable) -> LongTable:
     kinds, ids = long.labels[TYPE[0]], long.labels.get("output_type_id")
     keep, values = kinds.places_in(_PLAIN_TYPES) >= 0, long.values
     if ids is not None and not keep.any():
         # A pmf over numbers still tells the outcome: it is the one with probability 1.
         keep, values = (kinds.places_in(["pmf"]) == 0) & (values == 1), ids.times()
     labels = {name: column for name, column in long.labels.items() if not name.startswith(TYPE[0])}
-    return Long(labels, values, long.notes)[keep]
+    return LongTable(labels, values, long.notes)[keep]
 
 
-class Outcomes:
+class MatchedTruth:
     """The versions of each task's outcome, in order of publication."""
 
     def __init__(self, forecasts: Forecasts, truth: Any) -> None:
@@ -130,7 +131,7 @@ def date_column_of(truth: Truth, forecasts: Forecasts) -> str | None:
 
 
 def _match(
-    forecasts: Forecasts, dates: Labels | None, truth: Truth
+    forecasts: Forecasts, dates: CodedColumn | None, truth: Truth
 ) -> tuple[Indices, Indices, Floats]:
     """A number for each task and for each observation, equal where they are about one thing."""
     pairs = {
@@ -152,7 +153,7 @@ def _match(
             f"{listed(list(forecasts.tasks))}."
         )
     _check_complete(forecasts, list(pairs), dates is not None)
-    joined = [Labels.joined(pair).codes for pair in pairs.values()]
+    joined = [CodedColumn.joined(pair).codes for pair in pairs.values()]
     unit = group_rows(joined, len(forecasts) + len(truth.values))[1]
     return unit[: len(forecasts)], unit[len(forecasts) :], truth.values
 

@@ -9,8 +9,8 @@ import numpy as np
 from ogive import distributions
 from ogive._typing import Floats, Mask
 from ogive.distributions import Distribution, Quantiles, Samples
-from ogive.pooling._labels import as_number
-from ogive.pooling._members import PiecewiseLinear
+from ogive.pooling._data._members import PiecewiseLinear
+from ogive.pooling._tables._coded import as_number
 
 # Parameters, and which of them must be positive.
 _FAMILIES = {

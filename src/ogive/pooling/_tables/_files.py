@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -22,8 +23,15 @@ from ogive.frames import (
     only_file,
     scratch_database,
 )
-from ogive.pooling._labels import Labels, as_number
-from ogive.pooling._long import AS_OF, TYPE_ID, Long, first_of, sort_columns
+from ogive.pooling._tables._coded import CodedColumn, as_number
+from ogive.pooling._tables._long import (
+    AS_OF,
+    TYPE_ID,
+    LongTable,
+    first_of,
+    from_frame,
+    sort_columns,
+)
 
 FILE = "(file)"
 _BYTES_AT_ONCE = 96 << 20
@@ -44,7 +52,9 @@ def is_table_file(path: Path) -> bool:
     return path.name.lower().endswith(endings) and not path.name.startswith(".") and path.is_file()
 
 
-def read_long(path: str | os.PathLike[str], numbers: Sequence[str], stated: Conventions) -> Long:
+def read_long(
+    path: str | os.PathLike[str], numbers: Sequence[str], stated: Conventions
+) -> LongTable:
     """One file, whose numbers are in the first of `numbers` that it has."""
     with scratch_database() as database:
         return _as_long(database, load_cells(database, path), numbers, stated)
@@ -52,7 +62,7 @@ def read_long(path: str | os.PathLike[str], numbers: Sequence[str], stated: Conv
 
 def read_many(
     paths: Sequence[Path], numbers: Sequence[str], stated: Conventions
-) -> Iterator[tuple[list[Path], Long | ValueError]]:
+) -> Iterator[tuple[list[Path], LongTable | ValueError]]:
     """Groups of files, each with its rows or, for a single file, with why it cannot be read.
 
     The column `FILE` gives each row's place in its group.
@@ -134,7 +144,9 @@ def _load_group(database: Database, paths: list[Path]) -> Cells:
     return cells
 
 
-def _as_long(database: Database, cells: Cells, numbers: Sequence[str], stated: Conventions) -> Long:
+def _as_long(
+    database: Database, cells: Cells, numbers: Sequence[str], stated: Conventions
+) -> LongTable:
     table = TableFile(database, cells, stated)
     columns, value = sort_columns(table.names, numbers, cells.label)
     places = [table.position(name) for name in columns.values()]
@@ -147,7 +159,7 @@ def _as_long(database: Database, cells: Cells, numbers: Sequence[str], stated: C
         read = values[given][: int(coded.max()) + 1]
         if name == first_of(TYPE_ID, columns) and read.dtype.kind == "O":
             read = np.array([_type_id(label) for label in read], dtype=object)
-        labels[name] = Labels.of(coded, read)
+        labels[name] = CodedColumn.of(coded, read)
     # Levels such as 0,025 settle what 1,250 is.
     if not stated.decimal and (level := first_of(TYPE_ID, columns)):
         spelt = [str(label) for label in values[columns[level]]]
@@ -155,7 +167,7 @@ def _as_long(database: Database, cells: Cells, numbers: Sequence[str], stated: C
         if len(proven) == 1:
             decimal = "comma" if proven == [","] else "point"
             table = TableFile(database, replace(cells, notes=[]), replace(stated, decimal=decimal))
-    return Long(labels, table.read({value: "number"})[value], list(cells.notes))
+    return LongTable(labels, table.read({value: "number"})[value], list(cells.notes))
 
 
 def _kind(name: str, typed: bool) -> str | None:
@@ -202,3 +214,13 @@ def _encode(database: Database, cells: Cells, places: list[int]) -> tuple[list[n
         # Or a last label "Total" could be taken for a row of totals.
         run(f"INSERT INTO {distinct} DEFAULT VALUES")
     return codes, distinct
+
+
+def as_long(
+    table: Any, numbers: Sequence[str], label: str, decimal: str | None, dates: str | None
+) -> tuple[LongTable, str]:
+    """A frame's or a file's rows, and what to call it in messages."""
+    if not isinstance(table, str | os.PathLike):
+        return from_frame(table, numbers, label), label
+
+    return read_long(table, numbers, conventions(decimal, dates)), str(table)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
+from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
+from ogive.cdf import component_distances
 from ogive.distributions import Distribution, Merged, concatenate, stack
-from ogive.pooling._labels import split_by
 from ogive.storage import storable
 
 # A forecast with this many times the usual number of knots is not padded together with the others.
@@ -165,7 +166,7 @@ class Members:
         present = self.present[:, column]
         rows = np.where(present, np.arange(len(present)), present.argmax())
         block, place = self.block[rows, column], self.place[rows, column]
-        groups = split_by(block)
+        groups = rows_by_group(block)
         parts = [self.blocks[block[group[0]]][place[group]] for group in groups]
         return concatenate(parts)[np.argsort(np.concatenate(groups))]
 
@@ -173,4 +174,28 @@ class Members:
         """Each block in use, with the rows and columns that it fills."""
         rows, columns = np.nonzero(self.present)
         block = self.block[rows, columns]
-        return [(block[few[0]], (rows[few], columns[few])) for few in split_by(block)]
+        return [(block[few[0]], (rows[few], columns[few])) for few in rows_by_group(block)]
+
+
+def member_distances(members: Members) -> Floats:
+    """The integral of (F_i - F_k)^2 in each row, (n, d, d), and 0 where either is absent."""
+    n_rows, width = members.block.shape
+    # In one batch, each member is as slow as the one with the most knots or with no closed form.
+    costs = np.array([b._cost()[1] if b._is_polyline else np.inf for b in members.blocks] + [0])
+    cost = costs[members.block].max(axis=0)
+    costly = cost > UNEVEN * np.median(cost)
+    if not costly.any():
+        distances = component_distances(members.batch())
+    else:
+        distances, usual = np.zeros((n_rows, width, width)), np.flatnonzero(~costly)
+        distances[:, usual[:, None], usual] = component_distances(
+            members.take(slice(None), usual).batch()
+        )
+        columns = [members.take(slice(None), np.array([j])).batch()[:, 0] for j in range(width)]
+        for i, k in zip(*np.nonzero(np.tril(costly[:, None] | costly, -1)), strict=True):
+            pair = stack([columns[i], columns[k]], axis=1)
+            distances[:, i, k] = distances[:, k, i] = component_distances(pair)[:, 0, 1]
+    present = members.present
+    if not present.all():
+        distances *= present[:, :, None] & present[:, None, :]
+    return distances

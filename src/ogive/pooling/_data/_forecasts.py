@@ -7,20 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import suggestion
 from ogive.distributions import Distribution
-from ogive.pooling._labels import Labels, as_date, key, months_later, spell, split_by
-from ogive.pooling._long import AS_OF, DATE, ROUND, VALUE, first_of, listed, standard
-from ogive.pooling._members import Members
-from ogive.pooling._packing import pack, standardised, usable
-from ogive.pooling._sources import Patterns, as_long, matching
+from ogive.pooling._data._members import Members
+from ogive.pooling._data._packing import pack, standardised, usable
+from ogive.pooling._messages import listed
+from ogive.pooling._tables._coded import (
+    CodedColumn,
+    Patterns,
+    as_date,
+    key,
+    matching,
+    months_later,
+    spell,
+)
+from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._long import AS_OF, DATE, ROUND, VALUE, first_of, standard
 from ogive.storage import storable
 
 
 @storable("pooling.Rules")
 @dataclass(frozen=True)
-class Rules:
+class HubRules:
     """What a hub's configuration says of a target. A plain table has the defaults."""
 
     round_column: str | None = None
@@ -51,10 +61,10 @@ class Forecasts:
     (Forecasts(1 tasks by location; 2 models), array([[2., 4.]]))
     """
 
-    tasks: dict[str, Labels]
+    tasks: dict[str, CodedColumn]
     models: list[str]
     members: Members
-    rules: Rules = field(default_factory=Rules)
+    rules: HubRules = field(default_factory=HubRules)
     outsiders: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
@@ -86,7 +96,7 @@ class Forecasts:
         if round_column and standard(round_column) not in tasks:
             hint = suggestion(round_column, list(tasks))
             raise ValueError(f"There is no task column {round_column!r} in {label}.{hint}")
-        rules = Rules(round_column=round_column and standard(round_column))
+        rules = HubRules(round_column=round_column and standard(round_column))
         return cls(tasks, models, members, rules, notes=long.notes)
 
     @classmethod
@@ -116,7 +126,9 @@ class Forecasts:
             raise ValueError(
                 f"present must be booleans of shape {batch.shape}, got {mask.dtype} {mask.shape}."
             )
-        labels = {standard(name): Labels.from_column(each) for name, each in (tasks or {}).items()}
+        labels = {
+            standard(name): CodedColumn.from_column(each) for name, each in (tasks or {}).items()
+        }
         for name, column in labels.items():
             if len(column.codes) != n_rows:
                 raise ValueError(f"Task {name!r} has {len(column.codes)} values for {n_rows} rows.")
@@ -190,7 +202,7 @@ class Forecasts:
         places = {key(name): column for column, name in enumerate(models)}
         columns = np.array([places[key(name)] for name in other.models], np.intp)
         tasks = {
-            name: Labels.joined([each, other.tasks[name]]) for name, each in self.tasks.items()
+            name: CodedColumn.joined([each, other.tasks[name]]) for name, each in self.tasks.items()
         }
         members = self.members.followed_by(other.members, columns, len(models))
         return replace(other, tasks=tasks, models=models, members=members)
@@ -216,7 +228,7 @@ class Forecasts:
     def rounds(self) -> list[tuple[float, Indices]]:
         """Each round's time and tasks, earliest first."""
         times = self.round_times()
-        groups = split_by(np.unique(times, return_inverse=True)[1])
+        groups = rows_by_group(np.unique(times, return_inverse=True)[1])
         return [(float(times[rows[0]]), rows) for rows in groups]
 
     @property
@@ -235,7 +247,7 @@ class Forecasts:
         ]
         return later[0] if len(later) == 1 else None
 
-    def target_dates(self) -> Labels | None:
+    def target_dates(self) -> CodedColumn | None:
         """The date that each task is about: its own column, or its round plus its horizon."""
         if name := self.date_column:
             return self.tasks[name]
@@ -246,4 +258,4 @@ class Forecasts:
         days = start + steps * {"week": 7, "biweek": 14}.get(unit, 1)
         days = months_later(start, steps) if unit == "month" else days
         distinct, codes = np.unique(days, return_inverse=True)
-        return Labels.of(codes, map(as_date, distinct), "date")
+        return CodedColumn.of(codes, map(as_date, distinct), "date")

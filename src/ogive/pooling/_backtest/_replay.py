@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike
 
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats, Indices, Mask
-from ogive.pooling._comparison import EQUAL_MEDIAN, EQUAL_POOL, POOL, TOP_TEN
-from ogive.pooling._consensus import median
-from ogive.pooling._forecasts import Forecasts
+from ogive.pooling._backtest._results import EQUAL_MEDIAN, EQUAL_POOL, POOL, TOP_TEN, Backtest
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._members import Members
+from ogive.pooling._data._timing import checked_lag, timing_notes
+from ogive.pooling._data._truth import MatchedTruth
+from ogive.pooling._hub._submission import as_submitted, choose_levels
 from ogive.pooling._inputs import (
     as_forecasts,
     as_truth,
@@ -19,17 +22,12 @@ from ogive.pooling._inputs import (
     require_rounds,
     row_weights,
 )
-from ogive.pooling._labels import group_rows
-from ogive.pooling._long import counted, listed
-from ogive.pooling._members import Members
+from ogive.pooling._learning._consensus import median
+from ogive.pooling._learning._record import TrackRecord
+from ogive.pooling._learning._weights import linear_pool, screening_notes
+from ogive.pooling._messages import counted, listed
 from ogive.pooling._pool import ForecastPool
-from ogive.pooling._record import Record
-from ogive.pooling._results import Backtest
-from ogive.pooling._sources import Patterns, matching
-from ogive.pooling._submission import as_submitted, choose_levels
-from ogive.pooling._timing import checked_lag, timing_notes
-from ogive.pooling._truth import Outcomes
-from ogive.pooling._weights import barred_notes, linear_pool
+from ogive.pooling._tables._coded import Patterns, group_rows, matching
 
 _BEST, _RECENT_ROUNDS = 10, 12
 _FORECASTS_AT_ONCE = 20_000
@@ -74,10 +72,10 @@ def backtest(
     exclude = pool.exclude if exclude is None else exclude
     include = pool.include if include is None else include
     members, rows = members_only(given, exclude, include, reference=reference)
-    final = training = Outcomes(given, truth)
+    final = training = MatchedTruth(given, truth)
     notes = input_notes(given, truth)
     if vintages is not None:
-        training = Outcomes(given, vintages := as_truth(vintages, None))
+        training = MatchedTruth(given, vintages := as_truth(vintages, None))
         if not training.versioned:
             raise ValueError("vintages must have a column 'as_of', the date of each version.")
         notes += [] if vintages is truth else vintages.notes
@@ -89,23 +87,23 @@ def backtest(
     times, chosen = members.round_times(), choose_levels(members, levels)
     lag = checked_lag(lag, members)
     notes += timing_notes(members, truth if vintages is None else vintages, lag)
-    record = Record(members, times, row_weights(given, sample_weight)[rows], pool.scale)
+    record = TrackRecord(members, times, row_weights(given, sample_weight)[rows], pool.scale)
     rounds = members.rounds()
     weights, best = np.full((2, len(rounds), len(members.models)), np.nan)
-    n_known, barred = np.zeros(len(rounds), int), np.zeros_like(record.stray)
+    n_known, screened = np.zeros(len(rounds), int), np.zeros_like(record.stray)
     for number, (now, tasks) in enumerate(rounds):
         record.observe(np.where(times < now, training.known(rows, times, now, lag), np.nan))
         active = np.flatnonzero(members.members.take(tasks).present.any(axis=0))
         evidence = record.evidence(pool.half_life)
         weights[number, active] = pool._weights(evidence, active)
-        barred[tasks] = record.stray[tasks] & ~evidence.strays & bool(pool.screen)
+        screened[tasks] = record.stray[tasks] & ~evidence.strays & bool(pool.screen)
         best[number, active] = _best_recent(record, number, active)
         n_known[number] = np.sum(~np.isnan(record.y))
         if progress:
             progress("learning", 0.7 * (number + 1) / len(rounds))
 
     wanted = np.union1d(chosen, [0.025, 0.25, 0.5, 0.75, 0.975])
-    quantiles = _pool_rounds(members.members, record.round, weights, best, barred, wanted)
+    quantiles = _pool_rounds(members.members, record.round, weights, best, screened, wanted)
     quantiles = {name: as_submitted(each, members.rules) for name, each in quantiles.items()}
     if reference is not None:
         column = np.array([given.models.index(reference)])
@@ -123,7 +121,7 @@ def backtest(
         n_known=n_known,
         overlap=_overlap(members, record.round),
         random_state=random_state,
-        notes=notes + barred_notes(barred, members.models),
+        notes=notes + screening_notes(screened, members.models),
     )
 
 
@@ -134,7 +132,7 @@ def _one_model(reference: str, forecasts: Forecasts) -> str:
     return found[0]
 
 
-def _best_recent(record: Record, number: int, active: Indices) -> Floats:
+def _best_recent(record: TrackRecord, number: int, active: Indices) -> Floats:
     """1 for the best of the active members and 0 for the others. Newcomers tie for last."""
     scores = record.relative_scores(record.round >= number - _RECENT_ROUNDS)[active]
     scores[np.isnan(scores)] = np.inf
@@ -142,14 +140,14 @@ def _best_recent(record: Record, number: int, active: Indices) -> Floats:
 
 
 def _pool_rounds(
-    members: Members, rounds: Indices, weights: Floats, best: Floats, barred: Mask, levels: Floats
+    members: Members, rounds: Indices, weights: Floats, best: Floats, screened: Mask, levels: Floats
 ) -> dict[str, Floats]:
     """Each method's quantiles of every task, from each round's weights."""
 
     def quantiles(rows: Indices) -> list[Floats]:
         part = members.take(rows)
         pools = (
-            linear_pool(part, np.nan_to_num(weights[rounds[rows]]), barred[rows]),
+            linear_pool(part, np.nan_to_num(weights[rounds[rows]]), screened[rows]),
             linear_pool(part, np.ones(1)),
             linear_pool(part, np.nan_to_num(best[rounds[rows]])),
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats, Mask
-from ogive.pooling._members import Members
+from ogive.pooling._data._members import Members
 
 _LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 _WIDTHS_AWAY = 5.0

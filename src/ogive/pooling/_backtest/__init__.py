@@ -1,0 +1,1 @@
+"""Replay past rounds, and compare the pool with simpler ensembles."""

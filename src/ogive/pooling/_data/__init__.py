@@ -1,0 +1,1 @@
+"""What a pool learns from: the members' forecasts and the observations."""

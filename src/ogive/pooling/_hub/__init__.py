@@ -1,0 +1,1 @@
+"""A hubverse hub: its configuration, its files, and the submission that it takes."""

@@ -1,0 +1,1 @@
+"""From the members' track record to the weights of a linear pool."""

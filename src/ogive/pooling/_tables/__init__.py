@@ -1,0 +1,1 @@
+"""Long tables, from frames and files, with each column of labels held as codes."""
