@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ogive import DistributionRegressor, HeteroscedasticLasso, __version__, load
 from ogive.cli._terminal import progress, say
 from ogive.frames import _read
+from ogive.report import write_page
 from ogive.storage import save
 
 FEATURES = ["state", "area", "garden", "sold"]
@@ -151,6 +152,10 @@ def test_formulas_stay_text_in_the_output(ogive, houses, model_file):
         ("predict list.ogive houses.csv", 1, "holds a list, not a fitted model"),
         ("evaluate model.ogive houses.csv --report model.ogive", 1, "also an input"),
         ("evaluate cut.ogive houses.csv", 1, "truncated"),
+        ("fit houses.csv -t price -o gaps.csv", 1, "is not an ogive model"),
+        ("predict model.ogive houses.csv -o model.csv", 1, "is not a table"),
+        ("evaluate model.ogive houses.csv --report gaps.csv", 1, "is not an HTML page"),
+        ("demo", 1, "is not a report of ogive's"),
         ("fitt", 2, "No such command"),
     ],
 )
@@ -164,7 +169,9 @@ def test_bad_input_gets_one_line_and_changes_no_file(
     houses.assign(area=[*houses["area"][1:], "tbd"]).to_csv("typo.csv", index=False)
     houses.drop(columns="area").to_csv("narrow.csv", index=False)
     Path("cut.ogive").write_bytes(model_file.read_bytes()[:-50])
-    Path("old").write_text("an earlier result")
+    shutil.copy(model_file, "old")
+    shutil.copy(model_file, "model.csv")
+    Path("ogive-demo.html").write_text("<html>My own notes</html>")
     save([], "list.ogive")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = ogive(*shlex.split(command))
@@ -174,7 +181,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(
 
 
 @pytest.mark.parametrize("stage", ["fitting", "saving"])
-def test_ctrl_c_leaves_the_earlier_model_whole(ogive, houses_csv, monkeypatch, stage):
+def test_ctrl_c_leaves_the_earlier_model_whole(ogive, houses_csv, model_file, monkeypatch, stage):
     def interrupt(*arguments, **options):
         signal.raise_signal(signal.SIGINT)
 
@@ -182,7 +189,7 @@ def test_ctrl_c_leaves_the_earlier_model_whole(ogive, houses_csv, monkeypatch, s
         (DistributionRegressor, "fit") if stage == "fitting" else (np.lib.format, "write_array")
     )
     monkeypatch.setattr(*victim, interrupt)
-    Path("model.ogive").write_text("an earlier model")
+    shutil.copy(model_file, ".")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         result = ogive(
@@ -191,12 +198,13 @@ def test_ctrl_c_leaves_the_earlier_model_whole(ogive, houses_csv, monkeypatch, s
     finally:
         signal.signal(signal.SIGINT, previous)
     assert result.status == 130
-    assert {path.name: path.read_text() for path in Path().iterdir()} == {
-        "model.ogive": "an earlier model"
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {
+        "model.ogive": model_file.read_bytes()
     }
 
 
 def test_demo(ogive):
+    write_page("ogive-demo.html", "An earlier demo", "", [])
     result = ogive("demo")
     crps, baseline = map(float, re.findall(r"^CRPS\D+([\d.]+)$", result.out, re.MULTILINE)[-2:])
     assert crps < 0.9 * baseline

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ogive.cli._options import check_destination
+from ogive.cli._outputs import OWN_REPORT, REPORT, check_destination
 from ogive.cli._terminal import note, progress, say
 
 _SOURCE = "the diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004)"
@@ -16,15 +16,17 @@ _COLUMNS = (
 )
 _TARGET = "progression after a year"
 _SHOWN_ROWS = 3
+_REPORT = Path("ogive-demo.html")
 
 
 def demo(
     report: Annotated[
-        Path, typer.Option(metavar="FILE", help="Where to write the HTML report.")
-    ] = Path("ogive-demo.html"),
+        Path | None, typer.Option(metavar="FILE", help=f"The HTML report. Default: {_REPORT}.")
+    ] = None,
 ) -> None:
     """Fit real data, score the model on held-out rows, and write a report."""
-    check_destination(report)
+    check_destination(report or _REPORT, REPORT if report else OWN_REPORT)
+    report = report or _REPORT
     say(f"Predicting the {_TARGET} in {_SOURCE}.")
     note("The first run compiles some code, which later runs reuse.")
     with progress("starting") as show:

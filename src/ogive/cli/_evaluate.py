@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._outputs import REPORT, check_destination
 from ogive.cli._terminal import note, progress, say
 
 
@@ -27,7 +28,7 @@ def evaluate(
 ) -> None:
     """Score a model on rows that it has not seen: CRPS, errors and coverage."""
     if report:
-        shared.check_destination(report, model_path, data)
+        check_destination(report, REPORT, model_path, data)
     with progress("scoring"):
         from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened, read_examples
         from ogive.cli._surprises import Surprises

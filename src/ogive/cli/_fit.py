@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._outputs import MODEL, check_destination
 from ogive.cli._terminal import note, progress, say
 
 _SHOWN_NAMES = 8
@@ -62,7 +63,7 @@ def fit(
     """
     if groups and time_ordered:
         raise typer.BadParameter("--groups and --time-ordered cannot be combined.")
-    shared.check_destination(output, data)
+    check_destination(output, MODEL, data)
     with progress("reading") as show:
         from ogive.cli._inputs import listed_columns, opened, read_examples
         from ogive.cli._surprises import closed_labels, look_alikes

@@ -19,7 +19,12 @@ class DateOrder(StrEnum):
     MONTH_FIRST = "month-first"
 
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A CSV, TSV, Parquet or xlsx file, or - for standard input."
+    ),
+]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that ogive saved.")]
 Sheet = Annotated[
     str | None,

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._outputs import TABLE, check_destination
 from ogive.cli._terminal import progress
 
 
@@ -52,8 +53,8 @@ def predict(
     from ogive.frames import check_output, write_beside
 
     if output:
-        shared.check_destination(output, model_path, data)
         check_output(output, names)
+        check_destination(output, TABLE, model_path, data)
     model = load_model(model_path)
     surprises = Surprises(model)
     with opened(data, sheet, decimal, dates) as table:
