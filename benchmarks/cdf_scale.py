@@ -14,10 +14,10 @@ import numpy as np
 
 import ogive
 from ogive._threads import map_threads
-from ogive.cdf._normals import cdfs_at, parameters
+from ogive.cdf._integrals._normals import cdfs_at, parameters
 from ogive.datasets import make_normal_mixture
 from ogive.distributions import Mixture
-from ogive.distributions._polyline import frozen
+from ogive.distributions._kernels._polyline import frozen
 
 BATCH = 100_000
 

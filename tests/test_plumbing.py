@@ -87,7 +87,7 @@ def test_a_fit_needs_no_folder_to_cache_in():
     # As in a read-only install, Numba finds nowhere to write.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     script = (
-        "import ogive; from ogive.cdf._normals import _add_own;"
+        "import ogive; from ogive.cdf._integrals._normals import _add_own;"
         "assert _add_own.stats.cache_path is None;"
         "print(ogive.CDFMixture().fit([[0], [1], [2], [3]], [0, 2, 4, 6]).predict([[4]]).round())"
     )

@@ -1,4 +1,4 @@
-"""Fit the rational functions in `ogive/distributions/_fast_normal.py` and print their coefficients.
+"""Fit the rational functions of `distributions/_kernels/_fast_normal.py`, and print them.
 
 Each target f falls like a normal density on z >= 0. It is written as (P(z) / Q(z))^16: the 16th
 root falls slowly enough for a low degree, four squarings undo it, and the result is never negative.

@@ -6,8 +6,10 @@ import pytest
 
 from ogive import CDFDantzig, CDFElasticNet, CDFLasso, CDFMixture, CDFRidge, cdf
 from ogive.bases import Precomputed
-from ogive.cdf import _base, _components, _lazy, _normal_bounds, _screening
-from ogive.cdf._outcomes import Outcomes
+from ogive.cdf._estimators import _base
+from ogive.cdf._integrals._outcomes import GroupedOutcomes
+from ogive.cdf._selection import _normal_bounds, _screening
+from ogive.cdf._sums import _components, _lazy
 from ogive.datasets import make_normal_mixture
 from ogive.distributions import Bernoulli, Logistic, Normal, Quantiles
 from ogive.measures import Lebesgue, Uniform
@@ -159,7 +161,7 @@ def test_screening_bounds_never_exceed_the_products(spread, measure):
     rng = np.random.default_rng(2)
     loc = rng.standard_t(2, (40, 300))
     batch = Normal(loc, np.exp(spread * rng.normal(size=loc.shape)) * (rng.random(300) > 0.05))
-    outcomes = Outcomes(rng.normal(size=40), rng.random(40), np.arange(40) % 2, 2)
+    outcomes = GroupedOutcomes(rng.normal(size=40), rng.random(40), np.arange(40) % 2, 2)
     components = _components.Components(Precomputed(), batch)
     statistics = _lazy.LazyStatistics.of(components, outcomes, measure, 1)
     weights = np.r_[rng.dirichlet(np.ones(6)), np.zeros(294)]
@@ -172,7 +174,7 @@ def test_screening_bounds_never_exceed_the_products(spread, measure):
 def test_a_wide_fit_is_optimal_among_all_components():
     data = make_normal_mixture(400, 5000, 2, random_state=3)
     model = CDFMixture(data.basis, max_components=None).fit(data.X, data.y)
-    outcomes = Outcomes.ungrouped(data.y, np.ones(400))
+    outcomes = GroupedOutcomes.ungrouped(data.y, np.ones(400))
     components = _components.Components(data.basis, data.X)
     quadratic = _lazy.LazyStatistics.of(components, outcomes, Lebesgue(), None).quadratic()
     assert quadratic.product(model.weights_).min() > model.loss_ - 1e-10

@@ -7,8 +7,8 @@ import pytest
 from scipy import integrate, stats
 
 from ogive import cdf
-from ogive.cdf import _quadrature
-from ogive.cdf._outcomes import Outcomes
+from ogive.cdf._integrals import _quadrature
+from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.distributions import (
     Bernoulli,
     Censored,
@@ -130,7 +130,9 @@ def test_quadrature_finds_components_a_million_times_narrower_than_the_range(off
     rng = np.random.default_rng(2)
     batch = Normal(offset + rng.uniform(0, 1000, (20, 6)), 10.0 ** rng.uniform(-3, 2, (20, 6)))
     y = offset + rng.uniform(0, 1000, 20)
-    found = _quadrature.cross(batch, batch, Outcomes.ungrouped(y, np.ones(20)), Lebesgue())[0]
+    found = _quadrature.cross(batch, batch, GroupedOutcomes.ungrouped(y, np.ones(20)), Lebesgue())[
+        0
+    ]
     np.testing.assert_allclose(found / 20, cdf.quadratic(batch, y).matrix, rtol=1e-9)
 
 

@@ -168,7 +168,7 @@ def test_cutting_and_joining_changes_nothing(dist):
 
 def test_blocks_and_threads_change_nothing(dist, monkeypatch):
     expected = dist.cdf(GRID), dist.quantiles([0.2, 0.7]), dist.cvar(0.9)
-    monkeypatch.setattr("ogive.distributions._base.VALUES_PER_BLOCK", 2)
+    monkeypatch.setattr("ogive.distributions._base._tails.VALUES_PER_BLOCK", 2)
     found = dist.cdf(GRID), dist.quantiles([0.2, 0.7]), dist.cvar(0.9)
     for one, other in zip(found, expected, strict=True):
         assert_allclose(one, other, rtol=1e-8, atol=1e-10)

@@ -23,8 +23,8 @@ from ogive.distributions import (
     StudentT,
     stack,
 )
-from ogive.distributions._polyline import cramer_distance
-from ogive.distributions._tail_integral import integrate_crps
+from ogive.distributions._base._tail_integral import integrate_crps
+from ogive.distributions._kernels._polyline import cramer_distance
 
 LEVELS = np.r_[1e-12, 1e-5, np.arange(1, 20) / 20, 1 - 1e-5, 1 - 1e-12]
 KNOTS = np.arange(1, 24) / 24

@@ -109,7 +109,7 @@ def test_prospect_value_without_biases_is_the_mean_gain():
 
 @pytest.mark.parametrize("most_knots", [1 << 22, 0])
 def test_marginal_counts_weights_as_repeats(most_knots, monkeypatch):
-    monkeypatch.setattr("ogive.distributions._mixture.MOST_MERGED_KNOTS", most_knots)
+    monkeypatch.setattr("ogive.distributions._mixtures._mixture.MOST_MERGED_KNOTS", most_knots)
     rows = Censored(Mixture(EXPERTS), -1.5)
     marginal, repeated = rows.marginal([2, 0, 1]), rows[[0, 0, 2]].marginal()
     assert marginal.shape == ()

@@ -19,7 +19,11 @@ Value = TypeVar("Value")
 
 
 class Parameter(Generic[Value]):
-    """An array or inner batch, with `axes` more axes than the batch that owns it."""
+    """Declares a parameter of a family, so that it is sliced and broadcast with the batch.
+
+    It holds an array or an inner batch. `axes` counts the last axes that belong to one
+    distribution, such as the axis of a mixture's weights.
+    """
 
     def __init__(self, axes: int = 0) -> None:
         self.axes = axes

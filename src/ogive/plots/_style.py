@@ -1,5 +1,7 @@
 """What the plots share. Nothing here changes Matplotlib's settings."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -34,12 +36,13 @@ def shorten_dates(ax: Axes) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
-def legend_above(ax: Axes) -> None:
-    """A legend in one row, where it can hide no data."""
+def legend_above(ax: Axes, *entries: Any, ncols: int = 6, height: float = 1.0) -> None:
+    """A legend above the axes, where it can hide no data. `entries` are handles and labels."""
     ax.legend(
+        *entries,
         loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=6,
+        bbox_to_anchor=(0, height),
+        ncols=ncols,
         frameon=False,
         fontsize="small",
         borderaxespad=0,

@@ -6,6 +6,7 @@ from ogive.solvers._quadratic import DenseQuadratic, Quadratic
 from ogive.solvers._ridge import ridge_path, solve_ridge
 from ogive.solvers._simplex import project_to_simplex, solve_simplex
 from ogive.solvers._solution import ConvergenceError, Solution
+from ogive.solvers._symmetric import mirror as mirror
 from ogive.solvers._working_set import largest as largest
 
 __all__ = [

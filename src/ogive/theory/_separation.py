@@ -11,7 +11,7 @@ from ogive._checks import chance
 from ogive._estimator import format_table
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf import Components, LazyStatistics, Outcomes, Statistics, simplex_weights
+from ogive.cdf import Components, GroupedOutcomes, LazyStatistics, Statistics, simplex_weights
 from ogive.solvers import DenseQuadratic, Quadratic
 from ogive.theory._training import group_numbers, training_rows
 
@@ -124,7 +124,7 @@ def _nearest_without(
     return others[weights > 0], weights[weights > 0]
 
 
-def _in_batches(outcomes: Outcomes, groups: Any) -> Outcomes:
+def _in_batches(outcomes: GroupedOutcomes, groups: Any) -> GroupedOutcomes:
     """The rows in independent batches, weighted so that their sums vary as the total does."""
     if groups is None:
         # Repeats of a row stand for independent rows, so their variances add.
@@ -133,11 +133,11 @@ def _in_batches(outcomes: Outcomes, groups: Any) -> Outcomes:
         units, weight = group_numbers(groups, outcomes.weight), outcomes.weight
     # Rows sorted by y and dealt out in turn would make batches that hardly differ.
     batch = np.random.default_rng(0).permutation(units.max() + 1) % _BATCHES
-    return Outcomes(outcomes.y, weight, batch[units], int(batch.max()) + 1)
+    return GroupedOutcomes(outcomes.y, weight, batch[units], int(batch.max()) + 1)
 
 
 def _slope_spreads(
-    model: Any, components: Components, batches: Outcomes, weights: Floats, moves: Floats
+    model: Any, components: Components, batches: GroupedOutcomes, weights: Floats, moves: Floats
 ) -> Floats:
     """The standard deviation of half the summed loss's slope along each move."""
     sums = LazyStatistics.of(components, batches, model.measure_, model.n_jobs)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf import CDFRegressor, Components, Outcomes, checked_contexts
+from ogive.cdf import CDFRegressor, Components, GroupedOutcomes, checked_contexts
 from ogive.crossfit import group_codes
 
 
@@ -21,7 +21,7 @@ def require_in_memory(X: Rows) -> None:
 
 def training_rows(
     model: Any, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None, groups: Any = None
-) -> tuple[Components, Outcomes]:
+) -> tuple[Components, GroupedOutcomes]:
     """The components as a fit sees them: out of fold, if the basis is learnt."""
     if not isinstance(model, CDFRegressor):
         raise TypeError(f"model must be a CDF estimator, got {type(model).__name__}.")
@@ -33,7 +33,7 @@ def training_rows(
         raise ValueError(
             f"X gives {components.width} components, but the model has {model.weights_.size}."
         )
-    return components, Outcomes.ungrouped(outcomes, weight)
+    return components, GroupedOutcomes.ungrouped(outcomes, weight)
 
 
 def group_numbers(groups: Any, weights: Floats) -> Indices:

@@ -1,0 +1,365 @@
+"""The lasso, elastic net, Dantzig selector and ridge over a basis of conditional CDFs.
+
+They share a penalty, the rules that choose it, and the way back to a valid mixture.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from ogive._checks import chance, finite_floats, nonnegative_number, one_of
+from ogive._estimator import CVCurve, Path
+from ogive._threads import within_n_jobs
+from ogive._typing import Floats, Rows
+from ogive.bases import Basis, component_names
+from ogive.cdf._estimators._base import CDFRegressor
+from ogive.cdf._selection._pruning import simplex_weights
+from ogive.cdf._selection._screening import is_wide, narrow, solve_wide
+from ogive.cdf._selection._validation import Split, falling_grid, held_out_losses, validate
+from ogive.cdf._sums._statistics import Sums
+from ogive.measures import Measure
+from ogive.solvers import (
+    Quadratic,
+    Solution,
+    dantzig_path,
+    lasso_path,
+    project_to_simplex,
+    ridge_path,
+)
+from ogive.storage import storable
+
+_PER_DECADE = 8
+_L2_GRID = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+
+
+def noise_level(n: float, d: int, delta: float) -> float:
+    """tau = sqrt((2 / n) log(2 d / delta)), which bounds the gradient at the true weights.
+
+    >>> round(noise_level(10_000, 10, 0.001), 4)
+    0.0445
+    """
+    return math.sqrt(2 / n * math.log(2 * d / chance(delta, "delta")))
+
+
+class PenalisedCDF(CDFRegressor):
+    """An estimator over all of R^d, whose raw estimate `coef_` is then made a valid mixture."""
+
+    # The theory's penalty over tau, and the least penalty that selects nothing over max |b|.
+    _theory_multiple = 4.0
+    _emptying_multiple = 2.0
+    _decades = 6
+
+    def __init__(
+        self,
+        basis: Basis | None = None,
+        measure: Measure | None = None,
+        penalty: float | str = "cv",
+        form: str = "cdf",
+        weights: str = "refit",
+        *,
+        delta: float = 0.001,
+        cv: Any = 5,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.basis = basis
+        self.measure = measure
+        self.penalty = penalty
+        self.form = form
+        self.weights = weights
+        self.delta = delta
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @abstractmethod
+    def _solutions(
+        self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
+    ) -> Iterator[Solution]:
+        """The solver's path."""
+
+    @within_n_jobs
+    def path(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        penalties: ArrayLike | None = None,
+    ) -> Path:
+        """The raw estimate at each penalty. The default grid falls over four decades."""
+        model = clone(self)
+        components, y, weight, folds = model._prepare(X, y, sample_weight, None)
+        sums, splits = model._gather(components, y, weight, folds)
+        model._tune_the_rest(sums, splits)
+        quadratic = sums.quadratic(self.form)
+        grid = self._grid(quadratic)[: 4 * _PER_DECADE + 1] if penalties is None else penalties
+        grid = np.atleast_1d(finite_floats(grid, "penalties"))
+        model._names = component_names(model.basis_, sums.width)
+        names = [model._name(place) for place in range(sums.width)]
+        return Path(grid, np.array(list(model._coefs(quadratic, grid))), names)
+
+    @property
+    def _validates(self) -> bool:
+        return self.penalty == "cv"
+
+    @property
+    def _columns_read(self) -> float:
+        return 400 if self._validates else 64
+
+    def _check_options(self) -> None:
+        if isinstance(self.penalty, str):
+            one_of(self.penalty, ("cv", "theory"), "penalty, unless it is a number,")
+        else:
+            nonnegative_number(self.penalty, "penalty")
+        one_of(self.form, ("cdf", "survival"), "form")
+        one_of(self.weights, ("refit", "project"), "weights")
+        chance(self.delta, "delta")
+        if (measure := self._fixed_measure()) is not None and not measure.is_probability:
+            raise ValueError(
+                f"{type(self).__name__} needs a probability measure, such as Uniform(low, high): "
+                f"under {measure} its loss is infinite. CDFMixture takes any measure."
+            )
+
+    def _solve(self, sums: Sums, splits: list[Split]) -> Floats:
+        likely = None
+        if splits and is_wide(sums):
+            # The folds see the likely components alone. The fit itself is certified among all.
+            places, likely, splits = narrow(sums, splits, solve_wide(sums), signed=True)
+            sums = sums.pooled()
+        self._tune_the_rest(sums, splits)
+        quadratic = sums.quadratic(self.form)
+        self.penalty_, self.cv_curve_ = self._choose_penalty(sums, splits)
+        start = None
+        if likely is not None:
+            start = np.zeros(sums.width)
+            start[places] = self._solution(likely.quadratic(self.form), None).coef
+        solution = self._solution(quadratic, start)
+        self.coef_ = solution.certified(type(self).__name__).coef
+        self.objective_, self.dual_gap_ = solution.objective, solution.gap
+        if self.weights == "project":
+            return project_to_simplex(self.coef_)
+        centred, kept = sums.quadratic(), solution.support
+        if not kept.size:
+            kept = np.array([centred.diagonal.argmin()])
+        weights = np.zeros(sums.width)
+        weights[kept] = simplex_weights(centred.restricted(kept))
+        return weights
+
+    def _solution(self, quadratic: Quadratic, start: Floats | None) -> Solution:
+        """The solution at `penalty_`. `start` is a guess."""
+        if start is not None:
+            return next(self._solutions(quadratic, [self.penalty_], start))
+        # Coming down the path keeps the working set, and so the columns computed, small.
+        grid = self._grid(quadratic)
+        *_, solution = self._solutions(quadratic, [*grid[grid > self.penalty_][::4], self.penalty_])
+        return solution
+
+    def _tune_the_rest(self, sums: Sums, splits: list[Split]) -> None:
+        """Settle any option besides the penalty that `_solutions` reads."""
+
+    def _choose_penalty(self, sums: Sums, splits: list[Split]) -> tuple[float, CVCurve | None]:
+        if not isinstance(self.penalty, str):
+            return float(self.penalty), None
+        if self.penalty == "theory":
+            return self._theory_multiple * self._tau(sums), None
+        grid = self._grid(sums.quadratic(self.form))
+        if not splits:  # a single row cannot be split
+            return float(grid[2 * _PER_DECADE]), None
+        curve = self._validate(grid, splits)
+        return curve.chosen, curve
+
+    def _validate(self, grid: Floats, splits: list[Split], patience: int = 4) -> CVCurve:
+        trained = [self._coefs(s.sums.quadratic(self.form, s.train), grid) for s in splits]
+        losses = [held_out_losses(s, self.form, c) for s, c in zip(splits, trained, strict=True)]
+        steps = zip(grid, map(list, zip(*losses, strict=True)), strict=True)
+        return validate("penalty", steps, splits, patience)
+
+    def _coefs(self, quadratic: Quadratic, penalties: Iterable[float]) -> Iterator[Floats]:
+        for solution in self._solutions(quadratic, penalties):
+            yield solution.certified(type(self).__name__).coef
+
+    def _grid(self, quadratic: Quadratic) -> Floats:
+        start = self._emptying_multiple * float(np.abs(quadratic.linear).max())
+        return falling_grid(start or 1.0, self._decades, _PER_DECADE)
+
+    def _tau(self, sums: Sums) -> float:
+        return noise_level(float(sums.weight.sum()), sums.width, self.delta)
+
+    def _describe_choice(self) -> str:
+        validated = "by cross-validation" if self.cv_curve_ else "a guess, for want of folds"
+        source = {"cv": f", {validated}", "theory": f", from theory at delta = {self.delta}"}
+        count = np.count_nonzero(self.coef_)
+        if self.weights == "project":
+            made = "its projection onto the simplex"
+        else:
+            made = "a refit on those" if count else "all on the best single component"
+        return (
+            f"Penalty: {self.penalty_:.4g}{source.get(str(self.penalty), '')}. The raw estimate "
+            f"has {count:,} nonzeros and sums to {self.coef_.sum():.4g}; the weights are {made}."
+        )
+
+
+@storable("CDFLasso")
+class CDFLasso(PenalisedCDF):
+    """Minimise `L(theta) + penalty * |theta|_1`.
+
+    L is the mean over rows of the integral of `(sum_i theta_i F_i(t) - 1{t >= y})^2 dm(t)`.
+
+    Parameters
+    ----------
+    basis, cv, random_state, n_jobs : as for `CDFMixture`.
+    measure : the probability measure m. None is uniform on three times the range of y.
+    penalty : a number; "cv"; or "theory", which is `4 * sqrt((2 / n) * log(2 d / delta))`.
+    form : "cdf", or "survival" to regress `1{t < y}` on `1 - F_i(t)`.
+    weights : how `coef_` becomes a mixture. "refit" is least squares on the simplex over its
+        nonzeros (or the best single component if it has none); "project" is the nearest point.
+
+    Attributes
+    ----------
+    coef_ : (d,) the raw estimate, which need not give a valid CDF.
+    weights_ : (d,) the mixture that predicts. `support_` holds the indices of its nonzeros.
+    penalty_, cv_curve_ : the penalty used, and the held-out loss of those tried (or None).
+    objective_, dual_gap_ : the value reached, and a bound on its distance from the optimum.
+
+    >>> from ogive.distributions import Bernoulli
+    >>> from ogive.measures import Uniform
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((20_000, 4))
+    >>> y = rng.random(20_000) < X @ [0.7, 0, 0.3, 0]
+    >>> model = CDFLasso(Bernoulli, Uniform(0, 1), penalty=0.02).fit(X, y)
+    >>> model.support_, model.weights_.round(1)
+    (array([0, 2]), array([0.7, 0. , 0.3, 0. ]))
+    """
+
+    def _solutions(
+        self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
+    ) -> Iterator[Solution]:
+        return lasso_path(quadratic, penalties, start=start)
+
+
+@storable("CDFElasticNet")
+class CDFElasticNet(PenalisedCDF):
+    """Minimise `L(theta) + penalty * |theta|_1 + l2_penalty * |theta|^2`.
+
+    It shares weight among components that are nearly alike. `l2_penalty` is a number, "cv",
+    "theory" (three quarters of the theory's `penalty`), or "auto": "theory" if `penalty` is, and
+    otherwise "cv". `l2_penalty_` is the value used. The rest is as for `CDFLasso`.
+
+    >>> from ogive.distributions import Normal
+    >>> X, y = np.zeros((50, 1)), np.linspace(-1, 1, 50)
+    >>> twins = CDFElasticNet(lambda X: Normal(X + [0, 0]), penalty=0.01, l2_penalty=0.01)
+    >>> bool(np.isclose(*twins.fit(X, y).coef_))
+    True
+    """
+
+    def __init__(
+        self,
+        basis: Basis | None = None,
+        measure: Measure | None = None,
+        penalty: float | str = "cv",
+        form: str = "cdf",
+        weights: str = "refit",
+        *,
+        l2_penalty: float | str = "auto",
+        delta: float = 0.001,
+        cv: Any = 5,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        shared = {"delta": delta, "cv": cv, "random_state": random_state, "n_jobs": n_jobs}
+        super().__init__(basis, measure, penalty, form, weights, **shared)
+        self.l2_penalty = l2_penalty
+
+    @property
+    def _l2_rule(self) -> float | str:
+        if self.l2_penalty != "auto":
+            return self.l2_penalty
+        return "theory" if self.penalty == "theory" else "cv"
+
+    @property
+    def _validates(self) -> bool:
+        return "cv" in (self.penalty, self._l2_rule)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if isinstance(self.l2_penalty, str):
+            one_of(self.l2_penalty, ("auto", "cv", "theory"), "l2_penalty, unless it is a number,")
+        else:
+            nonnegative_number(self.l2_penalty, "l2_penalty")
+
+    def _tune_the_rest(self, sums: Sums, splits: list[Split]) -> None:
+        if self._l2_rule != "cv":
+            rule = self._l2_rule
+            self.l2_penalty_ = 3 * self._tau(sums) if rule == "theory" else float(rule)
+            return
+        # The centred diagonal is the size of the differences between components.
+        values = np.median(sums.quadratic().diagonal) * 10 * np.array(_L2_GRID)
+        if self.penalty == "cv":
+            grid = self._grid(sums.quadratic(self.form))[::2]
+        else:
+            grid = np.array([self._choose_penalty(sums, [])[0]])
+        losses = np.zeros(values.size)
+        for place, value in enumerate(values if splits else []):
+            self.l2_penalty_ = float(value)
+            losses[place] = self._validate(grid, splits, patience=3).loss.min()
+        self.l2_penalty_ = float(values[np.argmax(losses <= losses.min() * (1 + 1e-12))])
+
+    def _solutions(
+        self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
+    ) -> Iterator[Solution]:
+        return lasso_path(quadratic, penalties, start=start, l2_penalty=self.l2_penalty_)
+
+    def _describe_choice(self) -> str:
+        return f"{super()._describe_choice()} l2 penalty: {self.l2_penalty_:.4g}."
+
+
+@storable("CDFDantzig")
+class CDFDantzig(PenalisedCDF):
+    """Minimise `|theta|_1` while every entry of half L's gradient is at most `penalty` in size.
+
+    `penalty="theory"` is `sqrt((2 / n) * log(2 d / delta))`. The rest is as for `CDFLasso`.
+
+    >>> from ogive.distributions import Normal
+    >>> X, y = np.zeros((50, 1)), np.linspace(-1, 1, 50)
+    >>> CDFDantzig(lambda X: Normal(X + [-2, 0, 2], 0.6)).fit(X, y).weights_.round(1)
+    array([0., 1., 0.])
+    """
+
+    _theory_multiple = 1.0
+    _emptying_multiple = 1.0
+    _decades = 5
+
+    def _solutions(
+        self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
+    ) -> Iterator[Solution]:
+        return dantzig_path(quadratic, penalties, start=start)
+
+
+@storable("CDFRidge")
+class CDFRidge(PenalisedCDF):
+    """Minimise `L(theta) + penalty * |theta|^2`: the dense baseline of the sparse estimators.
+
+    No theory sets its penalty, so "theory" is the lasso's. The rest is as for `CDFLasso`.
+
+    >>> from ogive.distributions import Normal
+    >>> X, y = np.zeros((50, 1)), np.linspace(-1, 1, 50)
+    >>> CDFRidge(lambda X: Normal(X + [-2, 0, 2], 0.6)).fit(X, y).weights_.round(1)
+    array([0., 1., 0.])
+    """
+
+    _decades = 7
+
+    @property
+    def _columns_read(self) -> float:
+        return np.inf
+
+    def _solutions(
+        self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
+    ) -> Iterator[Solution]:
+        return ridge_path(quadratic, penalties)

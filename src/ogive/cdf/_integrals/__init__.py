@@ -1,0 +1,1 @@
+"""The integrals behind the loss, for one batch of components and outcomes."""

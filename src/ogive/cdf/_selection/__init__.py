@@ -1,0 +1,1 @@
+"""Which components to keep: screening, pruning and cross-validation."""

@@ -1,0 +1,99 @@
+"""Cross-validation from sums: a fold is a sum of groups of rows, so one pass serves every fold."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive._estimator import CVCurve
+from ogive._typing import Floats, Indices
+from ogive.cdf._sums._statistics import Sums
+from ogive.crossfit import Fold
+
+_MOST_GROUPS = 32
+
+
+class Split(NamedTuple):
+    """How often each group of `sums` counts in the training rows, and in the test rows."""
+
+    sums: Sums
+    train: Floats
+    test: Floats
+
+    @property
+    def test_weight(self) -> float:
+        return float(self.test @ self.sums.weight)
+
+
+class Grouping(NamedTuple):
+    """Each row's `group`, and for each fold `counts` (2, groups): in training, and in testing."""
+
+    group: Indices
+    counts: list[Floats]
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.group.max()) + 1
+
+
+def group_rows(folds: list[Fold], n_rows: int) -> list[Grouping]:
+    """Group the rows that every fold treats alike.
+
+    Folds that overlap freely would need too many groups, so they are spread over several groupings.
+    """
+    groupings = [Grouping(np.zeros(n_rows, np.intp), [])]
+    for fold in folds:
+        counts = np.array([np.bincount(rows, minlength=n_rows) for rows in fold])
+        finer = _refine(groupings[-1], counts)
+        if finer.n_groups > _MOST_GROUPS and groupings[-1].counts:
+            groupings.append(_refine(Grouping(np.zeros(n_rows, np.intp), []), counts))
+        else:
+            groupings[-1] = finer
+    return groupings
+
+
+def _refine(grouping: Grouping, counts: Indices) -> Grouping:
+    base = counts.max() + 1
+    codes = (grouping.group * base + counts[0]) * base + counts[1]
+    group = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    examples = np.empty(group.max() + 1, np.intp)
+    examples[group] = np.arange(group.size)
+    earlier = [fold[:, grouping.group[examples]] for fold in grouping.counts]
+    return Grouping(group, [*earlier, counts[:, examples].astype(float)])
+
+
+def usable_splits(sums: Sums, counts: list[Floats]) -> list[Split]:
+    """The folds that have weight on both sides."""
+    return [Split(sums, *fold) for fold in counts if (fold @ sums.weight > 0).all()]
+
+
+def leave_each_group_out(sums: Sums) -> list[Split]:
+    """One fold for each group."""
+    return usable_splits(sums, [np.array([1 - held, held]) for held in np.eye(sums.weight.size)])
+
+
+def validate(
+    option: str, steps: Iterable[tuple[float, list[float]]], splits: list[Split], patience: int
+) -> CVCurve:
+    """Choose the first value of least held-out loss. A step is a value and each fold's loss."""
+    fold_weights = np.array([split.test_weight for split in splits])
+    values, losses, best, least = [], [], 0, np.inf
+    for place, (value, fold_losses) in enumerate(steps):
+        values.append(value)
+        losses.append(fold_losses)
+        mean = np.average(fold_losses, weights=fold_weights)
+        if mean < least - 1e-12 * abs(mean):  # rounding must not decide a tie
+            best, least = place, mean
+        if place - best >= patience:
+            break
+    return CVCurve.of(option, np.array(values), np.array(losses).T, fold_weights, values[best])
+
+
+def falling_grid(start: float, decades: int, per_decade: int) -> Floats:
+    """Penalties from `start` down, evenly spaced in their logarithms."""
+    return start * np.logspace(0, -decades, decades * per_decade + 1)
+
+
+def held_out_losses(split: Split, form: str, coefs: Iterable[Floats]) -> Iterator[float]:
+    """The loss of each of the coefficient vectors on the fold's test rows."""
+    return map(split.sums.quadratic(form, split.test).loss, coefs)

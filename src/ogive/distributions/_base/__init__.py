@@ -1,0 +1,1 @@
+"""The `Distribution` base class, and the integrals that stand in for missing formulas."""

@@ -1,0 +1,230 @@
+"""The part of a distribution that needs no integral: probabilities, quantiles and draws.
+
+The private methods take finite arguments, run with floating-point warnings off, and return
+anything that broadcasts to the full shape. The public ones check, cut the work into blocks
+that fit the cache, and share those among threads.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogive._checks import as_floats
+from ogive._threads import map_threads
+from ogive._typing import Floats
+from ogive.distributions._batch import Batch, Key, Shape, blocks, cut
+from ogive.distributions._checks import probabilities, random_generator
+from ogive.distributions._kernels._terms import ONE, Lines, Term
+
+Bounds = tuple[Floats, Floats]
+Polyline = tuple[Floats, Floats]
+
+# A level within this share of a jump's top counts as on it, so that 0.1 + 0.2 reaches 0.3.
+ROUNDING = 8 * float(np.finfo(float).eps)
+NEVER = np.array(-np.inf)
+
+VALUES_PER_BLOCK = 1 << 16
+KNOTS_PER_BLOCK = 1 << 19
+# A mixture wider than this works through its components in slices.
+_MOST_MEMBERS_AT_ONCE = 64
+
+
+class Tails(Batch):
+    """A batch of CDFs that can be read at any point, inverted and sampled."""
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """P(X <= x)."""
+        return self._at(lambda d, x: d._tail(x, False), x, 0.0, 1.0)
+
+    def sf(self, x: ArrayLike) -> Floats:
+        """P(X > x), computed directly, so it stays accurate where `1 - cdf(x)` is 0."""
+        return self._at(lambda d, x: d._tail(x, True), x, 1.0, 0.0)
+
+    def mass(self, x: ArrayLike) -> Floats:
+        """P(X = x), which is 0 away from atoms."""
+        return self._at(lambda d, x: np.exp(d._log_mass(x)), x, 0.0, 0.0)
+
+    def logpdf(self, x: ArrayLike) -> Floats:
+        """The log mass at an atom, and the log density elsewhere."""
+        return self._at(lambda d, x: d._logpdf(x), x, -np.inf, -np.inf)
+
+    def ppf(self, level: ArrayLike) -> Floats:
+        """The least x with `cdf(x) >= level`. Levels 0 and 1 give the ends of the support."""
+        level = probabilities(level, "level")
+        return self._evaluate(lambda d, p: d._quantile(p, False), level, whole=True)
+
+    def isf(self, level: ArrayLike) -> Floats:
+        """The least x with `sf(x) <= level`: `ppf(1 - level)` without its rounding."""
+        level = probabilities(level, "level")
+        return self._evaluate(lambda d, p: d._quantile(p, True), level, whole=True)
+
+    def quantiles(self, levels: ArrayLike) -> Floats:
+        """Every distribution's quantiles at `levels`, on a new last axis, in the order asked."""
+        levels = np.atleast_1d(probabilities(levels, "levels"))
+        if levels.ndim > 1:
+            raise ValueError(f"levels must be one-dimensional, got shape {levels.shape}.")
+        return self[..., None].ppf(levels)
+
+    def sample(self, size: int | Shape | None = None, random_state: Any = None) -> Floats:
+        """Independent draws, of shape `size + self.shape`.
+
+        `random_state` is a seed, a NumPy `Generator` or a `RandomState`.
+        """
+        counts = () if size is None else tuple(np.atleast_1d(size))
+        with np.errstate(all="ignore"):
+            return self._sample(random_generator(random_state), counts + self.shape)[()]
+
+    def breakpoints(self) -> Floats:
+        """Where the CDF jumps or kinks, integers aside: `(..., k)`, unordered, padded with NaN."""
+        with np.errstate(all="ignore"):
+            return self._along_knots(self._breakpoints())
+
+    def polyline(self) -> Polyline | None:
+        """The knots `(x, p)`, each `(..., k)`, of a piecewise-linear CDF, else None.
+
+        `p` runs from 0 to 1, and ties in `x` are jumps.
+        """
+        if not self._is_polyline:
+            return None
+        with np.errstate(all="ignore"):
+            x, p = self._knots()
+        return self._along_knots(x), self._along_knots(p)
+
+    @property
+    def has_integer_atoms(self) -> bool:
+        """Whether the CDF may jump at every integer."""
+        return False
+
+    @property
+    def is_step(self) -> bool:
+        """Whether the CDF is flat between its jumps."""
+        return False
+
+    # A family must give these.
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        """P(X > x) if `upper`, else P(X <= x)."""
+        raise NotImplementedError
+
+    def _quantile(self, level: Floats, upper: bool) -> Floats:
+        """The generalised inverse of `_tail`."""
+        raise NotImplementedError
+
+    # It may give these.
+
+    def _log_tail(self, x: Floats, upper: bool) -> Floats:
+        return np.log(self._tail(x, upper))
+
+    def _log_mass(self, x: Floats) -> Floats:
+        return NEVER
+
+    def _log_density(self, x: Floats) -> Floats:
+        return NEVER
+
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return np.asarray(self.ppf(np.maximum(generator.random(shape), 2.0**-54)))
+
+    def _breakpoints(self) -> Floats:
+        return np.empty(0)
+
+    def _nearest_atom(self, x: Floats) -> Floats | None:
+        """The place nearest to x at which the CDF may jump. None if there is none."""
+        nearest = np.round(x) if self.has_integer_atoms else None
+        for point in np.moveaxis(self._breakpoints(), -1, 0):
+            nearest = point if nearest is None else nearest
+            closer = np.isnan(nearest) | (abs(point - x) < abs(nearest - x))
+            nearest = np.where(closer, point, nearest)
+        return nearest
+
+    @property
+    def _is_polyline(self) -> bool:
+        return False
+
+    def _knots(self) -> Polyline:
+        raise NotImplementedError
+
+    def _terms(self) -> list[Term] | None:
+        """The CDF as a weighted sum of pieces that the compiled kernels know, if it is one."""
+        if not self._is_polyline:
+            return None
+        x, p = self._knots()
+        return [Lines(ONE, x[..., None, :], p[..., None, :])]
+
+    def _cost(self) -> tuple[int, int]:
+        """How many plain distributions, and how many knots, make up one cell."""
+        return 1, 0
+
+    def _for_many_points(self) -> "Tails":
+        """The same distributions, in the form that is quickest to read again and again."""
+        return self
+
+    # The rest follows.
+
+    def _logpdf(self, x: Floats) -> Floats:
+        mass, density = self._log_mass(x), self._log_density(x)
+        return density if mass is NEVER else np.where(mass > -np.inf, mass, density)
+
+    def _along_knots(self, array: Floats) -> Floats:
+        return np.broadcast_to(array, self.shape + array.shape[-1:])
+
+    def _at(
+        self,
+        formula: Callable[..., Floats],
+        x: ArrayLike,
+        far_left: float,
+        far_right: float,
+        whole: bool = False,
+    ) -> Floats:
+        """Evaluate at any x, given the formula's limits."""
+
+        def anywhere(dist: Tails, x: Floats) -> Floats:
+            known = np.isfinite(x)
+            if known.all():
+                return formula(dist, x)
+            limits = np.where(x < 0, far_left, np.where(x > 0, far_right, np.nan))
+            return np.where(known, formula(dist, np.where(known, x, 0.0)), limits)
+
+        return self._evaluate(anywhere, as_floats(x, "The argument"), whole=whole)
+
+    def _evaluate(
+        self, formula: Callable[..., Floats], *arguments: Floats, whole: bool = False
+    ) -> Floats:
+        """`formula(self, *arguments)`, block by block. `whole` says that it reads every knot."""
+        try:
+            shape = np.broadcast_shapes(self.shape, *(array.shape for array in arguments))
+        except ValueError:
+            raise ValueError(
+                f"An argument of shape {arguments[0].shape} does not broadcast against "
+                f"distributions of shape {self.shape}. To evaluate each distribution at every "
+                "value, add an axis with dist[..., None], or use quantiles()."
+            ) from None
+        result = np.empty(shape)
+        if not result.size:
+            return result
+        members, knots = self._cost()
+        if result.size * members > knots * math.prod(self.shape):
+            self = self._for_many_points()
+            members, knots = self._cost()
+        excess = result.size * min(members, _MOST_MEMBERS_AT_ONCE) / VALUES_PER_BLOCK
+        if whole:
+            excess = max(excess, math.prod(self.shape) * (members + knots) / KNOTS_PER_BLOCK)
+        # Cut between distributions first, so that each is set up once.
+        own = (1,) * (len(shape) - self.ndim) + self.shape
+        axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
+        if whole and knots > VALUES_PER_BLOCK:
+            axes = [axis for axis in axes if own[axis] > 1]
+
+        def fill(key: Key) -> None:
+            with np.errstate(all="ignore"):
+                part = cut(self, key) if excess > 1 else self
+                result[key] = formula(part, *(cut(array, key) for array in arguments))
+
+        if excess > 1:
+            for _ in map_threads(fill, blocks(shape, excess, axes)):
+                pass
+        else:
+            fill((slice(None),) * len(shape))
+        return result[()]

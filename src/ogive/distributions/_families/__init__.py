@@ -1,0 +1,1 @@
+"""The families, and those that shift, censor or round another distribution."""

@@ -1,0 +1,183 @@
+"""The gamma and lognormal families."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from ogive._typing import Floats
+from ogive.distributions._base._distribution import Distribution
+from ogive.distributions._base._tails import NEVER, Bounds
+from ogive.distributions._batch import Parameter, Shape
+from ogive.distributions._checks import finite, nonnegative, positive
+from ogive.distributions._families._location_scale import Shifted
+from ogive.distributions._kernels._special import LOG_ROOT_TWO_PI, log_poisson, pearson_tail_moment
+from ogive.distributions._kernels._terms import LOGNORMAL, ONE, ZERO, Curves, Term, with_points
+
+
+class _GammaForm(Distribution):
+    def __init__(self, concentration: Floats) -> None:
+        vars(self).update(concentration=concentration, shape=concentration.shape)
+
+    concentration: Floats
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return (special.gammaincc if upper else special.gammainc)(self.concentration, x.clip(0))
+
+    def _quantile(self, level: Floats, upper: bool) -> Floats:
+        return (special.gammainccinv if upper else special.gammaincinv)(self.concentration, level)
+
+    def _log_density(self, x: Floats) -> Floats:
+        return np.where(x < 0, -np.inf, log_poisson(self.concentration - 1, x))
+
+    def _mean(self) -> Floats:
+        return self.concentration
+
+    _variance = _mean
+
+    def _pull(self, x: Floats) -> Floats:
+        return self.concentration * np.exp(log_poisson(self.concentration, x.clip(0)))
+
+    def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
+        mean, tail, pull = self.concentration, self._tail(x, upper), self._pull(x)
+        return pearson_tail_moment(
+            order, upper, offset=x - mean, tail=tail, pull=pull, lever=x - mean + 1, variance=mean
+        )
+
+    def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
+        if bounds is not None:
+            return None
+        distance = (y - self.concentration) * (2 * self._tail(y, False) - 1) + 2 * self._pull(y)
+        return distance - special.poch(self.concentration, 0.5) / np.sqrt(np.pi)
+
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return generator.standard_gamma(self.concentration, shape)
+
+    def _breakpoints(self) -> Floats:
+        return np.zeros(1)
+
+    def _nearest_atom(self, x: Floats) -> None:
+        return None
+
+
+class Gamma(Shifted):
+    """Gamma distributions with mean `shape * scale`.
+
+    The attribute `concentration` holds the parameter `shape`, as `.shape` is the batch's.
+
+    >>> Gamma([1.0, 4.0], 2.0).std()
+    array([2., 4.])
+    """
+
+    concentration = Parameter[Floats]()
+    scale = Parameter[Floats]()
+
+    def __init__(self, shape: ArrayLike, scale: ArrayLike = 1.0) -> None:
+        self._store(concentration=positive(shape, "shape"), scale=nonnegative(scale, "scale"))
+
+    def _standard(self) -> Distribution:
+        return _GammaForm(self._own("concentration"))
+
+    def _placement(self) -> tuple[Floats, Floats]:
+        return np.zeros(()), self._own("scale")
+
+
+class LogNormal(Distribution):
+    """The distribution of `exp(Z)`, where Z is `Normal(log_loc, log_scale)`.
+
+    >>> print(LogNormal(0.0, 2.0).ppf(0.5))
+    1.0
+    """
+
+    log_loc = Parameter[Floats]()
+    log_scale = Parameter[Floats]()
+
+    def __init__(self, log_loc: ArrayLike = 0.0, log_scale: ArrayLike = 1.0) -> None:
+        self._store(
+            log_loc=finite(log_loc, "log_loc"), log_scale=nonnegative(log_scale, "log_scale")
+        )
+
+    def _parameters(self) -> tuple[Floats, Floats]:
+        return self._own("log_loc"), self._own("log_scale")
+
+    def _standardise(self, x: Floats) -> Floats:
+        loc, scale = self._parameters()
+        z = (np.log(np.maximum(x, 0.0)) - loc) / scale
+        if scale.all():
+            return z
+        return np.where(scale > 0, z, np.where(x < np.exp(loc), -np.inf, np.inf))
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return special.ndtr(-self._standardise(x) if upper else self._standardise(x))
+
+    def _log_tail(self, x: Floats, upper: bool) -> Floats:
+        return special.log_ndtr(-self._standardise(x) if upper else self._standardise(x))
+
+    def _log_mass(self, x: Floats) -> Floats:
+        loc, scale = self._parameters()
+        return NEVER if scale.all() else np.where((scale == 0) & (x == np.exp(loc)), 0.0, -np.inf)
+
+    def _log_density(self, x: Floats) -> Floats:
+        z = self._standardise(x)
+        value = -0.5 * z * z - np.log(x * self._own("log_scale")) - LOG_ROOT_TWO_PI
+        return np.where(np.isfinite(z), value, -np.inf)
+
+    def _from_normal(self, z: Any) -> Floats:
+        loc, scale = self._parameters()
+        return np.exp(loc + np.where(scale > 0, scale * z, 0.0))
+
+    def _quantile(self, level: Floats, upper: bool) -> Floats:
+        return self._from_normal(-special.ndtri(level) if upper else special.ndtri(level))
+
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return self._from_normal(generator.standard_normal(shape))
+
+    def _mean(self) -> Floats:
+        return self._from_normal(self._own("log_scale") / 2)
+
+    def _variance(self) -> Floats:
+        return self._mean() ** 2 * np.expm1(self._own("log_scale") ** 2)
+
+    def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
+        scale, z, sign = self._own("log_scale"), self._standardise(x), 1 if upper else -1
+
+        def partial(power: int) -> Floats:
+            share = special.ndtr(sign * (power * scale - z))
+            return self._from_normal(power * scale / 2) ** power * share
+
+        if order == 1:
+            return np.maximum(sign * (partial(1) - x * partial(0)), 0.0)
+        # A narrow one cancels in the formula, but is all but normal.
+        mean, variance = self._mean(), self._variance()
+        narrow = pearson_tail_moment(
+            2,
+            upper,
+            offset=x - mean,
+            tail=partial(0),
+            pull=np.sqrt(variance) * np.exp(-0.5 * z * z - LOG_ROOT_TWO_PI),
+            lever=x - mean,
+            variance=variance,
+        )
+        wide = np.maximum(partial(2) - 2 * x * partial(1) + x * x * partial(0), 0.0)
+        return np.where(scale < 5e-6, narrow, wide)
+
+    def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
+        if bounds is not None:
+            return None
+        scale, z = self._own("log_scale"), self._standardise(y)
+        shortfall = special.ndtr(-scale * np.sqrt(0.5)) - special.ndtr(z - scale)
+        return y * special.erf(z * np.sqrt(0.5)) + 2 * self._mean() * shortfall
+
+    @property
+    def is_step(self) -> bool:
+        return not self._own("log_scale").any()
+
+    def _breakpoints(self) -> Floats:
+        loc, scale = self._parameters()
+        return ZERO if scale.all() else np.where(scale == 0, np.exp(loc), 0.0)[..., None]
+
+    def _terms(self) -> list[Term] | None:
+        loc, scale = (array[..., None] for array in self._parameters())
+        curves = Curves(ONE, LOGNORMAL * ONE, ZERO, np.exp(loc), scale)
+        return with_points(curves, (scale == 0) | (curves.scale == 0), curves.scale)

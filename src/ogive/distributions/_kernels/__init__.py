@@ -1,0 +1,1 @@
+"""Formulas and compiled loops on plain arrays, which the families share."""

@@ -1,0 +1,1 @@
+"""Batches that join several families, and mixtures with their quantiles and CRPS."""
