@@ -1,6 +1,9 @@
 """Dask arrays and frames as lists of row partitions. Dask is imported only once one is given.
 
 The work runs on the user's own `distributed.Client` if there is one, and else in Dask's threads.
+
+Dask optimises each collection apart, so `rows[["a"]]` and `rows.y` may be cut differently, or be
+shuffled twice into two orders. Here they are taken before that step, and share one graph.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +14,8 @@ import numpy as np
 from ogive._typing import Floats, Rows
 
 _TERMS_PER_SUM = 8
+# Dask's names for the tasks of shuffles that keep rows in the order in which they happen to arrive.
+_SHUFFLE_TASKS = ("diskshuffle-", "shuffle-transfer-", "hash-join-transfer-")
 
 
 class Partition(NamedTuple):
@@ -27,32 +32,43 @@ def is_partitioned(X: Rows) -> bool:
 
 
 def partitions(X: Rows, **columns: Any) -> list[Partition]:
-    """X's non-empty partitions, with the same rows of each column: Dask, in memory, or None."""
-    import dask.array
+    """X's non-empty partitions, with the same rows of each column: Dask, in memory, or None.
 
-    lengths = _lengths(X)
-    pieces = [_pieces(X)]
-    for name, column in columns.items():
-        if column is None or np.isscalar(column):
-            pieces.append([column] * len(lengths))
-            continue
-        if hasattr(column, "to_dask_array"):
-            column = column.to_dask_array(lengths=True)
-        column = dask.array.asarray(column)
-        if np.isnan(column.shape[0]):
-            column = column[:].compute_chunk_sizes()
-        if column.shape[0] != sum(lengths):
+    Shuffled rows are computed once and kept, so that every pass meets them in one order.
+    """
+    import dask
+
+    per_row = {name: c for name, c in columns.items() if c is not None and not np.isscalar(c)}
+    shuffles = _shuffles(X)
+    for name, column in per_row.items():
+        if _shuffles(column) != shuffles:
+            raise ValueError(
+                f"The rows of X and {name} cannot be paired: after a shuffle, a merge or a sort, "
+                "Dask gives rows in another order each time. Take both as columns of one Dask "
+                "frame, or first fix its order with frame = frame.persist()."
+            )
+    lazy = {name: each for name, each in {"X": X, **per_row}.items() if is_partitioned(each)}
+    pieces = {name: _pieces(each, bool(shuffles)) for name, each in lazy.items()}
+    if shuffles:
+        kept = iter(dask.persist(*(piece for each in pieces.values() for piece in each)))
+        pieces = {name: [next(kept) for _ in each] for name, each in pieces.items()}
+    (lengths,) = dask.compute({name: _lengths(lazy[name], pieces[name]) for name in lazy})
+    for name in per_row.keys() - lazy.keys():
+        whole = np.asanyarray(per_row[name])
+        pieces[name], lengths[name] = [whole], [len(whole)]
+
+    wanted = lengths["X"]
+    for name in per_row:
+        if sum(lengths[name]) != sum(wanted):
             raise ValueError(
                 f"X and {name} have inconsistent numbers of rows: "
-                f"{sum(lengths)} and {column.shape[0]}."
+                f"{sum(wanted)} and {sum(lengths[name])}."
             )
-        pieces.append(_pieces(column.rechunk({0: tuple(lengths)})))
-    starts = np.cumsum([0, *lengths]).tolist()
-    found = [
-        Partition(*each) for each in zip(starts, lengths, zip(*pieces, strict=True), strict=False)
-    ]
-    if not sum(lengths):
-        raise ValueError("X has no rows (0 sample(s)): at least one is needed.")
+        pieces[name] = _recut(pieces[name], lengths[name], wanted)
+    _require_rows(sum(wanted))
+    inputs = [pieces.get(name, [each] * len(wanted)) for name, each in {"X": X, **columns}.items()]
+    starts = np.cumsum([0, *wanted[:-1]]).tolist()
+    found = map(Partition, starts, wanted, zip(*inputs, strict=True))
     return [partition for partition in found if partition.n_rows]
 
 
@@ -74,34 +90,110 @@ def first_rows(parts: Sequence[Partition], count: int = 2) -> Rows:
 
 
 def map_rows(function: Callable[[Rows], Floats], X: Rows) -> Any:
-    """A lazy Dask array of `function` on each partition."""
+    """`function` on each partition, as a lazy Dask array with the rows in X's order.
+
+    A shuffled frame has no fixed order, so it gives a Dask series or frame with X's index.
+    """
     import dask
     import dask.array
 
-    parts = partitions(X)
-    trailing = function(first_rows(parts)).shape[1:]
+    shuffled = bool(_shuffles(X))
+    if shuffled and not hasattr(X, "chunks"):
+        return _map_with_index(function, X)
+    pieces = _pieces(X, shuffled)
+    (lengths,) = dask.compute(_lengths(X, pieces))
+    _require_rows(sum(lengths))
+    trailing = function(pieces[np.flatnonzero(lengths)[0]][:2].compute()).shape[1:]
     task = dask.delayed(function)
     return dask.array.concatenate(
         [
-            dask.array.from_delayed(task(part.pieces[0]), (part.n_rows, *trailing), float)
-            for part in parts
+            dask.array.from_delayed(task(piece), (length, *trailing), float)
+            for piece, length in zip(pieces, lengths, strict=True)
+            if length
         ]
     )
+
+
+def _map_with_index(function: Callable[[Rows], Floats], X: Rows) -> Any:
+    import pandas as pd
+
+    head = X.head(2, npartitions=-1)
+    _require_rows(len(head))
+    empty = function(head)[:0]
+
+    def indexed(rows: Rows) -> Any:
+        values = function(rows) if len(rows) else empty
+        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=rows.index)
+
+    return X.map_partitions(indexed, meta=indexed(head[:0]))
+
+
+def _require_rows(n_rows: int) -> None:
+    if not n_rows:
+        raise ValueError("X has no rows (0 sample(s)): at least one is needed.")
 
 
 def _add(*terms: Any) -> Any:
     return sum(terms[1:], terms[0])
 
 
-def _lengths(X: Rows) -> list[int]:
-    if not hasattr(X, "chunks"):
-        return [int(length) for length in X.map_partitions(len).compute()]
-    chunks = X[:].compute_chunk_sizes().chunks if np.isnan(X.shape[0]) else X.chunks
-    return list(chunks[0])
+def _shuffles(X: Rows) -> set[str]:
+    """The names of the shuffles that are run again whenever X is computed."""
+    if not is_partitioned(X):
+        return set()
+    return {
+        key[0]
+        for key, task in X.__dask_graph__().items()
+        if isinstance(key, tuple) and key[0].startswith(_SHUFFLE_TASKS) and _is_pending(task)
+    }
 
 
-def _pieces(X: Rows) -> list[Any]:
-    if not hasattr(X, "chunks"):
-        return list(X.to_delayed())
-    whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if X.ndim > 1 else X
-    return list(whole_rows.to_delayed().ravel())
+def _is_pending(task: Any) -> bool:
+    """Whether a graph's entry is work to do, and not a result that was persisted under its name."""
+    return isinstance(task, tuple) or bool(getattr(task, "dependencies", None))
+
+
+def _pieces(X: Rows, shuffled: bool) -> list[Any]:
+    if hasattr(X, "chunks"):
+        whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if X.ndim > 1 else X
+        return list(whole_rows.to_delayed(optimize_graph=False).ravel())
+    # Simplifying reads only the columns that are used, but would give each input its own shuffle.
+    return list((X if shuffled else X.simplify()).to_delayed(optimize_graph=False))
+
+
+def _lengths(X: Rows, pieces: list[Any]) -> list[Any]:
+    """The number of rows in each piece, delayed if it is not known yet."""
+    import dask
+
+    if hasattr(X, "chunks") and not np.isnan(X.shape[0]):
+        return list(X.chunks[0])
+    return [dask.delayed(_count)(piece) for piece in pieces]
+
+
+def _count(piece: Rows) -> int:
+    return int(piece.shape[0])
+
+
+def _recut(pieces: list[Any], lengths: list[int], wanted: list[int]) -> list[Any]:
+    """The same rows of a column, in pieces of the `wanted` lengths."""
+    import dask
+
+    if lengths == wanted:
+        return pieces
+    ends, cut = np.cumsum(lengths), []
+    starts = ends - lengths
+    for stop, length in zip(np.cumsum(wanted), wanted, strict=True):
+        start, runs = stop - length, []
+        for k in np.flatnonzero((starts < stop) & (ends > start)):
+            take = dask.delayed(_run) if is_partitioned(pieces[k]) else _run
+            runs.append(take(pieces[k], max(int(start - starts[k]), 0), int(stop - starts[k])))
+        cut.append(runs[0] if len(runs) == 1 else dask.delayed(_joined)(*runs))
+    return cut
+
+
+def _run(column: Any, start: int, stop: int) -> Any:
+    return getattr(column, "iloc", column)[start:stop]
+
+
+def _joined(*runs: Any) -> Any:
+    return np.ma.concatenate(runs) if any(map(np.ma.isMA, runs)) else np.concatenate(runs)
