@@ -10,7 +10,8 @@ from sklearn.base import clone
 import ogive
 from ogive import ForecastPool
 from ogive.distributions import Gamma, Mixture, Normal, Quantiles, Samples, stack
-from ogive.pooling import Forecasts, _record, histogram
+from ogive.pooling import Forecasts, histogram
+from ogive.pooling._learning import _record
 
 FORECASTS, TRUTH = season(8)
 RAGGED = FORECASTS.query(
