@@ -2,18 +2,24 @@
 
     python tools/make_model_fixtures.py [NAME ...]
 
-The tests check that these files go on loading and predicting the same. With no name, all are
-written again, which is right only while no release has their format.
+The tests check that these files go on loading and predicting the same. They go to the folder of the
+format that the imported ogive writes, so run this at a release. No file is ever replaced.
 """
 
 import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import KFold
 
 import ogive
-from ogive import bases, heteroscedastic, measures, storage
+from ogive import bases, heteroscedastic, measures, pooling, storage
+from ogive import distributions as families
 from ogive.distributions import Normal, Quantiles, StudentT, stack
 
 FOLDER = Path(__file__).parents[1] / "tests" / "fixtures" / f"format_{storage.FORMAT}"
@@ -60,6 +66,12 @@ def cases() -> dict[str, tuple]:
         "DistributionRegressor": (ogive.DistributionRegressor(), messy, np.exp(bent)),
         "DistributionRegressor-additive": (ogive.DistributionRegressor("additive"), messy, counts),
         "DistributionRegressor-trees": (ogive.DistributionRegressor(), *_boxes()),
+        "DistributionRegressor-constant": (ogive.DistributionRegressor(), X[:4], y[:4]),
+        "DistributionRegressor-supplied": (
+            ogive.DistributionRegressor(["additive", ogive.HeteroscedasticLasso()]),
+            X,
+            y,
+        ),
         "CDFMixture": (ogive.CDFMixture(), X, y),
         "CDFMixture-precomputed": (ogive.CDFMixture(bases.Precomputed()), members, y),
         "CDFLasso": (ogive.CDFLasso(grid, measures.Gaussian(0, 4), cv=KFold(3)), X, y),
@@ -71,6 +83,16 @@ def cases() -> dict[str, tuple]:
             ogive.HeteroscedasticLasso(volatility=volatility, dictionary="additive"),
             table,
             y,
+        ),
+        "HeteroscedasticLasso-additive": (
+            ogive.HeteroscedasticLasso(dictionary=heteroscedastic.Additive(4)),
+            X,
+            bent,
+        ),
+        "HeteroscedasticLasso-pairwise": (
+            ogive.HeteroscedasticLasso(dictionary=heteroscedastic.Pairwise(4, 2)),
+            X,
+            bent,
         ),
         "HeteroscedasticDantzig": (ogive.HeteroscedasticDantzig(mean="ratio"), X, y),
         "DiffusionLasso": (ogive.DiffusionLasso(), X, np.cumsum(y) - y),
@@ -89,15 +111,124 @@ def _boxes() -> tuple[np.ndarray, np.ndarray]:
 
 
 def fitted(estimator, X, y) -> dict:
-    """What a fixture holds: the model, a few rows, and the quantiles that it predicts for them."""
-    model = estimator.fit(X, y)
+    """The fixture of a fit, with the first few rows."""
     rows = {k: v[:KEPT_ROWS] for k, v in X.items()} if isinstance(X, dict) else X[:KEPT_ROWS]
+    return predictions(estimator.fit(X, y), rows)
+
+
+def predictions(model, rows) -> dict:
+    """What a fixture holds: the model, a few rows, and the quantiles that it predicts for them."""
     quantiles = model.predict_distribution(rows).quantiles(LEVELS)
     return {"model": model, "X": rows, "levels": LEVELS, "quantiles": quantiles}
 
 
+def network() -> dict:
+    """Enough rows for a network to be tried, and a ridge across the columns, on which it wins."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1600, 8))
+    y = np.abs(X.sum(axis=1)) + np.abs(X[:, ::2].sum(axis=1)) + 0.05 * random.normal(size=len(X))
+    return fitted(ogive.DistributionRegressor(), X, y)
+
+
+def unsaved_splitter() -> dict:
+    """A model whose `cv` option was a generator, which no file can hold."""
+    _, X, y = cases()["CDFMixture"]
+    return fitted(ogive.CDFMixture(cv=KFold(3).split(X)), X, y)
+
+
+def from_command_line() -> dict:
+    """A model of `ogive fit`, which also records the target, the ids and the labels."""
+    _, table, y = cases()["HeteroscedasticLasso"]
+    with tempfile.TemporaryDirectory() as folder:
+        data, output = f"{folder}/houses.csv", f"{folder}/houses.ogive"
+        pd.DataFrame(table | {"ref": np.arange(ROWS), "price": y}).to_csv(data, index=False)
+        options = ["--target", "price", "--id", "ref", "--experts", "additive", "-o", output]
+        subprocess.run([sys.executable, "-m", "ogive", "fit", data, *options], check=True)
+        return predictions(ogive.load(output), {k: v[:KEPT_ROWS] for k, v in table.items()})
+
+
+def pool_of_long_tables() -> dict:
+    """A pool with labelled tasks, dated rounds and the truth."""
+    random = np.random.default_rng(0)
+    weeks, places = np.datetime64("2025-01-04") + 7 * np.arange(7), ["06", "US"]
+    truth = pd.DataFrame(
+        [(week, place, random.uniform(150, 300)) for week in weeks for place in places],
+        columns=["target_end_date", "location", "observation"],
+    )
+    rows = [
+        (name, week - pd.Timedelta(days=7), 1, week, place, "quantile", level, value)
+        for name, bias, spread in [("good", 0, 10), ("wide", 0, 30), ("high", 25, 10)]
+        for week, place, seen in truth.itertuples(index=False)
+        for forecast in [Normal(seen + bias + random.normal(0, 10), spread)]
+        for level, value in zip(LEVELS, forecast.quantiles(LEVELS), strict=True)
+    ]
+    names = "model_id reference_date horizon target_end_date location output_type output_type_id"
+    table = pd.DataFrame(rows, columns=[*names.split(), "value"])
+    is_last = table["target_end_date"] == weeks[-1]
+    model = ogive.ForecastPool(scale="log").fit(table[~is_last], truth)
+    return predictions(model, pooling.Forecasts.from_table(table[is_last]))
+
+
+def batches() -> dict:
+    """A batch of every family, some with shared parameters, and what each of them says."""
+    loc, scale = np.array([-1.0, 0.5, 2.0]), np.array([[0.5], [2.0]])
+    draws = np.random.default_rng(0).normal(size=(3, 7))
+    estimator, X, counts = cases()["DistributionRegressor-additive"]
+    unlike = stack([Normal(loc), families.Poisson(2.0), families.Samples(draws)], -1)
+    by_name = {
+        "Normal": Normal(loc, scale),
+        "single": Normal(1.0, 2.0),
+        "broadcast": Normal(loc).broadcast_to((4, 3)),
+        "Logistic": families.Logistic(loc, scale),
+        "Laplace": families.Laplace(loc, scale),
+        "StudentT": StudentT([3, 5, 30], loc, scale),
+        "Gamma": families.Gamma([0.5, 2, 9], scale),
+        "LogNormal": families.LogNormal(loc, scale),
+        "Poisson": families.Poisson([0.5, 4]),
+        "NegativeBinomial": families.NegativeBinomial([0.5, 4], scale),
+        "Bernoulli": families.Bernoulli([0.2, 0.7]),
+        "Samples": families.Samples(draws, np.arange(1, 8)),
+        "Quantiles": Quantiles([0.1, 0.5, 0.9], np.sort(draws[:, :3])),
+        "LocationScale": families.LocationScale(families.Gamma(2.0), loc, scale),
+        "Censored": families.Censored(Normal(loc), 0, 2),
+        "Joined": unlike,
+        "Mixture": families.Mixture(unlike, [1, 2, 3]),
+        "histogram": pooling.histogram([0, 1, 3], [[0.5, 0.5], [0.1, 0.9]]),
+        "rounded": estimator.fit(X, counts).predict_distribution({k: v[:3] for k, v in X.items()}),
+    }
+    return {
+        "batches": by_name,
+        "levels": LEVELS,
+        "quantiles": {name: batch.quantiles(LEVELS) for name, batch in by_name.items()},
+        "means": {name: batch.mean() for name, batch in by_name.items()},
+    }
+
+
+def all_measures() -> dict:
+    """Every measure, and the loss under it of a fit to `X` and `y` with this `basis`."""
+    _, X, y = cases()["CDFMixture"]
+    basis = bases.LocationScaleGrid([-2, 0, 2], [1, 3])
+    every = [
+        measures.Lebesgue(),
+        measures.Uniform(-3, 4.5),
+        measures.Gaussian(1, 2.5),
+        measures.Discrete([2, -1, 0], [1, 2, 3]),
+        measures.UpperTail(1.0, 0.5),
+        measures.LowerTail(-1),
+    ]
+    losses = [ogive.CDFMixture(basis, each, shrinkage=0).fit(X, y).loss_ for each in every]
+    return {"measures": every, "basis": basis, "X": X, "y": y, "losses": losses}
+
+
 def main() -> None:
-    known = cases()
+    known = {name: partial(fitted, *case) for name, case in cases().items()} | {
+        "DistributionRegressor-network": network,
+        "DistributionRegressor-command": from_command_line,
+        "CDFMixture-generator": unsaved_splitter,
+        "ForecastPool-tables": pool_of_long_tables,
+        "distributions": batches,
+        "measures": all_measures,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     names = parser.parse_args().names or list(known)
@@ -106,8 +237,11 @@ def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name in names:
         path = FOLDER / f"{name}.ogive"
-        storage.save(fitted(*known[name]), path)
-        print(f"{path.name:44}{path.stat().st_size / 1000:6.0f} kB")
+        if path.exists():
+            print(f"{path.name:44}  exists, and is kept")
+        else:
+            storage.save(known[name](), path)
+            print(f"{path.name:44}{path.stat().st_size / 1000:6.0f} kB")
 
 
 if __name__ == "__main__":

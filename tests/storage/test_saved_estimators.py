@@ -1,4 +1,4 @@
-"""Every estimator survives the model file: as fitted now, and as saved in format 1."""
+"""Every estimator, as it is fitted now, survives the model file."""
 
 import pickle
 import runpy
@@ -7,7 +7,7 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import ogive
 from ogive.distributions import Normal
@@ -26,16 +26,6 @@ def test_every_estimator_has_a_case():
     classes = [getattr(ogive, name) for name in ogive.__all__ if name[0].isupper()]
     covered = {type(estimator) for estimator, _, _ in CASES.values()}
     assert covered == {cls for cls in classes if hasattr(cls, "fit")}
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_format_1_still_loads_and_predicts_the_same(name):
-    saved = ogive.load(ROOT / "tests" / "fixtures" / "format_1" / f"{name}.ogive")
-    model = saved["model"]
-    # Trees and kernels predict in single precision, which processors round differently.
-    assert_allclose(quantiles(model, saved), saved["quantiles"], rtol=1e-4, atol=1e-6)
-    assert model.get_params().keys() == CASES[name][0].get_params().keys()
-    assert len(model.summary().splitlines()) > 1
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,0 +1,1 @@
+"""Convert what older formats hold to the current one."""
