@@ -61,11 +61,51 @@ def test_a_pool_written_into_the_hub_is_not_its_own_member(tmp_path):
     assert texts[0] == texts[1]
 
 
-def test_an_older_file_is_not_taken_for_another_target(tmp_path):
-    both = pd.concat([FORECASTS.assign(target=name) for name in ("inc case", "inc death")])
-    write(write_hub(tmp_path, both) / "target-data/truth-cases.csv", TRUTH.to_csv(index=False))
-    assert read_hub(tmp_path, "inc case").truth is not None
-    assert read_hub(tmp_path, "inc death").truth is None
+def cases_and_deaths(folder, ratio=50):
+    deaths = FORECASTS.assign(target="deaths", value=FORECASTS.value / ratio)
+    return write_hub(folder, pd.concat([FORECASTS.assign(target="cases"), deaths])) / "target-data"
+
+
+def test_files_with_no_target_column_are_told_apart_by_their_values(tmp_path):
+    folder, deaths = cases_and_deaths(tmp_path), TRUTH.assign(observation=TRUTH.observation / 50)
+    write(folder / "deaths.csv", TRUTH.to_csv(index=False))
+    write(folder / "locations.csv", "location,population\n06,39000000\n")
+    assert_allclose(read_hub(tmp_path, "cases").truth.values, TRUTH.observation)
+    assert read_hub(tmp_path, "deaths").truth is None
+    write(folder / "cases.csv", deaths.to_csv(index=False))
+    assert_allclose(read_hub(tmp_path, "deaths").truth.values, deaths.observation)
+
+
+def test_a_file_that_suits_two_targets_is_not_guessed_at(tmp_path):
+    write(cases_and_deaths(tmp_path, ratio=1.1) / "truth.csv", TRUTH.to_csv(index=False))
+    hub = read_hub(tmp_path, "cases")
+    assert hub.truth is None
+    assert "Left out target-data/truth.csv, which could as well be about 'deaths'." in hub.notes
+
+
+def test_a_target_column_settles_it_and_the_dates_may_have_any_name(tmp_path):
+    folder = cases_and_deaths(tmp_path, ratio=1.1)
+    for name, target, shift in (("a", "deaths", 1), ("b", "cases", 0)):
+        table = TRUTH.assign(target=target, observation=TRUTH.observation + shift)
+        write(folder / f"{name}.csv", table.rename(columns={DATE: "week"}).to_csv(index=False))
+    pool = ForecastPool().fit(read_hub(tmp_path, "cases"))
+    assert pool.weights_ == pytest.approx(ForecastPool().fit(FORECASTS, TRUTH).weights_)
+
+
+def test_two_files_that_disagree_are_both_named(tmp_path, capsys):
+    folder = write_hub(tmp_path, FORECASTS) / "target-data"
+    write(folder / "final.csv", TRUTH.to_csv(index=False))
+    write(folder / "copy.csv", TRUTH[::-1].to_csv(index=False))
+    assert read_hub(tmp_path).truth is not None
+    write(folder / "copy.csv", TRUTH.assign(observation=TRUTH.observation - 5).to_csv(index=False))
+    assert main(["pool", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
+    assert "any of 'target-data/copy.csv', 'target-data/final.csv'" in capsys.readouterr().err
+
+
+def test_the_first_round_takes_the_only_file_before_it_has_an_outcome(tmp_path):
+    early = TRUTH.assign(**{DATE: TRUTH[DATE] - pd.Timedelta(weeks=9)})
+    write(write_hub(tmp_path, FORECASTS) / "target-data/history.csv", early.to_csv(index=False))
+    assert_allclose(read_hub(tmp_path).truth.values, TRUTH.observation)
 
 
 def test_a_hub_of_samples_bounds_the_pool_and_is_told_of_the_quantiles(tmp_path):

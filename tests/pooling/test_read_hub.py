@@ -157,7 +157,7 @@ def test_each_form_of_target_data(tmp_path, form):
 
 
 def test_admissions_are_not_taken_for_another_target(tmp_path):
-    write_hub(tmp_path, FORECASTS.assign(target="wk inc deaths"))
+    write_hub(tmp_path, FORECASTS.assign(target="wk inc deaths", value=FORECASTS.value / 20))
     older(tmp_path / "target-data")
     (tmp_path / "target-data/target-ed-visits-prop.csv").unlink()
     assert read_hub(tmp_path).truth is None

@@ -12,7 +12,7 @@ from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, group_rows
 from ogive.pooling._tables._files import as_long
-from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, TYPE, LongTable, first_of
+from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, ROUND, TYPE, LongTable, first_of
 from ogive.storage import storable
 
 _PLAIN_TYPES = ("quantile", "sample", "mean", "median", "", "NA")
@@ -127,7 +127,16 @@ class MatchedTruth:
 
 def date_column_of(truth: Truth, forecasts: Forecasts) -> str | None:
     """The truth's column for the date that an observation is about."""
-    return first_of([forecasts.rules.date_column, forecasts.date_column, *DATE], truth.labels)
+    name = first_of([forecasts.rules.date_column, forecasts.date_column, *DATE], truth.labels)
+    if name or forecasts.round_column in truth.labels or forecasts.target_dates() is None:
+        return name
+    # By any other name, it is the one column of dates that has no other meaning.
+    dated = [
+        name
+        for name, column in truth.labels.items()
+        if name not in (*ROUND, AS_OF, *forecasts.tasks) and column.is_dates
+    ]
+    return dated[0] if len(dated) == 1 else None
 
 
 def _match(
@@ -141,7 +150,8 @@ def _match(
     }
     date = date_column_of(truth, forecasts)
     if date and dates is not None:
-        pairs[date] = (dates, truth.labels[date])
+        pairs.pop(date, None)
+        pairs[forecasts.date_column or DATE[0]] = (dates, truth.labels[date])
     elif date and forecasts.round_column not in pairs:
         raise ValueError(
             f"The truth is by {date!r}, but the forecasts do not say which date they are about. "

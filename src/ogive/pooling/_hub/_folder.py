@@ -3,12 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive._typing import Mask
 from ogive.frames import Conventions
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 from ogive.pooling._data._packing import pack, standardised, usable
@@ -79,25 +81,46 @@ def read_hub(
     )
     long = _read_output(_find_files(output, hub, notes), hub, targets, stated, notes)
     offered = targets or _targets_in(long)
-    name, chosen, long = _one_target(long, offered, target)
-    long = _within_config(usable(long), chosen)
-    added = () if chosen.rules.round_column or first_of(ROUND_DATE, long.labels) else ("round_id",)
-    if not added and "round_id" not in chosen.allowed:
-        long.labels.pop("round_id", None)
-    tasks, models, members = pack(long, str(hub), strict=False)
+    name, ours = _choose_target(long, offered, target)
+    chosen, rest = offered[name], replace(long[~ours], notes=[])
+    named = f": {listed(rest.labels['target'].used())}" if "target" in rest.labels else ""
+    long = long.without(~ours, f"of targets other than {name!r}{named}")
+    forecasts = _forecasts_of(chosen, long, hub)
     if targets and chosen.rules.levels is None:
         notes.append(
             "The pool is written as quantiles, which the hub does not take for this target."
         )
-    if outsiders := own_models(hub, admin, models, notes):
+    if outsiders := own_models(hub, admin, forecasts.models, notes):
         notes.append(
             f"The hub's own models are no members unless included: {listed(outsiders, 12)}."
         )
-    rules = replace(chosen.rules, added_columns=() if "round_id" in chosen.allowed else added)
-    forecasts = Forecasts(tasks, models, members, rules, tuple(outsiders), notes)
+    forecasts = replace(forecasts, outsiders=tuple(outsiders))
     if truth is not None:
         return Hub(forecasts, Truth.from_table(truth, decimal=decimal, dates=dates))
-    return Hub(forecasts, read_target_data(hub, name, list(offered), chosen.keys, stated, notes))
+
+    def other_targets() -> dict[str, Forecasts]:
+        found = {}
+        for other, each in offered.items():
+            with suppress(ValueError):  # It has no forecasts that can be pooled.
+                found[other] = _forecasts_of(each, rest[_rows_of(each, rest)], hub)
+        return found
+
+    return Hub(
+        forecasts, read_target_data(hub, forecasts, chosen.keys, other_targets, stated, notes)
+    )
+
+
+def _forecasts_of(target: Target, long: LongTable, hub: Path) -> Forecasts:
+    """The forecasts in the rows of one target. Without a round column, file names date them."""
+    long = _within_config(usable(long), target)
+    added: tuple[str, ...] = ()
+    if "round_id" not in target.allowed:
+        if target.rules.round_column or first_of(ROUND_DATE, long.labels):
+            long.labels.pop("round_id", None)
+        else:
+            added = ("round_id",)
+    rules = replace(target.rules, added_columns=added)
+    return Forecasts(*pack(long, str(hub), strict=False), rules, notes=long.notes)
 
 
 def _find_files(output: Path, hub: Path, notes: list[str]) -> dict[Path, tuple[str, str]]:
@@ -181,25 +204,25 @@ def _targets_in(long: LongTable) -> dict[str, Target]:
     return {name: Target({"target": name}, {}, {}, HubRules()) for name in names}
 
 
-def _one_target(
-    long: LongTable, targets: dict[str, Target], wanted: str | None
-) -> tuple[str, Target, LongTable]:
-    def rows_of(name: str, long: LongTable) -> np.ndarray:
-        tests = [long.labels[k].places_in([v]) == 0 for k, v in targets[name].keys.items()]
-        return np.logical_and.reduce([np.ones(len(long.values), bool), *tests])
+def _rows_of(target: Target, long: LongTable) -> Mask:
+    rows = np.ones(len(long.values), bool)
+    for name, value in target.keys.items():
+        rows &= long.labels[name].places_in([value]) == 0
+    return rows
 
+
+def _choose_target(
+    long: LongTable, targets: dict[str, Target], wanted: str | None
+) -> tuple[str, Mask]:
+    """The target that is wanted, or else the one with the most usable rows, and its rows."""
     names = list(targets) if wanted is None else matching(wanted, list(targets), "target")
     if wanted is not None and len(names) > 1:
         raise ValueError(f"A hub is read for one target, but {wanted!r} matches {listed(names)}.")
     name = names[0]
     if len(names) > 1:
         candidates = usable(replace(long, notes=[]))
-        name = max(names, key=lambda name: rows_of(name, candidates).sum())
-    others = ~rows_of(name, long)
-    reason = f"of targets other than {name!r}"
-    if others.any() and "target" in long.labels:
-        reason += f": {listed(long.labels['target'][others].used())}"
-    return name, targets[name], long.without(others, reason)
+        name = max(names, key=lambda name: _rows_of(targets[name], candidates).sum())
+    return name, _rows_of(targets[name], long)
 
 
 def _within_config(long: LongTable, target: Target) -> LongTable:

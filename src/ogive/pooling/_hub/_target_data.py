@@ -1,76 +1,142 @@
-"""A hub's observations: a time series, oracle output, or the older file of FluSight's kind."""
+"""Find and read a hub's observations of one target, in its folder target-data."""
 
-import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 
+from ogive._typing import Floats
 from ogive.frames import Conventions
-from ogive.pooling._data._truth import Truth
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._learning._consensus import median
+from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn
 from ogive.pooling._tables._files import FILE, is_table_file, read_many
 from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, constant, standard
 
+# The hubverse's own names. A time series comes first, as it can hold versions.
 _STANDARD = ("time-series", "oracle-output")
 
 
 def read_target_data(
     hub: Path,
-    target: str,
-    targets: list[str],
+    forecasts: Forecasts,
     keys: dict[str, str],
+    other_targets: Callable[[], dict[str, Forecasts]],
     stated: Conventions,
     notes: list[str],
 ) -> Truth | None:
-    """The first source that has the target. A time series comes first, as it can hold versions."""
+    """The observations of the target that `keys` picks out, or None with a note that says why.
+
+    Where the hubverse's own files lack them, the other files are told apart by what they hold.
+    `other_targets` gives the forecasts of the hub's other targets, if those are needed for that.
+    """
     folder = hub / "target-data"
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    entries = [path for path in entries if path.is_dir() or is_table_file(path)]
-    sources = [path for name in _STANDARD for path in entries if _stem(path) == name]
-    older = [path for path in entries if path.is_file() and _stem(path) not in _STANDARD]
-    for source in sources + _named_for(target, targets, older):
-        try:
-            long = _read(source, stated)
-            for name, value in keys.items():
-                if name in long.labels:
-                    long = long[long.labels[name].places_in([value]) == 0]
-            if _stem(source) == "oracle-output":
-                # There is one version of each outcome, and as_of only says where it came from.
-                long.labels.pop(AS_OF, None)
-            truth = Truth.from_long(long, str(source))
-        except ValueError as error:
-            notes.append(f"Left out {source.relative_to(hub)}. {error}")
-            continue
-        if np.isfinite(truth.values).any():
-            notes.append(f"Read the observations from {source.relative_to(hub)}.")
-            return truth
-    notes.append("Found no observations of this target in target-data.")
-    return None
+    official = [
+        path
+        for name in _STANDARD
+        for path in entries
+        if _stem(path) == name and (path.is_dir() or is_table_file(path))
+    ]
+    others = [path for path in entries if is_table_file(path) and path not in official]
+
+    def observations(sources: list[Path], problems: list[str]) -> Iterator[tuple[str, Truth]]:
+        for source in sources:
+            name = source.relative_to(hub).as_posix()
+            try:
+                truth = _read_target(source, keys, stated)
+            except ValueError as error:
+                problems.append(f"Left out {name}. {error}")
+            else:
+                if np.isfinite(truth.values).any():
+                    yield name, truth
+
+    # The folder may hold any other table too, so those are named only if nothing is found.
+    problems: list[str] = []
+    found = next(observations(official, notes), None) or _by_content(
+        dict(observations(others, problems)), forecasts, keys, other_targets, problems
+    )
+    if found is None:
+        notes += [*problems, "Found no observations of this target in target-data."]
+        return None
+    notes.append(f"Read the observations from {found[0]}.")
+    return found[1]
 
 
 def _stem(path: Path) -> str:
     return path.name.partition(".")[0].casefold()
 
 
-def _named_for(target: str, targets: list[str], files: list[Path]) -> list[Path]:
-    """Older files have no column for the target, so only their names can tell.
+def _by_content(
+    files: dict[str, Truth],
+    forecasts: Forecasts,
+    keys: dict[str, str],
+    other_targets: Callable[[], dict[str, Forecasts]],
+    problems: list[str],
+) -> tuple[str, Truth] | None:
+    """The one file that is about these forecasts' target.
 
-    "target-hospital-admissions" is for "wk inc flu hosp", and not for "wk inc flu prop ed visits".
+    A file with a column for the target says so itself. Failing that, its observations must be of
+    the size that the members forecast for this target, and for no other.
     """
+    outcomes = {}
+    for name, truth in files.items():
+        try:
+            outcomes[name] = MatchedTruth(forecasts, truth).latest()
+        except ValueError as error:
+            problems.append(f"Left out {name}. {error}")
+    candidates = [name for name in outcomes if keys and keys.keys() <= files[name].labels.keys()]
+    rivals = other_targets() if outcomes and not candidates else {}
+    for name in () if candidates else outcomes:
+        # Before the first outcome there is nothing to compare, and only a sole target can claim it.
+        if not _agree(forecasts, outcomes[name]) and (rivals or np.isfinite(outcomes[name]).any()):
+            problems.append(
+                f"Left out {name}, whose values are not those that the models forecast."
+            )
+        elif also := [target for target, each in rivals.items() if _is_about(files[name], each)]:
+            problems.append(f"Left out {name}, which could as well be about {listed(also)}.")
+        else:
+            candidates.append(name)
+    candidates = [name for name in candidates if np.isfinite(outcomes[name]).any()] or candidates
+    if not candidates:
+        return None
+    first = candidates[0]
+    if all(np.array_equal(outcomes[first], outcomes[name], equal_nan=True) for name in candidates):
+        return first, files[first]
+    problems.append(f"The observations could be those of any of {listed(candidates, 12)}.")
+    return None
 
-    def likeness(path: Path, name: str = target) -> int:
-        words = re.findall(r"[a-z]+", _stem(path))
-        parts = re.findall(r"[a-z]{2,}", name.casefold())
-        return sum(any(word[:4] == part[:4] for word in words) for part in parts)
 
-    # A file that is named more after another of the hub's targets is that one's.
-    files = [f for f in files if all(likeness(f, other) <= likeness(f) for other in targets)]
-    best = max(map(likeness, files), default=0)
-    alike = [path for path in files if likeness(path) == best]
-    if best == 0:
-        alike = [path for path in alike if not target or "hospital-admissions" not in _stem(path)]
-    return alike if len(alike) == 1 else []
+def _is_about(truth: Truth, forecasts: Forecasts) -> bool:
+    try:
+        return _agree(forecasts, MatchedTruth(forecasts, truth).latest())
+    except ValueError:  # Its columns do not tell these tasks apart.
+        return False
+
+
+def _agree(forecasts: Forecasts, y: Floats) -> bool:
+    """Whether most outcomes lie in the median 95% interval, or at half to twice the median."""
+    known = np.isfinite(y)
+    low, middle, high = median(
+        forecasts.members.take(known).quantiles(np.array([0.025, 0.5, 0.975]))
+    ).T
+    ends = np.array([low, high, middle / 2, middle * 2])
+    inside = (ends.min(axis=0) <= y[known]) & (y[known] <= ends.max(axis=0))
+    return bool(2 * inside.sum() > len(inside))
+
+
+def _read_target(source: Path, keys: dict[str, str], stated: Conventions) -> Truth:
+    long = _read(source, stated)
+    for name, value in keys.items():
+        if name in long.labels:
+            long = long[long.labels[name].places_in([value]) == 0]
+    if _stem(source) == "oracle-output":
+        # There is one version of each outcome, and as_of only says where it came from.
+        long.labels.pop(AS_OF, None)
+    return Truth.from_long(long, str(source))
 
 
 def _read(source: Path, stated: Conventions) -> LongTable:
