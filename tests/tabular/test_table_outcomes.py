@@ -109,3 +109,13 @@ def test_a_dozen_rows_give_honest_intervals():
         low, high = DistributionRegressor().fit(X[:12], y[:12]).predict_interval(X[12:]).T
         covered.append(np.mean((low <= y[12:]) & (y[12:] <= high)))
     assert np.mean(covered) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_chance_of_a_spike_is_not_read_from_the_outcome(seed):
+    rng = np.random.default_rng(seed)
+    risk = rng.uniform(0.1, 0.4, (1200, 1))
+    amounts = rng.binomial(1, risk[:, 0]) * rng.exponential(300, 1200)
+    new = np.linspace(0.1, 0.4, 200)[:, None]
+    found = DistributionRegressor().fit(risk, amounts).predict_distribution(new).sf(0)
+    assert np.abs(found - new[:, 0]).mean() < 0.04

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from ogive._typing import Floats
+from ogive._typing import Floats, Indices
 from ogive.storage import storable
 from ogive.tabular._experts._additive import Additive, AdditiveDesign, knot_count
 from ogive.tabular._experts._ridge import Ridge
@@ -37,7 +37,8 @@ class Atom:
     link: Additive
 
     def chance(self, features: Features, centre: Floats) -> Floats:
-        return _chance(self.link, self.stack.read(features, None).centres[STACK], centre)
+        indicated = self.stack.read(features, None).centres[STACK]
+        return _chance(self.link, _inputs(indicated, centre, features))
 
 
 def find_atoms(y: Floats) -> Floats:
@@ -55,17 +56,18 @@ def find_atoms(y: Floats) -> Floats:
 
 
 def fit_atom(
-    value: float, hits: Training, stack: Stack, reading: Reading, centre: Floats
+    value: float, hits: Training, stack: Stack, reading: Reading, columns: Indices
 ) -> tuple[Atom, Floats]:
-    """The atom, and its chance for `hits.held`, which `reading` and `centre` also describe."""
+    """The atom, and its chance for `hits.held`: a logistic regression on the `columns`."""
     held = hits.held_out_table()
     stack.learn_weights(reading, stack.scale.forward(held.y), held.weights)
     stack.keep(set())
-    blurred = stack.blurred(reading, held.generator()).centres[STACK]
-    design = AdditiveDesign(_inputs(blurred, centre), np.arange(2), knot_count(len(centre)) // 3)
+    unused = np.zeros(len(held.y))
+    inputs = _inputs(unused, unused, held.features)
+    design = AdditiveDesign(inputs, columns + 2, knot_count(len(held.y)) // 3)
     share = float(np.average(hits.y, weights=hits.weights))
     link = design.expert(_logistic(design, held, share), extrapolate=False)
-    return Atom(value, share, stack, link), _chance(link, blurred, centre)
+    return Atom(value, share, stack, link), _chance(link, inputs)
 
 
 def _logistic(design: AdditiveDesign, hits: Training, share: float) -> Floats:
@@ -92,9 +94,9 @@ def _logistic(design: AdditiveDesign, hits: Training, share: float) -> Floats:
     return coef
 
 
-def _inputs(indicated: Floats, centre: Floats) -> Features:
-    return np.column_stack([indicated, np.arcsinh(centre)]).astype(np.float32)
+def _inputs(indicated: Floats, centre: Floats, features: Features) -> Features:
+    return np.column_stack([indicated, np.arcsinh(centre), features]).astype(np.float32)
 
 
-def _chance(link: Additive, indicated: Floats, centre: Floats) -> Floats:
-    return expit(np.clip(link.predict(_inputs(indicated, centre)), -_SUREST, _SUREST))
+def _chance(link: Additive, inputs: Features) -> Floats:
+    return expit(np.clip(link.predict(inputs), -_SUREST, _SUREST))

@@ -43,14 +43,14 @@ class Fitting:
         parts = np.linspace(0.05, 1, len(atoms) + 2)
         forecaster, held_out = self._fit_rest(rest, others, atoms, self._part(*parts[:2]))
         sample = weighing_rows(training)
-        centre, knots = self._judged(forecaster, held_out, training, others[rest.held], sample)
+        _, knots = self._judged(forecaster, held_out, training, others[rest.held], sample)
 
         chances = np.empty((len(sample), len(atoms)))
         for k, value in enumerate(atoms):
             hits = replace(training, y=(training.y == value).astype(np.float64))
             race = self._race(hits, (0.0, 1.0), self._part(*parts[k + 1 : k + 3]))
             with single_threaded_blas():
-                atom, chance = fit_atom(float(value), hits, race.stack, race.reading, centre)
+                atom, chance = fit_atom(float(value), hits, race.stack, race.reading, race.columns)
             forecaster.atoms.append(atom)
             chances[:, k] = chance[sample]
         if forecaster.grid is not None:
