@@ -119,3 +119,14 @@ def test_the_chance_of_a_spike_is_not_read_from_the_outcome(seed):
     new = np.linspace(0.1, 0.4, 200)[:, None]
     found = DistributionRegressor().fit(risk, amounts).predict_distribution(new).sf(0)
     assert np.abs(found - new[:, 0]).mean() < 0.04
+
+
+@pytest.mark.parametrize("count", [1, 4, 6, 14, 15])
+def test_a_handful_of_claims_stay_rare(count):
+    rng = np.random.default_rng(count)
+    X, y = (
+        rng.random((1500, 2)),
+        rng.permutation(np.r_[rng.gamma(1, 900, count), [0] * 1500][:1500]),
+    )
+    found = DistributionRegressor().fit(X, y).predict_distribution(rng.random((500, 2))).sf(0)
+    assert_allclose(found.mean(), count / 1500, rtol=0.5)

@@ -49,7 +49,7 @@ def find_atoms(y: Floats) -> Floats:
     for place in common[np.argsort(-counts[common], kind="stable")][:_MOST_ATOMS]:
         nearby = np.r_[counts[max(place - _NEARBY, 0) : place], counts[place + 1 :][:_NEARBY]]
         stands_out = len(values) == 2 or counts[place] > _SPIKE * nearby.max(initial=0)
-        if stands_out and left - counts[place] >= _LEAST_ROWS:
+        if stands_out and left > counts[place]:
             atoms.append(values[place])
             left -= counts[place]
     return np.array(atoms)

@@ -37,9 +37,8 @@ class Fitting:
         atoms = find_atoms(training.y)
         others = np.flatnonzero(~np.isin(training.y, atoms))
         rest = training.subset(others) if len(atoms) else training
-        if len(atoms) and sum(len(test) for _, test in rest.folds) < FOLDS:
-            # The caller's folds test too few of the other outcomes to judge them alone.
-            atoms, others, rest = atoms[:0], np.arange(len(training.y)), training
+        if not rest.folds:
+            rest = replace(rest, folds=[(np.arange(len(others)), np.arange(len(others)))])
         parts = np.linspace(0.05, 1, len(atoms) + 2)
         forecaster, held_out = self._fit_rest(rest, others, atoms, self._part(*parts[:2]))
         sample = weighing_rows(training)
@@ -90,7 +89,7 @@ class Fitting:
         low = rest.y.min() if self.bounds[0] in atoms else self.bounds[0]
         high = rest.y.max() if self.bounds[1] in atoms else self.bounds[1]
         bounds = float(low), float(high)
-        if np.ptp(rest.y) == 0:
+        if np.ptp(rest.y) == 0 or len(rest.held) < FOLDS or len(rest.folds[0][0]) == len(rest.y):
             forecaster = marginal_forecaster(rest.y, rest.weights, bounds)
             reading = forecaster.read(rest.features[rest.held], None)
             return forecaster, HeldOut(
