@@ -90,7 +90,7 @@ def test_noise_with_no_variance_still_gives_the_centre():
 
 def test_a_table_of_frequencies_is_read_as_its_repeats():
     X, y = [[0]] * 3 + [[1]] * 3, [0, 1, 2] * 2
-    model = DistributionRegressor().fit(X, y, [900, 90, 10, 500, 300, 200])
+    model = DistributionRegressor(weighting="frequency").fit(X, y, [900, 90, 10, 500, 300, 200])
     np.testing.assert_allclose(model.predict([[0], [1]]), [0.11, 0.7], atol=0.04)
 
 
@@ -130,3 +130,15 @@ def test_a_handful_of_claims_stay_rare(count):
     )
     found = DistributionRegressor().fit(X, y).predict_distribution(rng.random((500, 2))).sf(0)
     assert_allclose(found.mean(), count / 1500, rtol=0.5)
+
+
+def test_survey_weights_in_whole_numbers_are_only_ratios():
+    rng = np.random.default_rng(0)
+    X, y, weights = (
+        rng.integers(5, size=(300, 3)),
+        rng.integers(4, size=300),
+        rng.integers(200, 900, 300),
+    )
+    whole, small = (DistributionRegressor().fit(X, y, w) for w in (weights, weights / 1024))
+    assert_allclose(whole.predict(X), small.predict(X))
+    assert whole.scores_.crps > 0.97 * whole.scores_.baseline_crps

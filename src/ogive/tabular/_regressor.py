@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ogive._checks import check_sample_weight
+from ogive._checks import check_sample_weight, one_of
 from ogive._estimator import (
     CVCurve,
     DistributionalRegressor,
@@ -21,6 +21,7 @@ from ogive._estimator import (
 from ogive._partitions import is_partitioned
 from ogive._threads import map_threads, row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
+from ogive._weighting import WEIGHTINGS
 from ogive.columns import count_rows, take_rows
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution
@@ -62,6 +63,8 @@ class DistributionRegressor(DistributionalRegressor):
     bounds : "auto", None or (low, high)
         Limits on every prediction. "auto" takes 0 if y never changes sign, and an extreme of y at
         which the rows pile up. None stands for no limit.
+    weighting : "relative" or "frequency"
+        Whether sample weights say how much each row matters, or how many times it occurred.
     cv : None, int, splitter or list of (train rows, test rows)
         The folds on which experts are judged. None takes the rows to be independent, unless `fit`
         is given `groups`.
@@ -87,17 +90,21 @@ class DistributionRegressor(DistributionalRegressor):
     array([[58., 62.]])
     """
 
+    weighting = "frequency"
+
     def __init__(
         self,
         experts: Any = "auto",
         *,
         bounds: Any = "auto",
+        weighting: str = "relative",
         cv: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ):
         self.experts = experts
         self.bounds = bounds
+        self.weighting = weighting
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -155,8 +162,14 @@ class DistributionRegressor(DistributionalRegressor):
         fitted.column_kinds_ = dict(zip(feature_names(fitted), map(kind_of, raw), strict=True))
         columns = fitted._values(raw)
         seed = _seed(self.random_state)
+        weighting = one_of(self.weighting, WEIGHTINGS, "weighting")
         plan = plan_rows(
-            columns, y, weights, self._splits(y, groups, seed), np.random.default_rng(seed)
+            columns,
+            y,
+            weights,
+            weighting,
+            self._splits(y, groups, seed),
+            np.random.default_rng(seed),
         )
         outcomes = y[plan.kept]
         working = candidate_scales(outcomes)[-1].forward(outcomes)

@@ -34,12 +34,15 @@ def plan_rows(
     columns: list[Values],
     y: Floats,
     weights: Floats,
+    weighting: str,
     splits: list[Fold] | None,
     generator: np.random.Generator,
 ) -> RowPlan:
     """Use the caller's `splits`, or else random folds that never part a row from its copies."""
     live = np.flatnonzero(weights)
-    if splits is None and (pieces := _pieces(columns, weights, live)) is not None:
+    if splits is None and weighting == "frequency":
+        share = min(_MOST_PIECES / weights.sum(), 1.0)
+        pieces = np.maximum(np.round(weights * share), 1).astype(np.intp)
         live, weights = np.repeat(live, pieces[live]), weights / pieces
     keys = (sort_key(column[live]) for column in columns)
     if splits is not None:
@@ -61,20 +64,6 @@ def plan_rows(
     else:
         folds, covering = _given_folds(splits, owners, generator)
     return RowPlan(live[first], owners, totals / totals.mean(), folds, covering)
-
-
-def _pieces(columns: list[Values], weights: Floats, live: Indices) -> Indices | None:
-    """For a table of frequencies, how many rows to make of each; else None.
-
-    Such a table lists each cell once for each outcome. Held out whole, a row would take every
-    case of its outcome with it, and the cell's other rows would then seem to mislead.
-    """
-    if weights.max() <= 1 or (weights % 1).any():
-        return None
-    if _ranks(sort_key(column[live]) for column in columns).max() >= 0.75 * len(live):
-        return None
-    share = min(_MOST_PIECES / weights.sum(), 1.0)
-    return np.maximum(np.round(weights * share), 1).astype(np.intp)
 
 
 def _roles(splits: list[Fold], n_rows: int) -> np.ndarray:
