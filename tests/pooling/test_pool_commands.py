@@ -9,6 +9,7 @@ from pooling_cases import LEVELS, season, week, write_hub
 
 from ogive import ForecastPool
 from ogive.cli import main
+from ogive.report import write_page
 
 FORECASTS, TRUTH = season(7)
 
@@ -87,6 +88,15 @@ def test_backtest_writes_forecasts_and_a_report_in_which_names_stay_text(run, tm
     assert "_wide" in weights
 
 
+def test_a_default_report_replaces_only_an_earlier_report(run, tmp_path):
+    (page := tmp_path / "out.html").write_text(mine := "<html>My own page</html>")
+    status, _, err = run("backtest forecasts.csv --truth truth.csv -o out.csv")
+    assert (status, page.read_text()) == (1, mine)
+    assert "not a report of ogive's" in err
+    write_page(page, "An earlier report", "", [])
+    assert run("backtest forecasts.csv --truth truth.csv -o out.csv")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -99,6 +109,8 @@ def test_backtest_writes_forecasts_and_a_report_in_which_names_stay_text(run, tm
         ("pool forecasts.csv --truth truth.csv --exclude * -o out.csv", "No member is left"),
         ("pool forecasts.csv --truth truth.csv --target flu -o out.csv", "No target matches"),
         ("pool forecasts.csv --truth truth.csv -o truth.csv", "also an input"),
+        ("pool - --truth - -o out.csv", "Only one table"),
+        ("pool - -o out.csv", "needs --truth"),
         ("pool nowhere -o out.csv", "no such file"),
         ("backtest forecasts.csv --truth truth.csv -o out.txt", "must end in"),
         (

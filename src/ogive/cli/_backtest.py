@@ -1,12 +1,12 @@
 """`ogive backtest`: pool every past round with what was known then, and score the result."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ogive.cli._pool_options import PoolOptions, option, with_pool_options
+from ogive.cli._outputs import OWN_REPORT, REPORT, check_destination
+from ogive.cli._pool_options import STANDARD_INPUT, PoolOptions, option, with_pool_options
 from ogive.cli._terminal import note, progress, say
 
 
@@ -26,23 +26,21 @@ def backtest(
 ) -> None:
     """Test the pool on past rounds against simpler ensembles, and write a report."""
     levels, output = options.levels(), options.output
-    options.check_outputs(also_read=vintages)
+    inputs, kind = options.check_files(vintages), REPORT if report else OWN_REPORT
     report = report or output.with_suffix(".html")
     if report.resolve() == output.resolve():
         raise typer.BadParameter("--report and --output must be different files.")
-    options.check_outputs(report, also_read=vintages)
-    if options.truth is None and not options.forecasts.is_dir():
-        options = replace(options, truth=vintages)
+    check_destination(report, kind, *inputs)
     with progress("reading") as show:
         from ogive import pooling
         from ogive.report import write_backtest_report
 
-        stated = {"decimal": options.decimal, "dates": options.dates}
+        versions = vintages and options.read_truth(vintages)
         result = pooling.backtest(
-            options.read(),
+            options.read(versions),
             reference=reference,
             pool=options.pool(),
-            vintages=vintages and pooling.Truth.from_table(vintages, **stated),
+            vintages=versions,
             lag=options.lag,
             levels=levels,
             sample_weight=options.weights,
@@ -50,7 +48,8 @@ def backtest(
         )
         show("writing", 0.85)
         pooling.write_forecasts(result.pooled(), output)
-        write_backtest_report(result, report, source=options.forecasts.resolve().name)
+        source = "" if options.forecasts == STANDARD_INPUT else options.forecasts.resolve().name
+        write_backtest_report(result, report, source=source)
     for line in result.notes:
         note(line)
     say(result.summary())

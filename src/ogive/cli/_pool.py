@@ -17,7 +17,7 @@ def pool(
 ) -> None:
     """Pool one round of many models' forecasts, with weights learnt from earlier rounds."""
     levels = options.levels()
-    options.check_outputs()
+    options.check_files()
     with progress("reading") as show:
         from ogive.pooling import one_round, write_forecasts
 

@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._outputs import TABLE, check_destination
 
 if TYPE_CHECKING:
-    from ogive.pooling import ForecastPool, Hub
+    from ogive.pooling import ForecastPool, Hub, Truth
+
+STANDARD_INPUT = Path("-")
 
 
 class Scale(StrEnum):
@@ -28,7 +31,8 @@ def option(metavar: str, text: str, *names: str) -> Any:
 @dataclass(frozen=True)
 class PoolOptions:
     forecasts: Annotated[
-        Path, typer.Argument(metavar="FORECASTS", help="A hub's folder, or one long table.")
+        Path,
+        typer.Argument(metavar="FORECASTS", help="A hub's folder, or a long table or -."),
     ]
     output: Annotated[
         Path, option("FILE", "For the pooled forecasts: .csv or .parquet.", "--output", "-o")
@@ -76,14 +80,16 @@ class PoolOptions:
         """The levels to write, or None for the usual ones."""
         return shared.levels(self.quantiles, "--quantiles") or None
 
-    def check_outputs(self, *others: Path, also_read: Path | None = None) -> None:
-        """Refuse, before any work, outputs that cannot be written."""
+    def check_files(self, vintages: Path | None = None) -> list[Path | None]:
+        """Refuse, before any work, files that cannot be used. Returns the inputs."""
         from ogive.frames import check_output
 
+        inputs = [self.forecasts, self.truth, self.weights, vintages]
+        if inputs.count(STANDARD_INPUT) > 1:
+            raise typer.BadParameter("Only one table can come from standard input.")
         check_output(self.output, ["value"])
-        inputs = list(filter(None, [self.forecasts, self.truth, self.weights, also_read]))
-        for output in (self.output, *others):
-            shared.check_destination(output, *inputs)
+        check_destination(self.output, TABLE, *inputs)
+        return inputs
 
     def pool(self) -> "ForecastPool":
         """A pool with the settings that the user gave."""
@@ -99,9 +105,15 @@ class PoolOptions:
             include=_patterns(self.include),
         )
 
-    def read(self) -> "Hub":
-        """The forecasts of one target, with the truth that the user named or else the hub's."""
-        from ogive.pooling import Forecasts, Hub, Truth, main_target, read_hub
+    def read_truth(self, path: Path) -> "Truth":
+        """The observations in a file."""
+        from ogive.pooling import Truth
+
+        return Truth.from_table(path, decimal=self.decimal, dates=self.dates)
+
+    def read(self, vintages: "Truth | None" = None) -> "Hub":
+        """The forecasts of one target, and the truth: the user's, the hub's, or else `vintages`."""
+        from ogive.pooling import Forecasts, Hub, main_target, read_hub
 
         source, stated = self.forecasts, {"decimal": self.decimal, "dates": self.dates}
         if source.is_dir():
@@ -109,7 +121,7 @@ class PoolOptions:
                 raise typer.BadParameter("--tasks is for a table: a hub's tasks.json has its own.")
             forecasts, truth = read_hub(source, self.target, truth=self.truth, **stated)
         else:
-            if self.truth is None and source.is_file():
+            if not (self.truth or vintages) and (source.exists() or source == STANDARD_INPUT):
                 raise typer.BadParameter("A table of forecasts needs --truth.")
             forecasts = Forecasts.from_table(
                 source,
@@ -118,8 +130,8 @@ class PoolOptions:
                 **stated,
             )
             forecasts = forecasts if self.target else main_target(forecasts)
-            truth = Truth.from_table(self.truth, **stated)
-        if truth is None:
+            truth = self.truth and self.read_truth(self.truth)
+        if not (truth := truth or vintages):
             reasons = [line for line in forecasts.notes if "target-data" in line]
             raise ValueError(f"{' '.join(reasons)} Name a file with --truth.")
         return Hub(forecasts, truth)

@@ -10,7 +10,16 @@ from matplotlib.ticker import PercentFormatter
 
 from ogive.distributions import Quantiles
 from ogive.plots._predictions import fan_chart
-from ogive.plots._style import ACCENT, INK, MAIN, MUTED, literal, prepared, shorten_dates
+from ogive.plots._style import (
+    ACCENT,
+    INK,
+    MAIN,
+    MUTED,
+    legend_above,
+    literal,
+    prepared,
+    shorten_dates,
+)
 
 if TYPE_CHECKING:
     from ogive.pooling import Backtest
@@ -166,7 +175,7 @@ def pooled_fan_chart(result: "Backtest", *, ax: Axes | None = None, **where: Any
         ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=8))
         shorten_dates(ax)
     handles, labels = ax.get_legend_handles_labels()
-    _legend(ax, handles[:4], labels[:4], ncols=4, height=1.06)  # Above a scale such as 1e-7.
+    legend_above(ax, handles[:4], labels[:4], ncols=4, height=1.06)  # Above a scale such as 1e-7.
     return ax
 
 
@@ -183,14 +192,5 @@ def _on_axis(values: np.ndarray) -> np.ndarray:
     return values.astype("datetime64[s]")
 
 
-def _legend(ax: Axes, *entries: Any, ncols: int | None = None, height: float = 1.0) -> None:
-    ax.legend(
-        *entries,
-        loc="lower left",
-        bbox_to_anchor=(0, height),
-        ncols=ncols or (5 if ax.get_window_extent().width > 6 * ax.figure.dpi else 3),
-        frameon=False,
-        fontsize="small",
-        borderaxespad=0,
-        columnspacing=1.2,
-    )
+def _legend(ax: Axes) -> None:
+    legend_above(ax, ncols=5 if ax.get_window_extent().width > 6 * ax.figure.dpi else 3)

@@ -19,7 +19,7 @@ from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._hub._folder import Hub, read_hub
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import Patterns, as_time, matching, spell
-from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._files import read_long_table
 from ogive.pooling._tables._long import DATE
 
 
@@ -87,7 +87,7 @@ def check_options(shrinkage: Any, max_members: Any, scale: Any, half_life: Any) 
         raise ValueError(f'half_life must be "auto", None or a positive number, got {half_life!r}.')
 
 
-def as_moment(date: Any, forecasts: Forecasts) -> float:
+def round_time(date: Any, forecasts: Forecasts) -> float:
     """A round's date or number, on the scale of `Forecasts.round_times`."""
     require_rounds(forecasts)
     time = as_time(spell(date))
@@ -102,7 +102,7 @@ def one_round(forecasts: Forecasts, date: Any = None) -> tuple[Forecasts, str]:
     """The forecasts of the round of this date, by default the last, and the round's name."""
     require_rounds(forecasts)
     times, column = forecasts.round_times(), forecasts.tasks[str(forecasts.round_column)]
-    time = times.max() if date is None else as_moment(date, forecasts)
+    time = times.max() if date is None else round_time(date, forecasts)
     if not np.any(times == time):
         nearest = column[abs(times - time) == abs(times - time).min()].used()[0]
         raise ValueError(f"There is no round of {spell(date)}. The nearest is {nearest}.")
@@ -132,7 +132,10 @@ def require_rounds(forecasts: Forecasts) -> None:
 
 
 def input_notes(forecasts: Forecasts, truth: Any) -> list[str]:
-    """What was left out of both, and what the truth never mentions. Raises if that is all."""
+    """Notes on rows that were left out, and on labels and dates that the truth lacks.
+
+    If the truth has none of a task column's labels, that is an error.
+    """
     notes = list(forecasts.notes)
     if "target" in forecasts.tasks and len(targets := forecasts.tasks["target"].used()) > 1:
         notes.append(
@@ -168,7 +171,7 @@ def members_only(
     must_match: bool = True,
     reference: str | None = None,
 ) -> tuple[Forecasts, Indices]:
-    """The members' forecasts, and which of the tasks those are: the ones that any forecast."""
+    """The forecasts of the pool's members alone, and the positions of the tasks that they cover."""
     noun = "model" if must_match else None
     left_out = {*matching(exclude, forecasts.models, noun), *forecasts.outsiders, reference}
     left_out -= set(matching(include, forecasts.models, noun))
@@ -183,7 +186,7 @@ def members_only(
 def row_weights(forecasts: Forecasts, sample_weight: Any) -> Floats:
     """One weight for each task, from as many numbers or from a table with a column `weight`."""
     if _is_tabular(sample_weight):
-        long, _ = as_long(sample_weight, ("weight",), "sample_weight", None, None)
+        long, _ = read_long_table(sample_weight, ("weight",), "sample_weight", None, None)
         if not long.labels or (unknown := long.labels.keys() - forecasts.tasks.keys()):
             raise ValueError(
                 "Beside 'weight', sample_weight must have some of the task columns, "

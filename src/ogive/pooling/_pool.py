@@ -17,19 +17,19 @@ from ogive.distributions import Distribution
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._timing import checked_lag, timing_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
-from ogive.pooling._hub._submission import as_submitted, choose_levels, like, long_table
+from ogive.pooling._hub._submission import as_submitted, choose_levels, frame_like, long_table
 from ogive.pooling._inputs import (
     as_forecasts,
-    as_moment,
     as_truth,
     check_options,
     input_notes,
     is_batch,
     members_only,
+    round_time,
     row_weights,
 )
 from ogive.pooling._learning._consensus import consensus
-from ogive.pooling._learning._record import ScoreSums, TrackRecord, revised
+from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
 from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
 from ogive.pooling._messages import counted
 from ogive.pooling._tables._coded import Patterns, key
@@ -39,9 +39,9 @@ _CELLS_AT_ONCE = 1 << 17
 
 @storage.storable("pooling.ForecastPool")
 class ForecastPool(BaseEstimator):
-    """A mixture of forecasters' distributions, with weights learnt from their track record.
+    """A linear pool: a mixture of forecasters' distributions, weighted by their track record.
 
-    The weights minimise, on the simplex,
+    This is stacking under the CRPS. The weights minimise, on the simplex,
 
         (trust * CRPS(pool) + (1 - trust) * sum(w_i CRPS_i)) / CRPS(equal pool)
             + shrinkage * sum((w - equal)^2)
@@ -115,7 +115,7 @@ class ForecastPool(BaseEstimator):
         if date is None:
             y = outcomes.latest(rows)
         else:
-            now, lag = as_moment(date, past), checked_lag(lag, past)
+            now, lag = round_time(date, past), checked_lag(lag, past)
             notes += timing_notes(past, truth, lag)
             y = np.where(rounds < now, outcomes.known(rows, rounds, now, lag), np.nan)
         self.notes_ = notes
@@ -148,7 +148,7 @@ class ForecastPool(BaseEstimator):
             given, own_truth = as_forecasts(forecasts, names, present, self._names)
             truth, notes = own_truth if truth is None else truth, given.notes
             new, rows = members_only(given, self.exclude, self.include, must_match=False)
-            record, y, added = revised(record, new, row_weights(given, sample_weight)[rows])
+            record, y, added = with_forecasts(record, new, row_weights(given, sample_weight)[rows])
         truth = None if truth is None else as_truth(truth, None)
         if forecasts is not None:
             if truth is not None and not isinstance(truth, Truth):
@@ -213,7 +213,7 @@ class ForecastPool(BaseEstimator):
         at_once = new.members.rows_at_once(_CELLS_AT_ONCE // len(new.models))
         for rows, pool in self._pools(new, at_once):
             values[rows] = as_submitted(pool.quantiles(chosen), new.rules)
-        return like(forecasts, long_table(new, chosen, values))
+        return frame_like(forecasts, long_table(new, chosen, values))
 
     def summary(self, forecasts: Any = None) -> Summary:
         """Each member's weight and record: of all members, or of those in these forecasts."""

@@ -162,7 +162,7 @@ def _pool_rounds(
 
 
 def _overlap(forecasts: Forecasts, rounds: Indices) -> int:
-    """In how many rounds a date is usually forecast."""
+    """The usual number of rounds that forecast one date."""
     dates = forecasts.target_dates()
     if dates is None or not any(dates.names):
         return 1

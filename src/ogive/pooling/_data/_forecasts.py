@@ -12,7 +12,7 @@ from ogive._typing import Floats, Indices, Mask
 from ogive.columns import suggestion
 from ogive.distributions import Distribution
 from ogive.pooling._data._members import Members
-from ogive.pooling._data._packing import pack, standardised, usable
+from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import (
     CodedColumn,
@@ -23,7 +23,7 @@ from ogive.pooling._tables._coded import (
     months_later,
     spell,
 )
-from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._files import read_long_table
 from ogive.pooling._tables._long import AS_OF, DATE, ROUND, VALUE, first_of, standard
 from ogive.storage import storable
 
@@ -84,15 +84,15 @@ class Forecasts:
         Its columns are `model_id`, `output_type`, `output_type_id`, `value` and the task columns,
         which by default are all the others. `target` keeps the targets that match.
         """
-        long, label = as_long(table, VALUE, "forecasts", decimal, dates)
+        long, label = read_long_table(table, VALUE, "forecasts", decimal, dates)
         columns = None if task_columns is None else list(map(standard, task_columns))
-        long = standardised(long, label, columns)
+        long = with_standard_columns(long, label, columns)
         if target is not None:
             if "target" not in long.labels:
                 raise ValueError(f"There is no column 'target' in {label} to choose a target by.")
             wanted = matching(target, long.labels["target"].used(), "target")
             long = long.without(long.labels["target"].places_in(wanted) < 0, "of other targets")
-        tasks, models, members = pack(usable(long), label, strict=True)
+        tasks, models, members = gather_forecasts(usable_rows(long), label, strict=True)
         if round_column and standard(round_column) not in tasks:
             hint = suggestion(round_column, list(tasks))
             raise ValueError(f"There is no task column {round_column!r} in {label}.{hint}")
@@ -187,11 +187,11 @@ class Forecasts:
         )
 
     def trimmed(self) -> "Forecasts":
-        """The same, sharing no memory with the larger set that it was taken from."""
+        """A copy that shares no memory with the larger set that these were taken from."""
         return replace(self, members=self.members.trimmed())
 
     def followed_by(self, other: "Forecasts") -> "Forecasts":
-        """These tasks, then the other's. Its new models come last."""
+        """These tasks and then those of `other`, whose new models come last."""
         if self.tasks.keys() != other.tasks.keys():
             raise ValueError(
                 f"The new forecasts' task columns are {list(other.tasks)}, but the earlier ones' "

@@ -85,7 +85,7 @@ class Members:
         return Members(self.blocks, self.levels, block, place)
 
     def trimmed(self) -> "Members":
-        """The same, holding no forecast that it does not use."""
+        """A copy that holds only the forecasts that its rows and members use."""
         block, place = np.full_like(self.block, -1), np.zeros_like(self.place)
         blocks, levels = [], []
         for number, (index, cells) in enumerate(self.cells()):

@@ -50,7 +50,7 @@ def position(output_type: str, type_id: str) -> float:
 
 
 def builder(output_type: str, type_ids: list[str]) -> Builder:
-    """How to read forecasts that have these ids, in order of position."""
+    """A function that turns forecasts' values at these ids, in order, into distributions."""
     positions = np.array([position(output_type, type_id) for type_id in type_ids])
     if output_type == "quantile":
         return lambda values: (Quantiles(positions, np.sort(values)), np.ones(len(values), bool))

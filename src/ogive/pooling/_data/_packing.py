@@ -17,10 +17,10 @@ _MOST_CELLS = 2**28
 _SAMPLE = OUTPUT_TYPES.index("sample")
 
 
-def standardised(
+def with_standard_columns(
     long: LongTable, label: str, task_columns: Sequence[str] | None = None
 ) -> LongTable:
-    """The same table with the columns model_id, output_type and output_type_id, then its tasks."""
+    """The table with model_id, output_type and output_type_id first, then its task columns."""
     labels, n_rows = dict(long.labels), len(long.values)
     model, kind, type_id = (first_of(names, labels) for names in (MODEL, TYPE, TYPE_ID))
     if model is None:
@@ -39,7 +39,7 @@ def standardised(
     return LongTable(found | tasks, long.values, long.notes)
 
 
-def usable(long: LongTable) -> LongTable:
+def usable_rows(long: LongTable) -> LongTable:
     """The rows that can be part of a distribution over numbers."""
     long = long.without(long.labels[MODEL[0]].places_in([""]) == 0, "with no model_id")
     kinds = long.labels[TYPE[0]]
@@ -58,10 +58,13 @@ def usable(long: LongTable) -> LongTable:
     return long.without(~np.isfinite(long.values), "with no finite value")
 
 
-def pack(
+def gather_forecasts(
     long: LongTable, label: str, strict: bool
 ) -> tuple[dict[str, CodedColumn], list[str], Members]:
-    """The tasks, the models and their forecasts. If `strict`, rows that conflict are an error."""
+    """The task columns, the models' names, and each model's distribution for each task.
+
+    Rows that give one output two values are an error if `strict`, and are otherwise left out.
+    """
     if not len(long.values):
         raise _nothing_usable(long, label)
     tasks = dict(list(long.labels.items())[3:])
@@ -111,7 +114,7 @@ def _positions(long: LongTable) -> Floats:
 
 
 def _unreadable(long: LongTable) -> Mask:
-    """The rows whose id makes no sense. Beside the levels 25 and 50, nor does the level 1."""
+    """The rows whose id makes no sense, as 1 does not if its model's levels are in percent."""
     positions, models = _positions(long), long.labels[MODEL[0]].codes
     unreadable = np.isnan(positions)
     if unreadable.any():

@@ -24,7 +24,7 @@ def checked_lag(lag: Any, forecasts: Forecasts) -> float | None:
 
 
 def timing_notes(forecasts: Forecasts, truth: Any, lag: float | None) -> list[str]:
-    """What a replay has to assume. Raises unless each outcome has a place among the rounds."""
+    """Notes on when outcomes are taken to be known. Raises if the input leaves that open."""
     if isinstance(truth, Truth) and AS_OF in truth.labels:
         _require_same_clock(forecasts, truth.labels[AS_OF], f"The truth's {AS_OF!r}")
         if lag is not None and lag < min(forecasts.rules.lag or 0.0, 0.0):

@@ -11,7 +11,7 @@ from ogive._typing import Floats, Indices
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, group_rows
-from ogive.pooling._tables._files import as_long
+from ogive.pooling._tables._files import read_long_table
 from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, ROUND, TYPE, LongTable, first_of
 from ogive.storage import storable
 
@@ -38,7 +38,7 @@ class Truth:
         """From a frame, a dict or a file with a column `observation`, `oracle_value` or `value`."""
         if isinstance(table, Truth):
             return table
-        return cls.from_long(*as_long(table, OBSERVATION, "truth", decimal, dates))
+        return cls.from_long(*read_long_table(table, OBSERVATION, "truth", decimal, dates))
 
     @classmethod
     def from_long(cls, long: LongTable, label: str) -> "Truth":
@@ -72,7 +72,7 @@ def _outcomes_of_oracle(long: LongTable) -> LongTable:
 
 
 class MatchedTruth:
-    """The versions of each task's outcome, in order of publication."""
+    """Observations matched to the forecasts' tasks: each task's outcome, in all its versions."""
 
     def __init__(self, forecasts: Forecasts, truth: Any) -> None:
         dates = forecasts.target_dates()
@@ -142,7 +142,7 @@ def date_column_of(truth: Truth, forecasts: Forecasts) -> str | None:
 def _match(
     forecasts: Forecasts, dates: CodedColumn | None, truth: Truth
 ) -> tuple[Indices, Indices, Floats]:
-    """A number for each task and for each observation, equal where they are about one thing."""
+    """Ids for the tasks and the observations, equal where they match, and the observed values."""
     pairs = {
         name: (column, truth.labels[name])
         for name, column in forecasts.tasks.items()

@@ -18,7 +18,11 @@ _MOST_METADATA_BYTES = 1 << 20
 
 @dataclass
 class Target:
-    """`keys` picks out its rows. `allowed` lists each task column's values, "" for none."""
+    """One target of a hub.
+
+    `keys` has the task values that pick out its rows. `allowed` lists each task column's values,
+    with "" for none, and `kinds` says whether the column holds text, numbers or dates.
+    """
 
     keys: dict[str, str]
     allowed: dict[str, list[str]]

@@ -13,7 +13,7 @@ import numpy as np
 from ogive._typing import Mask
 from ogive.frames import Conventions
 from ogive.pooling._data._forecasts import Forecasts, HubRules
-from ogive.pooling._data._packing import pack, standardised, usable
+from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._data._truth import Truth
 from ogive.pooling._hub._config import Target, own_models, read_json, read_targets
 from ogive.pooling._hub._target_data import read_target_data
@@ -112,7 +112,7 @@ def read_hub(
 
 def _forecasts_of(target: Target, long: LongTable, hub: Path) -> Forecasts:
     """The forecasts in the rows of one target. Without a round column, file names date them."""
-    long = _within_config(usable(long), target)
+    long = _within_config(usable_rows(long), target)
     added: tuple[str, ...] = ()
     if "round_id" not in target.allowed:
         if target.rules.round_column or first_of(ROUND_DATE, long.labels):
@@ -120,7 +120,7 @@ def _forecasts_of(target: Target, long: LongTable, hub: Path) -> Forecasts:
         else:
             added = ("round_id",)
     rules = replace(target.rules, added_columns=added)
-    return Forecasts(*pack(long, str(hub), strict=False), rules, notes=long.notes)
+    return Forecasts(*gather_forecasts(long, str(hub), strict=False), rules, notes=long.notes)
 
 
 def _find_files(output: Path, hub: Path, notes: list[str]) -> dict[Path, tuple[str, str]]:
@@ -176,7 +176,7 @@ def _read_output(
             lacking = [name for name in needed if name not in long.labels]
             lacking += [each[0] for each in (TYPE, TYPE_ID) if not first_of(each, long.labels)]
             if not lacking:
-                long = standardised(long, str(group[0]))
+                long = with_standard_columns(long, str(group[0]))
                 long.labels.setdefault("round_id", rounds)
                 kept = [MODEL[0], TYPE[0], TYPE_ID[0], *(columns or long.labels), "round_id"]
                 extra |= long.labels.keys() - set(kept)
@@ -220,7 +220,7 @@ def _choose_target(
         raise ValueError(f"A hub is read for one target, but {wanted!r} matches {listed(names)}.")
     name = names[0]
     if len(names) > 1:
-        candidates = usable(replace(long, notes=[]))
+        candidates = usable_rows(replace(long, notes=[]))
         name = max(names, key=lambda name: _rows_of(targets[name], candidates).sum())
     return name, _rows_of(targets[name], long)
 

@@ -18,7 +18,7 @@ HUB_LEVELS = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
 
 
 def choose_levels(forecasts: Forecasts, levels: ArrayLike | None) -> Floats:
-    """Those given, or else the hub's, or else the members' usual ones, or else `HUB_LEVELS`."""
+    """The quantile levels to write: those given, the hub's, the members' or else `HUB_LEVELS`."""
     if levels is None:
         usual = forecasts.members.usual_levels()
         usual = None if usual is None or len(usual) == 1 else usual
@@ -36,7 +36,7 @@ def choose_levels(forecasts: Forecasts, levels: ArrayLike | None) -> Floats:
 
 
 def as_submitted(values: Floats, rules: HubRules) -> Floats:
-    """Within the hub's bounds, and whole if it asks for counts."""
+    """The values within the hub's bounds, and rounded if it asks for counts."""
     return np.clip(np.round(values) if rules.integer else values, rules.minimum, rules.maximum)
 
 
@@ -53,14 +53,14 @@ def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str
     }
 
 
-def like(model: Any, columns: dict[str, np.ndarray]) -> Any:
-    """The columns as a frame of the same library as `model`, if that is a frame."""
-    if not is_into_dataframe(model):
+def frame_like(example: Any, columns: dict[str, np.ndarray]) -> Any:
+    """The columns as a frame of the same library as `example`, if that is a frame."""
+    if not is_into_dataframe(example):
         return columns
     plain = {
         name: each.tolist() if each.dtype == object else each for name, each in columns.items()
     }
-    return nw.from_dict(plain, backend=nw.get_native_namespace(model)).to_native()
+    return nw.from_dict(plain, backend=nw.get_native_namespace(example)).to_native()
 
 
 def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:

@@ -21,7 +21,7 @@ class Consensus(NamedTuple):
 
 
 def consensus(members: Members) -> Consensus:
-    """The size of each row, and the forecasts that lie far from all the others."""
+    """How uncertain the members are on each row, and which forecasts lie far from the others."""
     n_rows, width = members.block.shape
     pieces = (members.take(rows) for rows in row_slices(n_rows, _CELLS_AT_ONCE // width))
     return Consensus(*map(np.concatenate, zip(*map_threads(_consensus, pieces), strict=True)))

@@ -201,7 +201,7 @@ class TrackRecord:
             self._count[at] = 1.0 if self.forecasts.round_column else self.weight[here].sum()
 
 
-def revised(
+def with_forecasts(
     record: TrackRecord, new: Forecasts, weight: Floats
 ) -> tuple[TrackRecord, Floats, Indices]:
     """The record with these forecasts too, the outcomes that it knew, and the new tasks' rows."""

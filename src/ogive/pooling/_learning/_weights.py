@@ -1,4 +1,4 @@
-"""From a track record to weights, and from weights to a pooled distribution."""
+"""From a track record to weights, and from weights to a linear pool."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _FIRST_SHRINKAGE = 0.8
 def learn_weights(
     evidence: ScoreSums, columns: Indices, shrinkage: float | str, max_members: int | None
 ) -> Floats:
-    """Weights for the members at `columns` of the record. A column of -1 is a newcomer."""
+    """The stacking weights of the members at `columns` of the record, where -1 is a newcomer."""
     # Rows with a single member, or with identical ones, compare nobody.
     if not (evidence.equal > 0 and evidence.spread.any()):
         return np.full(len(columns), 1 / len(columns))
@@ -38,7 +38,10 @@ def learn_weights(
 
 
 def linear_pool(members: Members, weights: Floats, screened: Mask | None = None) -> Distribution:
-    """Each row's mixture of those present. If none of them has weight, they count equally."""
+    """Each row's mixture of the members that are present and not `screened` out.
+
+    If none of those has any weight, they count equally.
+    """
     present = members.present if screened is None else members.present & ~screened
     shares = present * weights
     shares = np.where(shares.any(axis=1, keepdims=True), shares, present)

@@ -28,9 +28,9 @@ from ogive.pooling._tables._long import (
     AS_OF,
     TYPE_ID,
     LongTable,
+    find_columns,
     first_of,
     from_frame,
-    sort_columns,
 )
 
 FILE = "(file)"
@@ -148,7 +148,7 @@ def _as_long(
     database: Database, cells: Cells, numbers: Sequence[str], stated: Conventions
 ) -> LongTable:
     table = TableFile(database, cells, stated)
-    columns, value = sort_columns(table.names, numbers, cells.label)
+    columns, value = find_columns(table.names, numbers, cells.label)
     places = [table.position(name) for name in columns.values()]
     codes, distinct = _encode(database, cells, places)
     kinds = {given: _kind(name, cells.typed) for name, given in columns.items()}
@@ -216,7 +216,7 @@ def _encode(database: Database, cells: Cells, places: list[int]) -> tuple[list[n
     return codes, distinct
 
 
-def as_long(
+def read_long_table(
     table: Any, numbers: Sequence[str], label: str, decimal: str | None, dates: str | None
 ) -> tuple[LongTable, str]:
     """A frame's or a file's rows, and what to call it in messages."""

@@ -35,7 +35,7 @@ AS_OF = "as_of"
 
 @dataclass
 class LongTable:
-    """`labels` is keyed by standard names. `notes` says what was left out on the way here."""
+    """Columns of `labels` by their standard names, `values`, and `notes` on what was left out."""
 
     labels: dict[str, CodedColumn]
     values: Floats
@@ -78,7 +78,7 @@ def first_of(choices: Sequence[str | None], names: Any) -> str | None:
     return next((choice for choice in choices if choice in names), None)
 
 
-def sort_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tuple[dict, str]:
+def find_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tuple[dict, str]:
     """The label columns by their standard names, and the name of the column of numbers."""
     found = {standard(name): name for name in names}
     if len(found) < len(names):
@@ -102,6 +102,6 @@ def from_frame(table: Any, numbers: Sequence[str], label: str) -> LongTable:
         )
     if not count_rows(table):
         raise ValueError(f"{label} has no rows.")
-    columns, value = sort_columns(column_names(table) or [], numbers, label)
+    columns, value = find_columns(column_names(table) or [], numbers, label)
     labels = {name: CodedColumn.from_column(table[given]) for name, given in columns.items()}
     return LongTable(labels, as_floats(plain_column(table[value]), f"Column {value!r} of {label}"))
