@@ -14,7 +14,6 @@ from ogive._checks import chance, check_sample_weight, count
 from ogive._estimator import feature_names, format_table, match_columns
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf import checked_contexts
 from ogive.columns import count_rows, is_table
 from ogive.distributions import random_generator
 from ogive.heteroscedastic import DiffusionLasso, SparseGaussianModel
@@ -114,7 +113,6 @@ def bootstrap(
         arguments = (X, y, weights, times) if is_path else (X, y, weights)
         draws, drivers = _refits(model, arguments, resamples)
     else:
-        X = checked_contexts(model, model.basis_, X, reset=False)
         names, estimate = model.component_names_, model.weights_
         chunks = _resamples(weights, units, total, estimate.size, rng)
         refits = (model.resampled_weights(X, y, chunk, weights, groups=groups) for chunk in chunks)

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from ogive._checks import one_of
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.cdf import CDFDantzig, CDFElasticNet, CDFLasso, CDFRidge, LazyStatistics, Statistics
+from ogive.cdf import CDFDantzig, CDFElasticNet, CDFLasso, CDFRidge, TrainingRows
 from ogive.measures import Measure
 from ogive.solvers import Quadratic
 from ogive.theory._bound import Bound
 from ogive.theory._cdf_bounds import CDFProblem
 from ogive.theory._conditions import RestrictedEigenvalue, restricted_eigenvalue
-from ogive.theory._training import training_rows
+from ogive.theory._training import require_in_memory
 
 _WIDEST_FOR_EIGENVALUES = 2000
 # Entries of U may come from quadrature, and d times their error bounds that of an eigenvalue.
@@ -52,7 +52,8 @@ def error_bound(
     >>> round(bound.value, 1), bound.is_guarantee
     (0.2, True)
     """
-    components, outcomes = training_rows(model, X, y, sample_weight, groups)
+    require_in_memory(X)
+    rows = TrainingRows.of(model, X, y, sample_weight, groups)
     if one_of(of, ("weights", "coef"), "of") == "coef":
         if not hasattr(model, "coef_"):
             raise ValueError(f"{type(model).__name__} has no raw coef_: use of='weights'.")
@@ -66,10 +67,9 @@ def error_bound(
             f"The bounds need a probability measure, got {measure}. "
             "Pass one that does not depend on y, such as measure=ogive.measures.Uniform(low, high)."
         )
-    d, n = components.width, float(outcomes.weight.sum())
+    d, n = model.weights_.size, float(rows.weight.sum())
     problem = CDFProblem(n, d, d if sparsity is None else sparsity, delta, True, is_fixed)
-    kind = Statistics if d <= _WIDEST_FOR_EIGENVALUES else LazyStatistics
-    sums = kind.of(components, outcomes, measure, model.n_jobs)
+    sums = rows.sums(measure, _WIDEST_FOR_EIGENVALUES)
     quadratic = sums.quadratic(getattr(model, "form", "cdf"))
 
     formula = _formula(problem, model, quadratic, of)
@@ -85,7 +85,7 @@ def error_bound(
         bound = bound.doubted("these are not the data of the fit")
     if groups is not None:
         bound = bound.doubted("the rows of a group may depend on each other")
-    if (outcomes.weight % 1).any():
+    if (rows.weight % 1).any():
         bound = bound.doubted("the sample weights are not counts")
     if of == "coef" and isinstance(model, CDFRidge) and model.penalty == "cv":
         bound = bound.doubted("the penalty was chosen from y")

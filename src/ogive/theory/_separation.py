@@ -11,9 +11,9 @@ from ogive._checks import chance
 from ogive._estimator import format_table
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.cdf import Components, GroupedOutcomes, LazyStatistics, Statistics, simplex_weights
+from ogive.cdf import TrainingRows, mixture_weights
 from ogive.solvers import DenseQuadratic, Quadratic
-from ogive.theory._training import group_numbers, training_rows
+from ogive.theory._training import group_numbers, require_in_memory
 
 _MOST_EXAMINED = 50
 _MOST_CANDIDATES = 500
@@ -77,16 +77,17 @@ def separation(
     >>> model.support_, separation(model, X, y).confused
     (array([0, 1]), array([1]))
     """
-    components, outcomes = training_rows(model, X, y, sample_weight, groups)
-    batches = _in_batches(outcomes, groups)
-    weights, threshold = model.weights_, -ndtri(chance(delta, "delta") / max(components.width, 2))
+    require_in_memory(X)
+    rows = TrainingRows.of(model, X, y, sample_weight, groups)
+    batches = _in_batches(rows.weight, groups)
+    weights, threshold = (
+        model.weights_,
+        -ndtri(chance(delta, "delta") / max(model.weights_.size, 2)),
+    )
     examined = model.support_[np.argsort(-weights[model.support_], kind="stable")][:_MOST_EXAMINED]
-    kind = Statistics if components.width <= _MOST_CANDIDATES else LazyStatistics
-    quadratic = kind.of(components, outcomes, model.measure_, model.n_jobs).quadratic()
-    if components.width == 1:
-        return Separation(
-            examined, weights, np.array([np.inf]), [{}], threshold, {0: model._name(0)}
-        )
+    quadratic = rows.sums(model.measure_, _MOST_CANDIDATES).quadratic()
+    if model.weights_.size == 1:
+        return Separation(examined, weights, np.array([np.inf]), [{}], threshold, {0: rows.name(0)})
 
     pulls = quadratic.product(weights)
     imitations = [_nearest_without(component, quadratic, pulls, model) for component in examined]
@@ -99,8 +100,8 @@ def separation(
     distances = np.einsum("ki,ki->k", moves @ gram, moves)
     # A distance at the level of rounding has a standard error of the same kind.
     is_copy = distances <= 1e-12 * np.abs(moves) @ gram.diagonal()
-    spreads = _slope_spreads(model, components.select(involved), batches, weights[involved], moves)
-    errors = spreads / outcomes.weight.sum()
+    sizes, products = rows.batch_products(model.measure_, involved, weights[involved], *batches)
+    errors = _standard_deviation_of_total(products @ moves.T, sizes) / rows.weight.sum()
     with np.errstate(divide="ignore", invalid="ignore"):
         standard_errors = np.where(is_copy, 0.0, distances / errors)
 
@@ -109,7 +110,7 @@ def separation(
         shares = move / move[move > 0].sum()
         order = np.argsort(-shares)[: np.count_nonzero(shares >= _LEAST_SHARE)]
         stand_ins.append(dict(zip(involved[order].tolist(), shares[order].tolist(), strict=True)))
-    names = {k: model._name(k) for k in involved.tolist()}
+    names = {k: rows.name(k) for k in involved.tolist()}
     return Separation(examined, weights[examined], standard_errors, stand_ins, threshold, names)
 
 
@@ -120,29 +121,25 @@ def _nearest_without(
     column = quadratic.product(1.0 * (np.arange(quadratic.size) == component))
     nearest = np.argsort(quadratic.diagonal - 2 * column, kind="stable")[: _MOST_CANDIDATES + 1]
     others = np.setdiff1d(np.union1d(nearest, model.support_), component)
-    weights = simplex_weights(DenseQuadratic(quadratic.block(others, others), pulls[others]))
+    weights = mixture_weights(DenseQuadratic(quadratic.block(others, others), pulls[others]))
     return others[weights > 0], weights[weights > 0]
 
 
-def _in_batches(outcomes: GroupedOutcomes, groups: Any) -> GroupedOutcomes:
-    """The rows in independent batches, weighted so that their sums vary as the total does."""
+def _in_batches(weight: Floats, groups: Any) -> tuple[Floats, Indices]:
+    """Each row's new weight and its batch: batches are independent, and vary as the total does."""
     if groups is None:
         # Repeats of a row stand for independent rows, so their variances add.
-        units, weight = np.arange(len(outcomes)), np.sqrt(outcomes.weight)
+        units, weight = np.arange(weight.size), np.sqrt(weight)
     else:
-        units, weight = group_numbers(groups, outcomes.weight), outcomes.weight
+        units = group_numbers(groups, weight)
     # Rows sorted by y and dealt out in turn would make batches that hardly differ.
     batch = np.random.default_rng(0).permutation(units.max() + 1) % _BATCHES
-    return GroupedOutcomes(outcomes.y, weight, batch[units], int(batch.max()) + 1)
+    return weight, batch[units]
 
 
-def _slope_spreads(
-    model: Any, components: Components, batches: GroupedOutcomes, weights: Floats, moves: Floats
-) -> Floats:
-    """The standard deviation of half the summed loss's slope along each move."""
-    sums = LazyStatistics.of(components, batches, model.measure_, model.n_jobs)
-    if (used := np.count_nonzero(sums.weight)) < 2:
-        return np.full(len(moves), np.inf)
-    slopes = sums.products(weights) @ moves.T
-    slopes -= np.outer(sums.weight / sums.weight.sum(), slopes.sum(axis=0))
-    return np.sqrt((slopes**2).sum(axis=0) * used / (used - 1))
+def _standard_deviation_of_total(sums: Floats, sizes: Floats) -> Floats:
+    """How much each column's total varies, from its `sums` in independent batches of `sizes`."""
+    if (used := np.count_nonzero(sizes)) < 2:
+        return np.full(sums.shape[1], np.inf)
+    deviations = sums - np.outer(sizes / sizes.sum(), sums.sum(axis=0))
+    return np.sqrt((deviations**2).sum(axis=0) * used / (used - 1))

@@ -2,7 +2,9 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,13 +14,21 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ogive._checks import check_sample_weight, finite_floats
-from ogive._estimator import CVCurve, DistributionalRegressor, Summary, check_target, format_table
-from ogive._partitions import is_partitioned
+from ogive._estimator import (
+    CVCurve,
+    DistributionalRegressor,
+    Summary,
+    check_target,
+    format_table,
+    partition_outcomes,
+    training_partitions,
+)
+from ogive._partitions import is_partitioned, sum_over
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.bases import Basis, CrossFitted, Precomputed, component_names, evaluate
-from ogive.cdf._estimators._contexts import checked_contexts, recorded_columns
-from ogive.cdf._estimators._streaming import Streaming
+from ogive.bases import Basis, CrossFitted, Precomputed, component_names, evaluate, is_same_basis
+from ogive.cdf._estimators._contexts import checked_contexts, recorded_columns, restore_columns
+from ogive.cdf._estimators._streaming import Stream, require_streamable
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection._validation import Split, group_rows, usable_splits
 from ogive.cdf._sums._components import Components
@@ -28,16 +38,29 @@ from ogive.columns import count_rows
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Lebesgue, Measure, Uniform
+from ogive.solvers import Quadratic
 
 _MOST_LISTED = 30
 _MOST_KEPT_ENTRIES = 1 << 17
 
 
-class CDFRegressor(Streaming, DistributionalRegressor):
+class CDFRegressor(DistributionalRegressor):
     """An estimator that weighs the components of a basis."""
 
-    cv_curve_: CVCurve | None
+    basis: Basis | None
+    measure: Measure | None
+    cv: Any
     random_state: Any
+    n_jobs: int | None
+    basis_: Basis
+    measure_: Measure
+    cv_curve_: CVCurve | None
+    statistics_: Statistics | None
+
+    @property
+    @abstractmethod
+    def _validates(self) -> bool:
+        """Whether some option is left to cross-validation."""
 
     @property
     @abstractmethod
@@ -45,11 +68,19 @@ class CDFRegressor(Streaming, DistributionalRegressor):
         """About how many Gram columns a fit reads: infinite if it needs them all."""
 
     @abstractmethod
-    def _solve(self, sums: Sums, splits: list[Split]) -> Floats:
-        """The mixture's weights. It sets the attributes that are the estimator's own."""
+    def _check_options(self) -> None:
+        """Refuse options that are out of range."""
 
     @abstractmethod
-    def _describe_choice(self) -> str: ...
+    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
+        """The mixture's weights. `centred` is `sums.quadratic()`, the loss on the simplex.
+
+        It sets the attributes that are the estimator's own.
+        """
+
+    @abstractmethod
+    def _describe_choice(self) -> str:
+        """The summary's last line, on how the components were chosen."""
 
     @within_n_jobs
     def fit(
@@ -68,6 +99,47 @@ class CDFRegressor(Streaming, DistributionalRegressor):
             if hasattr(self, "partial_fit") and (has_usual_folds or not self._validates):
                 self.statistics_ = replace(sums, columns=recorded_columns(self))
         return self
+
+    @within_n_jobs
+    def statistics(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        first_row: int = 0,
+        folds: ArrayLike | None = None,
+    ) -> Statistics:
+        """The sums of these rows. Add those of any batches with `+`, then call `fit_statistics`.
+
+        Rows go to the `cv` folds in turn, counting from `first_row`, unless `folds` gives each
+        row's fold, from 0 to `cv - 1`.
+        """
+        stream = self._stream()
+        reader, is_fitted = copy.copy(self), hasattr(self, "n_features_in_")
+        X = checked_contexts(reader, stream.basis, X, reset=not is_fitted)
+        sums = stream.add_up(X, *partition_outcomes(X, y, sample_weight), first_row, folds)
+        return replace(sums, columns=recorded_columns(reader))
+
+    @within_n_jobs
+    def fit_statistics(self, statistics: Statistics) -> Self:
+        """Fit from the sums of all the rows, which `statistics_` then holds."""
+        stream = self._stream()
+        splits = stream.splits(statistics)
+        self.basis_, self.measure_ = stream.basis, stream.measure
+        restore_columns(self, statistics.columns)
+        self._finish(statistics, splits)
+        self.statistics_ = statistics
+        return self
+
+    @property
+    def partial_fit(self) -> Callable[..., Self]:
+        """`partial_fit(X, y, sample_weight=None, *, folds=None)`: add rows and fit again.
+
+        Given the same folds it equals one fit on every row so far, in constant memory.
+        """
+        require_streamable(self.basis, self._fixed_measure())
+        return self._partial_fit
 
     @within_n_jobs
     def predict_distribution(self, X: Rows) -> Distribution:
@@ -92,12 +164,15 @@ class CDFRegressor(Streaming, DistributionalRegressor):
         `sample_weight` and `groups` are those of the fit, which set the folds and a learnt basis.
         """
         draws = np.atleast_2d(finite_floats(counts, "counts"))
+        if self.__sklearn_is_fitted__():
+            X = checked_contexts(self, self.basis_, X, reset=False)
         model = clone(self).set_params(measure=getattr(self, "measure_", self.measure))
         components, outcome, usable, folds = model._prepare(X, y, sample_weight, groups)
         weights = np.empty((len(draws), components.width))
         for place, draw in enumerate(draws):
             weight = (usable > 0) * check_sample_weight(draw, len(outcome))
-            weights[place] = model._solve(*model._gather(components, outcome, weight, folds))
+            sums, splits = model._gather(components, outcome, weight, folds)
+            weights[place] = model._solve(sums, sums.quadratic(), splits)
         return weights
 
     @property
@@ -132,6 +207,44 @@ class CDFRegressor(Streaming, DistributionalRegressor):
     def _name(self, place: int) -> str:
         return f"component {place}" if self._names is None else self._names[place]
 
+    def _partial_fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        folds: ArrayLike | None = None,
+    ) -> Self:
+        if not hasattr(self, "weights_"):
+            return self.fit_statistics(clone(self).statistics(X, y, sample_weight, folds=folds))
+        if not is_same_basis(self.basis, self.basis_):
+            raise ValueError("The basis has changed since the last batch. Start from a clone.")
+        if (earlier := self.statistics_) is None:
+            raise ValueError(
+                "partial_fit cannot go on from this fit, which kept no statistics: its basis was "
+                "wide or its folds unusual. Use partial_fit from the first batch on."
+            )
+        added = self.statistics(X, y, sample_weight, first_row=earlier.n_rows, folds=folds)
+        return self.fit_statistics(earlier + added)
+
+    def _fit_partitions(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> Self:
+        self._stream()
+        if groups is not None:
+            raise ValueError("groups cannot be used with Dask. Use statistics(..., folds=).")
+        parts = training_partitions(X, y, sample_weight)
+        # Dask decides how many tasks share a worker's cores.
+        worker: Any = clone(self).set_params(n_jobs=self.n_jobs or 1)
+        statistics = sum_over(partial(_partition_statistics, worker), parts)
+        return self.fit_statistics(statistics)
+
+    def _stream(self) -> Stream:
+        measure = require_streamable(self.basis, self._fixed_measure())
+        self._check_options()
+        if self._validates and not (isinstance(self.cv, Integral) and int(self.cv) >= 2):
+            raise ValueError(f"Streaming needs cv to be a number of folds, got {self.cv!r}.")
+        n_folds = int(self.cv) if self._validates else 1
+        return Stream(self._given_basis(), measure, n_folds, self.n_jobs)
+
     def _prepare(
         self, X: Rows, y: Any, sample_weight: ArrayLike | None, groups: Any
     ) -> tuple[Components, Floats, Floats, list[Fold]]:
@@ -158,6 +271,7 @@ class CDFRegressor(Streaming, DistributionalRegressor):
     def _gather(
         self, components: Components, y: Floats, weight: Floats, folds: list[Fold]
     ) -> tuple[Sums, list[Split]]:
+        """Sum the rows, with the whole Gram matrix if that is cheaper, and form the folds."""
         groupings = group_rows(folds, len(y))
         n_groups = sum(grouping.n_groups for grouping in groupings)
         if whole := is_cheaper_whole(components, self.measure_, self._columns_read, n_groups):
@@ -176,10 +290,12 @@ class CDFRegressor(Streaming, DistributionalRegressor):
         return every[0], splits
 
     def _finish(self, sums: Sums, splits: list[Split]) -> None:
+        """Solve, and set the attributes that every fit has."""
         self._names = component_names(self.basis_, sums.width)
-        weights = self._solve(sums, splits)
+        centred = sums.quadratic()
+        weights = self._solve(sums, centred, splits)
         self.support_ = np.flatnonzero(weights)
-        self.loss_ = max(sums.quadratic().loss(weights), 0.0)
+        self.loss_ = max(centred.loss(weights), 0.0)
         self.weights_ = weights
 
     def _given_basis(self) -> Basis:
@@ -197,6 +313,12 @@ class CDFRegressor(Streaming, DistributionalRegressor):
         if self.measure is not None and not isinstance(self.measure, Measure):
             raise TypeError(f"measure must be one of ogive.measures, got {self.measure!r}.")
         return self.measure
+
+
+def _partition_statistics(
+    model: CDFRegressor, start: int, X: Rows, y: Any, weight: Any
+) -> Statistics:
+    return model.statistics(X, y, weight, first_row=start)
 
 
 def _wide_uniform(y: Floats) -> Uniform:

@@ -99,7 +99,7 @@ class CDFMixture(CDFRegressor):
     def _fixed_measure(self) -> Measure:
         return super()._fixed_measure() or Lebesgue()
 
-    def _solve(self, sums: Sums, splits: list[Split]) -> Floats:
+    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
         self.cv_curve_ = None
         width, kept = sums.width, np.arange(sums.width)
         if isinstance(sums, LazyStatistics):
@@ -110,7 +110,7 @@ class CDFMixture(CDFRegressor):
             kept, sums, splits = narrow(sums, splits, screened)
             quadratic, weights = sums.quadratic(), screened.weights[kept]
         else:
-            quadratic = shrunk(sums.quadratic(), self.shrinkage)
+            quadratic = shrunk(centred, self.shrinkage)
             weights = simplex_weights(quadratic)
 
         if splits:

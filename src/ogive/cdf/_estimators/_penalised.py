@@ -6,7 +6,7 @@ They share a penalty, the rules that choose it, and the way back to a valid mixt
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ from ogive.bases import Basis, component_names
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import simplex_weights
 from ogive.cdf._selection._screening import is_wide, narrow, solve_wide
-from ogive.cdf._selection._validation import Split, falling_grid, held_out_losses, validate
+from ogive.cdf._selection._validation import Split, falling_grid, validate
 from ogive.cdf._sums._statistics import Sums
 from ogive.measures import Measure
 from ogive.solvers import (
@@ -44,6 +44,20 @@ def noise_level(n: float, d: int, delta: float) -> float:
     0.0445
     """
     return math.sqrt(2 / n * math.log(2 * d / chance(delta, "delta")))
+
+
+class _Losses(NamedTuple):
+    """The loss in one form: on all the rows, and on each fold's training and test rows."""
+
+    whole: Quadratic
+    folds: list[tuple[Quadratic, Quadratic]]
+    splits: list[Split]
+    n_rows: float
+
+    @classmethod
+    def of(cls, sums: Sums, splits: list[Split], form: str) -> "_Losses":
+        folds = [(s.sums.quadratic(form, s.train), s.sums.quadratic(form, s.test)) for s in splits]
+        return cls(sums.quadratic(form), folds, splits, float(sums.weight.sum()))
 
 
 class PenalisedCDF(CDFRegressor):
@@ -96,8 +110,9 @@ class PenalisedCDF(CDFRegressor):
         model = clone(self)
         components, y, weight, folds = model._prepare(X, y, sample_weight, None)
         sums, splits = model._gather(components, y, weight, folds)
-        model._tune_the_rest(sums, splits)
-        quadratic = sums.quadratic(self.form)
+        losses = _Losses.of(sums, splits, self.form)
+        model._choose_other_penalties(losses, sums.quadratic().diagonal)
+        quadratic = losses.whole
         grid = self._grid(quadratic)[: 4 * _PER_DECADE + 1] if penalties is None else penalties
         grid = np.atleast_1d(finite_floats(grid, "penalties"))
         model._names = component_names(model.basis_, sums.width)
@@ -126,25 +141,26 @@ class PenalisedCDF(CDFRegressor):
                 f"under {measure} its loss is infinite. CDFMixture takes any measure."
             )
 
-    def _solve(self, sums: Sums, splits: list[Split]) -> Floats:
+    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
         likely = None
         if splits and is_wide(sums):
             # The folds see the likely components alone. The fit itself is certified among all.
             places, likely, splits = narrow(sums, splits, solve_wide(sums), signed=True)
             sums = sums.pooled()
-        self._tune_the_rest(sums, splits)
-        quadratic = sums.quadratic(self.form)
-        self.penalty_, self.cv_curve_ = self._choose_penalty(sums, splits)
+            centred = sums.quadratic()
+        losses = _Losses.of(sums, splits, self.form)
+        self._choose_other_penalties(losses, centred.diagonal)
+        self.penalty_, self.cv_curve_ = self._choose_penalty(losses)
         start = None
         if likely is not None:
             start = np.zeros(sums.width)
             start[places] = self._solution(likely.quadratic(self.form), None).coef
-        solution = self._solution(quadratic, start)
+        solution = self._solution(losses.whole, start)
         self.coef_ = solution.certified(type(self).__name__).coef
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
         if self.weights == "project":
             return project_to_simplex(self.coef_)
-        centred, kept = sums.quadratic(), solution.support
+        kept = solution.support
         if not kept.size:
             kept = np.array([centred.diagonal.argmin()])
         weights = np.zeros(sums.width)
@@ -160,25 +176,24 @@ class PenalisedCDF(CDFRegressor):
         *_, solution = self._solutions(quadratic, [*grid[grid > self.penalty_][::4], self.penalty_])
         return solution
 
-    def _tune_the_rest(self, sums: Sums, splits: list[Split]) -> None:
-        """Settle any option besides the penalty that `_solutions` reads."""
+    def _choose_other_penalties(self, losses: _Losses, own_losses: Floats) -> None:
+        """Set whatever else `_solutions` reads. `own_losses` are those of each component alone."""
 
-    def _choose_penalty(self, sums: Sums, splits: list[Split]) -> tuple[float, CVCurve | None]:
+    def _choose_penalty(self, losses: _Losses) -> tuple[float, CVCurve | None]:
         if not isinstance(self.penalty, str):
             return float(self.penalty), None
         if self.penalty == "theory":
-            return self._theory_multiple * self._tau(sums), None
-        grid = self._grid(sums.quadratic(self.form))
-        if not splits:  # a single row cannot be split
+            return self._theory_multiple * self._tau(losses), None
+        grid = self._grid(losses.whole)
+        if not losses.folds:  # a single row cannot be split
             return float(grid[2 * _PER_DECADE]), None
-        curve = self._validate(grid, splits)
+        curve = self._validate(grid, losses)
         return curve.chosen, curve
 
-    def _validate(self, grid: Floats, splits: list[Split], patience: int = 4) -> CVCurve:
-        trained = [self._coefs(s.sums.quadratic(self.form, s.train), grid) for s in splits]
-        losses = [held_out_losses(s, self.form, c) for s, c in zip(splits, trained, strict=True)]
-        steps = zip(grid, map(list, zip(*losses, strict=True)), strict=True)
-        return validate("penalty", steps, splits, patience)
+    def _validate(self, grid: Floats, losses: _Losses, patience: int = 4) -> CVCurve:
+        held_out = [map(test.loss, self._coefs(train, grid)) for train, test in losses.folds]
+        steps = zip(grid, map(list, zip(*held_out, strict=True)), strict=True)
+        return validate("penalty", steps, losses.splits, patience)
 
     def _coefs(self, quadratic: Quadratic, penalties: Iterable[float]) -> Iterator[Floats]:
         for solution in self._solutions(quadratic, penalties):
@@ -188,8 +203,8 @@ class PenalisedCDF(CDFRegressor):
         start = self._emptying_multiple * float(np.abs(quadratic.linear).max())
         return falling_grid(start or 1.0, self._decades, _PER_DECADE)
 
-    def _tau(self, sums: Sums) -> float:
-        return noise_level(float(sums.weight.sum()), sums.width, self.delta)
+    def _tau(self, losses: _Losses) -> float:
+        return noise_level(losses.n_rows, losses.whole.size, self.delta)
 
     def _describe_choice(self) -> str:
         validated = "by cross-validation" if self.cv_curve_ else "a guess, for want of folds"
@@ -293,22 +308,22 @@ class CDFElasticNet(PenalisedCDF):
         else:
             nonnegative_number(self.l2_penalty, "l2_penalty")
 
-    def _tune_the_rest(self, sums: Sums, splits: list[Split]) -> None:
+    def _choose_other_penalties(self, losses: _Losses, own_losses: Floats) -> None:
         if self._l2_rule != "cv":
             rule = self._l2_rule
-            self.l2_penalty_ = 3 * self._tau(sums) if rule == "theory" else float(rule)
+            self.l2_penalty_ = 3 * self._tau(losses) if rule == "theory" else float(rule)
             return
-        # The centred diagonal is the size of the differences between components.
-        values = np.median(sums.quadratic().diagonal) * 10 * np.array(_L2_GRID)
+        # A component's own loss is of the size of the differences between components.
+        values = np.median(own_losses) * 10 * np.array(_L2_GRID)
         if self.penalty == "cv":
-            grid = self._grid(sums.quadratic(self.form))[::2]
+            grid = self._grid(losses.whole)[::2]
         else:
-            grid = np.array([self._choose_penalty(sums, [])[0]])
-        losses = np.zeros(values.size)
-        for place, value in enumerate(values if splits else []):
+            grid = np.array([self._choose_penalty(losses)[0]])
+        held_out = np.zeros(values.size)
+        for place, value in enumerate(values if losses.folds else []):
             self.l2_penalty_ = float(value)
-            losses[place] = self._validate(grid, splits, patience=3).loss.min()
-        self.l2_penalty_ = float(values[np.argmax(losses <= losses.min() * (1 + 1e-12))])
+            held_out[place] = self._validate(grid, losses, patience=3).loss.min()
+        self.l2_penalty_ = float(values[np.argmax(held_out <= held_out.min() * (1 + 1e-12))])
 
     def _solutions(
         self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None

@@ -1,6 +1,6 @@
 """Least squares on the simplex among very many components, by passes that rule most of them out."""
 
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 
@@ -75,7 +75,8 @@ def narrow(
         found.append(largest(gains, count))
     kept = np.unique(np.concatenate(found))
     every = {id(sums): sums for sums in [statistics, *(split.sums for split in splits)]}
-    narrowed = {key: sums.select(kept).whole() for key, sums in every.items()}
+    # The folds of lazy sums are lazy too.
+    narrowed = {key: cast(LazyStatistics, sums).select(kept).whole() for key, sums in every.items()}
     folds = [split._replace(sums=narrowed[id(split.sums)]) for split in splits]
     return kept, narrowed[id(statistics)], folds
 

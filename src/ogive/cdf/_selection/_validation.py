@@ -1,6 +1,6 @@
 """Cross-validation from sums: a fold is a sum of groups of rows, so one pass serves every fold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -92,8 +92,3 @@ def validate(
 def falling_grid(start: float, decades: int, per_decade: int) -> Floats:
     """Penalties from `start` down, evenly spaced in their logarithms."""
     return start * np.logspace(0, -decades, decades * per_decade + 1)
-
-
-def held_out_losses(split: Split, form: str, coefs: Iterable[Floats]) -> Iterator[float]:
-    """The loss of each of the coefficient vectors on the fold's test rows."""
-    return map(split.sums.quadratic(form, split.test).loss, coefs)

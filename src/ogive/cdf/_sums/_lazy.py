@@ -61,6 +61,7 @@ class LazyStatistics(Sums):
         return _LazyQuadratic(self, form, self.shares(groups))
 
     def select(self, indices: Indices) -> Self:
+        """The sums for these components alone."""
         known = [(place, i) for place, i in enumerate(indices.tolist()) if i in self.columns]
         return replace(
             self,
@@ -81,6 +82,7 @@ class LazyStatistics(Sums):
         )
 
     def whole(self) -> Statistics:
+        """The same sums, with every pair of components worked out."""
         everything = np.arange(self.width)
         pairs = self.block(everything, everything)
         sums = self.measure, self.weight, self.mass_above, self.singles

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from ogive._threads import map_threads
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats
 from ogive.cdf._integrals import _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._sums._components import Components
@@ -31,7 +31,11 @@ _WORK_PER_TASK = 1 << 22
 
 @dataclass(frozen=True)
 class Sums:
-    """What each group of rows adds up to, pairs of components aside."""
+    """What each group of rows, such as a fold, adds up to. Subclasses add the Gram matrix C.
+
+    `weight` and `mass_above`, the sum of m([y, inf)), are (groups,). `singles` is (3, groups, d):
+    each component's squared error, its integral of F below y, and that of 1 - F from y up.
+    """
 
     measure: Measure
     weight: Floats
@@ -46,14 +50,6 @@ class Sums:
     def quadratic(self, form: str = "centred", groups: Floats | None = None) -> Quadratic:
         """The mean loss over all rows, or with each group counted as often as `groups` says."""
         raise NotImplementedError
-
-    def select(self, indices: Indices) -> "Sums":
-        """The sums for these components alone."""
-        raise NotImplementedError
-
-    def whole(self) -> "Sums":
-        """The same sums, with every pair of components worked out."""
-        return self
 
     def shares(self, groups: Floats | None) -> Floats:
         """What to multiply each group's sums by, to get the mean."""
@@ -130,10 +126,6 @@ class Statistics(Sums):
         if form != "centred":
             matrix += offsets[:, None] + offsets + constant
         return DenseQuadratic(matrix, offsets + constant, constant)
-
-    def select(self, indices: Indices) -> Self:
-        pairs = self.pairs[:, indices[:, None], indices]
-        return replace(self, singles=self.singles[:, :, indices], pairs=pairs)
 
 
 def check_dense_size(n_groups: int, width: int) -> None:
