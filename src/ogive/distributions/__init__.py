@@ -1,6 +1,9 @@
 """Immutable batches of distributions, which slice and broadcast as arrays do."""
 
 from ogive.distributions._base._distribution import Distribution
+from ogive.distributions._base._distribution import cell_cost as cell_cost
+from ogive.distributions._base._distribution import expected_excess as expected_excess
+from ogive.distributions._base._distribution import is_polyline as is_polyline
 from ogive.distributions._base._tails import Bounds as Bounds
 from ogive.distributions._base._tails import Polyline as Polyline
 from ogive.distributions._batch import Parameter

@@ -54,11 +54,24 @@ def weights(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def effects(model: Any, column: Any, *, on: str = "centre", ax: Axes | None = None) -> Axes:
-    """How one column moves the prediction's "centre" or its "spread".
+def weights_height(model: Any) -> float:
+    """How many inches of height `weights(model)` needs."""
+    return 0.8 + 0.27 * min(np.count_nonzero(model.weights_), MOST_BARS)
+
+
+def effects(
+    model: Any,
+    column: Any,
+    *,
+    on: str = "centre",
+    limits: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The partial dependence of the prediction's "centre" or its "spread" on one column.
 
     `model` is a fitted `DistributionRegressor`, or what its `effects()` returned. Labels are
     ordered by their centre, and of more than 20 the lowest and highest ten are shown.
+    `limits` fixes the range of the centre or spread, so that several columns can be compared.
     """
     table = model if isinstance(model, Mapping) else _fitted(model, "effects")()
     if column not in table:
@@ -78,6 +91,8 @@ def effects(model: Any, column: Any, *, on: str = "centre", ax: Axes | None = No
         ax.set_ylim(-0.5, len(order) - 0.5)
         ax.grid(axis="y", color="#e6e6e6")
         ax.locator_params(axis="x", nbins=3)
+        if limits is not None:
+            ax.set_xlim(limits)
         return ax
     ax = prepared(ax, literal(column), on)
     ax.plot(values, heights, "o-", color=color, markersize=3)
@@ -85,7 +100,15 @@ def effects(model: Any, column: Any, *, on: str = "centre", ax: Axes | None = No
         shorten_dates(ax)
     else:
         ax.locator_params(axis="x", nbins=5)
+    if limits is not None:
+        ax.set_ylim(limits)
     return ax
+
+
+def effects_height(effect: Any) -> float:
+    """How many inches of height `effects` needs for this entry of a model's `effects()`."""
+    n_labels = min(len(effect.values), MOST_LABELS) if has_labels(effect) else 0
+    return max(2.4, 0.6 + 0.17 * n_labels)
 
 
 def has_labels(effect: Any) -> bool:

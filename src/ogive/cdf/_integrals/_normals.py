@@ -8,7 +8,14 @@ import numpy as np
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
-from ogive.distributions import Distribution, frozen, normal_cdf, normal_excess
+from ogive.distributions import (
+    Distribution,
+    Normal,
+    compact,
+    frozen,
+    normal_cdf,
+    normal_excess,
+)
 from ogive.measures import Measure
 from ogive.solvers import mirror
 
@@ -62,9 +69,10 @@ def cross(
 
 def parameters(components: Distribution) -> tuple[Floats, Floats]:
     """Locations (n, d), and scales (n, d), or (1, d) if every row has the same."""
-    scale = components._own("scale")
+    assert isinstance(components, Normal)
+    scale = compact(components.scale)
     return (
-        frozen(np.broadcast_to(components._own("loc"), components.shape)),
+        frozen(components.loc),
         frozen(np.broadcast_to(scale, (len(scale), components.shape[1]))),
     )
 

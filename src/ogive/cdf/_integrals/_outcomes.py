@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 
 
@@ -30,17 +31,13 @@ class GroupedOutcomes:
     def total(self, values: Floats) -> Floats:
         """Each group's weighted sum of `values`, whose first axis runs over the rows."""
         sums = np.zeros((self.n_groups, *values.shape[1:]))
-        for group, rows in rows_by_group(self.group):
+        for group, rows in labelled_groups(self.group):
             sums[group] = np.tensordot(self.weight[rows], values[rows], 1)
         return sums
 
 
-def rows_by_group(groups: Indices) -> list[tuple[int, slice | Indices]]:
-    """Each group that occurs, with the positions at which it does."""
-    if not groups.size:
-        return []
-    if groups.min() == groups.max():
+def labelled_groups(groups: Indices) -> list[tuple[int, slice | Indices]]:
+    """Each group that occurs, with its rows. A lone group gets a slice, which copies nothing."""
+    if groups.size and groups.min() == groups.max():
         return [(int(groups[0]), slice(None))]
-    order = np.argsort(groups, kind="stable")
-    runs = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    return [(int(groups[run[0]]), run) for run in runs]
+    return [(int(groups[rows[0]]), rows) for rows in rows_by_group(groups)]

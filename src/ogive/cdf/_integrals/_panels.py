@@ -16,7 +16,13 @@ from numpy.polynomial import legendre
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf._integrals import _normals
-from ogive.distributions import Distribution, Normal, compact, frozen
+from ogive.distributions import (
+    Distribution,
+    Normal,
+    compact,
+    frozen,
+    is_polyline,
+)
 from ogive.measures import Discrete, Measure
 
 TOLERANCE = 1e-7
@@ -208,7 +214,7 @@ def _smoothed_cdfs(components: Distribution, rows: Indices, nodes: Floats) -> Fl
 
 def _order(components: Distribution, measure: Measure) -> int:
     """The nodes in a panel: few suffice where the integrand is a low polynomial."""
-    if measure.flat_density is not None and (components.is_step or components._is_polyline):
+    if measure.flat_density is not None and (components.is_step or is_polyline(components)):
         return 2 if components.is_step else 3
     # Many jumps and kinks make the panels short already.
     count = np.isfinite(distinct_breakpoints(components[:1])).sum()

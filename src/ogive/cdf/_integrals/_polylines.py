@@ -5,7 +5,13 @@ import numpy as np
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
-from ogive.distributions import Censored, Distribution, cramer_distance, frozen
+from ogive.distributions import (
+    Censored,
+    Distribution,
+    cramer_distance,
+    expected_excess,
+    frozen,
+)
 from ogive.measures import Measure
 
 
@@ -15,8 +21,7 @@ def own(components: Distribution, outcomes: GroupedOutcomes, measure: Measure) -
     sums[0] = outcomes.total(clipped.crps(y))
     if measure.is_probability:
         for side, upper in ((1, False), (2, True)):
-            with np.errstate(all="ignore"):
-                areas = clipped._tail_moment(y, 1, upper)
+            areas = expected_excess(clipped, y, upper)
             sums[side] = outcomes.total(np.broadcast_to(areas, components.shape))
     return sums * float(measure.flat_density or 0.0)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ogive._typing import Floats
-from ogive.cdf._integrals._outcomes import GroupedOutcomes, rows_by_group
+from ogive.cdf._integrals._outcomes import GroupedOutcomes, labelled_groups
 from ogive.cdf._integrals._panels import Panels, panels, squared_errors
 from ogive.distributions import Distribution, concatenate
 from ogive.measures import Measure
@@ -57,7 +57,7 @@ def _gram(blocks: list[Floats]) -> Floats:
 def _scaled_errors(piece: Panels, outcomes: GroupedOutcomes) -> list[tuple[int, Floats]]:
     roots = np.sqrt(piece.weights * outcomes.weight[piece.rows, None])
     scaled = piece.errors * roots[:, :, None]
-    groups = rows_by_group(outcomes.group[piece.rows])
+    groups = labelled_groups(outcomes.group[piece.rows])
     return [(group, scaled[places].reshape(-1, scaled.shape[2])) for group, places in groups]
 
 

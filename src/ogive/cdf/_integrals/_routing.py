@@ -16,7 +16,7 @@ from ogive._typing import Floats, Mask
 from ogive.cdf._integrals import _normals, _polylines, _quadrature
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._integrals._panels import distinct_breakpoints
-from ogive.distributions import Distribution, Normal
+from ogive.distributions import Distribution, Normal, cell_cost, is_polyline
 from ogive.measures import Lebesgue, Measure
 
 _PAIRS_AT_ONCE = 1 << 16
@@ -29,7 +29,7 @@ def method_for(components: Distribution, measure: Measure) -> ModuleType:
     if isinstance(components, Normal):
         return _normals
     # Where the components share their knots, one matrix product beats merging every pair.
-    if components._is_polyline:
+    if is_polyline(components):
         sample = components[:1]
         shared = distinct_breakpoints(sample).shape[1] <= sample.breakpoints().shape[2]
         return _quadrature if shared and components.shape[1] > 1 else _polylines
@@ -38,7 +38,7 @@ def method_for(components: Distribution, measure: Measure) -> ModuleType:
 
 def row_cost(components: Distribution, measure: Measure) -> int:
     """Roughly the nanoseconds that the whole Gram matrix takes for one row."""
-    width, (members, knots) = components.shape[1], components._cost()
+    width, (members, knots) = components.shape[1], cell_cost(components)
     method = method_for(components, measure)
     if method is _quadrature:
         nodes = 8 if components.is_step else 300
@@ -52,6 +52,7 @@ def needs_quadrature(components: Distribution, measure: Measure) -> bool:
 
 
 def own(components: Distribution, outcomes: GroupedOutcomes, measure: Measure) -> Floats:
+    """Each component's integrals on its own, summed within groups: (3, groups, d)."""
     return sum(  # type: ignore[return-value]
         method.own(components[rows], outcomes[rows], measure)
         for method, rows in _routes(measure, components)
@@ -61,6 +62,8 @@ def own(components: Distribution, outcomes: GroupedOutcomes, measure: Measure) -
 def cross(
     left: Distribution, right: Distribution, outcomes: GroupedOutcomes, measure: Measure
 ) -> Floats:
+    """The centred Gram matrix of `left` with `right`, summed within groups: (groups, a, b)."""
+
     def part(method: ModuleType, rows: slice | Mask) -> Floats:
         first = left[rows]
         return method.cross(first, first if left is right else right[rows], outcomes[rows], measure)
@@ -81,7 +84,7 @@ def everything(
 def component_distances(components: Distribution, n_jobs: int | None = None) -> Floats:
     """The integral of (F_i - F_k)^2 for each pair in each row of an (n, d) batch: (n, d, d).
 
-    >>> from ogive.distributions import Samples
+    >>> from ogive.distributions import is_polyline, cell_cost, expected_excess, Samples
     >>> component_distances(Samples([[[0.0], [3.0]]]))
     array([[[0., 3.],
             [3., 0.]]])
@@ -92,7 +95,7 @@ def component_distances(components: Distribution, n_jobs: int | None = None) -> 
     def fill(rows: slice) -> None:
         part = components[rows]
         count = len(part)
-        if part._is_polyline:
+        if is_polyline(part):
             each = GroupedOutcomes(np.zeros(count), np.ones(count), np.arange(count), count)
             distances[rows] = _polylines.distances(part, part, each, Lebesgue())
             return

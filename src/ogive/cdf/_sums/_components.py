@@ -10,7 +10,7 @@ from ogive._threads import row_slices
 from ogive._typing import Indices, Rows
 from ogive.bases import Basis, evaluate, takes_components
 from ogive.columns import count_rows, take_rows
-from ogive.distributions import Distribution
+from ogive.distributions import Distribution, cell_cost
 
 MOST_COMPONENTS = 20_000_000
 _VALUES_HELD = 1 << 25
@@ -80,7 +80,7 @@ class Components:
 
     @property
     def _cell_size(self) -> int:
-        return sum(self.sample._cost())
+        return sum(cell_cost(self.sample))
 
     @property
     def _row_size(self) -> int:

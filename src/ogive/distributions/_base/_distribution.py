@@ -216,5 +216,21 @@ class Distribution(Tails):
         return self._evaluate(value, whole=True)
 
 
+def is_polyline(dist: Distribution) -> bool:
+    """Whether `dist.polyline()` would give knots, found without working them out."""
+    return dist._is_polyline
+
+
+def cell_cost(dist: Distribution) -> tuple[int, int]:
+    """How many plain distributions, and how many knots, make up each distribution of a batch."""
+    return dist._cost()
+
+
+def expected_excess(dist: Distribution, x: Floats, upper: bool) -> Floats:
+    """E max(X - x, 0) if `upper`, else E max(x - X, 0), at finite x. It broadcasts to the batch."""
+    with np.errstate(all="ignore"):
+        return dist._tail_moment(x, 1, upper)
+
+
 def _is_upper(tail: str) -> bool:
     return one_of(tail, ("upper", "lower"), "tail") == "upper"
