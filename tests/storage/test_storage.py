@@ -194,17 +194,17 @@ def test_foreign_files(path):
 
 def test_newer_files(path):
     save(1, path)
-    rewrite(path, lambda document: document.update(format=2, ogive="9.0"))
-    with pytest.raises(ModelFileError, match=r"ogive 9\.0 in format 2.* Upgrade"):
+    rewrite(path, lambda document: document.update(format=3, ogive="9.0"))
+    with pytest.raises(ModelFileError, match=r"ogive 9\.0 in format 3.* Upgrade"):
         load(path)
 
 
 @pytest.mark.parametrize(
     "record",
     [
-        {"instance": "pathlib.Path", "attributes": {}},
-        {"instance": "distributions.Callable", "attributes": {}},
-        {"instance": "test.Slotted", "attributes": {"__class__": {"class": "test.Holder"}}},
+        {"kind": "pathlib.Path", "fields": {}},
+        {"kind": "distributions.Distribution", "fields": {}},
+        {"kind": "user.test.Slotted", "fields": {"__class__": {"class": "user.test.Holder"}}},
         {"foreign": "GridSearchCV", "state": {"dict": []}},
         {"foreign": "Generator", "state": {"dict": [["bit_generator", "seed"]]}},
     ],
@@ -212,7 +212,7 @@ def test_newer_files(path):
 def test_only_registered_classes_are_built(path, record):
     save(Holder(), path)
     rewrite(path, lambda document: document.update(objects=[record]))
-    with pytest.raises(ModelFileError, match=r"does not know|unknown kind|forbidden"):
+    with pytest.raises(ModelFileError, match=r"does not know|unknown kind|unknown field"):
         load(path)
 
 

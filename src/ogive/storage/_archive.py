@@ -11,12 +11,15 @@ import numpy as np
 
 from ogive import __version__
 from ogive._files import atomic_path
-from ogive.storage._decode import Decoder, UnknownClassError
+from ogive.storage._decode import Builder, Decoder
 from ogive.storage._encode import Encoder
+from ogive.storage._migration import read_format_1
+from ogive.storage._schemas import SchemaError, UnknownKindError, kinds_of, schema_named
 
-FORMAT = 1
-MAX_BYTES = 16 * 2**30
-MAX_DOCUMENT_BYTES = 2**29
+FORMAT = 2
+# Four times the limits of format 1, so that any such file can be converted and saved again.
+MAX_BYTES = 2**36
+MAX_DOCUMENT_BYTES = 2**31
 
 _DOCUMENT = "ogive.json"
 # What zipfile, zlib, json, NumPy and the decoder raise for contents that make no sense.
@@ -63,7 +66,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. Only registered classes are built, and nothing is unpickled.
+    """Read what `save` wrote. Only declared classes are built, and nothing is unpickled.
 
     Raises `ModelFileError` for a file that is damaged, of another kind, or from a newer release.
     """
@@ -75,11 +78,13 @@ def load(path: str | os.PathLike[str]) -> Any:
                 return _read(archive, path)
         except ModelFileError:
             raise
-        except UnknownClassError as error:
+        except UnknownKindError as error:
             raise ModelFileError(
                 f"{path} holds a {error.args[0]!r}, which ogive {__version__} does not know. "
                 "Upgrade ogive or, if the class is your own, import it before loading."
             ) from None
+        except SchemaError as error:
+            raise ModelFileError(f"{path} is damaged: {error}.") from None
         except _DAMAGE as error:
             raise ModelFileError(f"{path} is truncated or damaged ({error}).") from error
 
@@ -100,7 +105,11 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
         with archive.open(f"arrays/{number}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
-    return Decoder(content["objects"], read_array).decode(content["root"])
+    if content["format"] == 1:
+        records = read_format_1(content, read_array, lambda kind: kinds_of(schema_named(kind).cls))
+    else:
+        records = Decoder(content["objects"], read_array).decode(content["root"])
+    return Builder().rewrite(records)
 
 
 def _new_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
@@ -113,5 +122,5 @@ def _check_size(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> None:
     if total > MAX_BYTES or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
         raise ModelFileError(
             f"{path} is too large: a model file holds at most {MAX_BYTES >> 30} GiB, of which "
-            f"{MAX_DOCUMENT_BYTES >> 20} MiB may be other than arrays of numbers."
+            f"{MAX_DOCUMENT_BYTES >> 30} GiB may be other than arrays of numbers."
         )

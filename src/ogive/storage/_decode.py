@@ -1,4 +1,4 @@
-"""Rebuild an object from the JSON and arrays that `_encode` made."""
+"""From a file's JSON and arrays to records, and from records to objects."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 
 from ogive.storage._foreign import rebuild
-from ogive.storage._registry import class_named
-
-
-class UnknownClassError(LookupError):
-    """The file names a class that is not registered."""
+from ogive.storage._records import ClassRecord, Record, Rewriter, expanded, object_array
+from ogive.storage._schemas import schema_named
 
 
 class Decoder:
-    """Builds each of a file's objects once, when it is first referred to."""
+    """Reads each of a file's objects once, when it is first referred to. It builds no model."""
 
-    def __init__(self, records: list[Any], read_array: Callable[[int], np.ndarray]) -> None:
-        self._records = records
+    def __init__(self, objects: list[Any], read_array: Callable[[int], np.ndarray]) -> None:
+        self._objects = objects
         self._read_array = read_array
-        self._built: dict[int, Any] = {}
+        self._read: dict[int, Any] = {}
 
     def decode(self, node: Any) -> Any:
         """The value for a piece of JSON."""
@@ -40,50 +37,52 @@ class Decoder:
                 return dict(self.decode(pairs))
             case {"scalar": [str(dtype), item]}:
                 return np.array(self.decode(item), dtype=dtype)[()]
-            case {"class": str(name)}:
-                return _registered(name)
+            case {"class": str(kind)}:
+                return ClassRecord(kind, {})
             case {"object": int(index)}:
-                if index not in self._built:
-                    self._built[index] = self._build(index)
-                return self._built[index]
+                if index not in self._read:
+                    self._read[index] = self._object(index)
+                return self._read[index]
         raise ValueError(f"unknown value {node!r:.60}")
 
-    def _build(self, index: int) -> Any:
-        match record := self._records[index]:
-            case {"instance": str(name), "attributes": dict(attributes)}:
-                return self._instance(index, _registered(name), attributes)
+    def blank_record(self, entry: Any) -> tuple[Record, dict[str, Any]] | None:
+        """An empty record and the JSON of its fields, if this entry of `objects` is a record."""
+        match entry:
+            case {"kind": str(kind), "fields": dict(fields)}:
+                return Record(kind, {}), fields
+        return None
+
+    def _object(self, index: int) -> Any:
+        if found := self.blank_record(entry := self._objects[index]):
+            # Known before its fields are, so that they can refer back to it.
+            record = self._read[index] = found[0]
+            for name, node in found[1].items():
+                record.fields[name] = self.decode(node)
+            return record
+        match entry:
             case {"foreign": str(kind), "state": state}:
                 return rebuild(kind, self.decode(state))
             case {"array": int(number)}:
-                return _expanded(self._read_array(number), record)
+                core = self._read_array(number)
             case {"items": list(items), "items_shape": shape}:
-                core = np.fromiter(self.decode(items), dtype=object, count=len(items))
-                return _expanded(core.reshape(shape), record)
-        raise ValueError(f"unknown object {record!r:.60}")
+                core = object_array(self.decode(items), shape)
+            case _:
+                raise ValueError(f"unknown object {entry!r:.60}")
+        return expanded(core, tuple(entry["shape"]), entry["writeable"])
 
-    def _instance(self, index: int, cls: type, attributes: dict[str, Any]) -> Any:
-        if issubclass(cls, tuple):
-            return cls(**{name: self.decode(node) for name, node in attributes.items()})
-        # Known before its attributes are, so that they can refer back to it.
-        instance = self._built[index] = object.__new__(cls)
-        for name, node in attributes.items():
-            if name.startswith("__"):
-                raise ValueError(f"forbidden attribute {name!r}")
-            if hasattr(instance, "__dict__"):
-                vars(instance)[name] = self.decode(node)
-            else:
-                object.__setattr__(instance, name, self.decode(node))
+
+class Builder(Rewriter):
+    """Checks each record against its schema and makes its object, calling no constructor."""
+
+    def replace(self, record: Record) -> Any:
+        schema = schema_named(record.kind)
+        if isinstance(record, ClassRecord):
+            return schema.cls
+        is_tuple = issubclass(schema.cls, tuple)
+        instance = None if is_tuple else self.remember(record, object.__new__(schema.cls))
+        values = self.rewrite(record.fields)
+        schema.check(values)
+        if is_tuple:
+            return schema.cls(**schema.by_attribute(values))
+        schema.fill(instance, values)
         return instance
-
-
-def _registered(name: str) -> type:
-    if cls := class_named(name):
-        return cls
-    raise UnknownClassError(name)
-
-
-def _expanded(core: np.ndarray, record: dict[str, Any]) -> np.ndarray:
-    if list(core.shape) != record["shape"]:
-        return np.broadcast_to(core, record["shape"])
-    core.flags.writeable = record["writeable"]
-    return core

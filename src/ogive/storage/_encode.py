@@ -1,13 +1,13 @@
 """Turn an object into JSON and a list of arrays. `_decode` is the inverse."""
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
 from ogive.storage._foreign import UnsavedSplitter, take_apart
-from ogive.storage._registry import name_of
+from ogive.storage._records import unbroadcast
+from ogive.storage._schemas import Schema, SchemaError, schema_of
 
 
 class NotStorableError(TypeError):
@@ -48,8 +48,8 @@ class Encoder:
             if not isinstance(item, np.generic):
                 return {"scalar": [value.dtype.str, self.encode(item, where)]}
             raise _refusal(value, where)
-        if isinstance(value, type) and name_of(value):
-            return {"class": name_of(value)}
+        if isinstance(value, type) and (schema := schema_of(value)):
+            return {"class": schema.kind}
         return {"object": self._index(value, where)}
 
     def _index(self, value: Any, where: str) -> int:
@@ -65,32 +65,33 @@ class Encoder:
         cls = type(value)
         if cls in (np.ndarray, np.memmap) or _is_frame_column(value):
             return self._array(np.asarray(value), where)
-        if name := name_of(cls):
-            return {"instance": name, "attributes": self._attributes(value, where)}
+        if schema := schema_of(cls):
+            return {"kind": schema.kind, "fields": self._fields(schema, value, where)}
         if parts := take_apart(value):
             return {"foreign": parts[0], "state": self.encode(parts[1], where)}
         raise _refusal(value, where)
 
     def _array(self, array: np.ndarray, where: str) -> dict[str, Any]:
         record: dict[str, Any] = {"shape": array.shape, "writeable": array.flags.writeable}
-        # An axis of stride 0 repeats one slice, which is all that the file needs.
-        kept = (slice(1) if stride == 0 else slice(None) for stride in array.strides)
-        core = array[(*kept, ...)] if array.size else array
+        core = unbroadcast(array)
         if core.dtype.hasobject:
             items = self.encode(core.ravel().tolist(), where)
             return {"items": items, "items_shape": core.shape, **record}
         self.arrays.append(core)
         return {"array": len(self.arrays) - 1, **record}
 
-    def _attributes(self, instance: Any, where: str) -> dict[str, Any]:
-        return {
-            name: self._splitter(value, f"{where}.cv")
-            if name == "cv"
-            else self.encode(value, f"{where}.{name}")
-            for name, value in _state(instance).items()
-            # scikit-learn's routing of fit arguments, which predicting does not use.
-            if name != "_metadata_request"
-        }
+    def _fields(self, schema: Schema, instance: Any, where: str) -> dict[str, Any]:
+        try:
+            values = schema.read(instance)
+        except SchemaError as error:
+            raise NotStorableError(
+                f"Cannot save {where}: {error}. To keep values of your own with a model, save a "
+                "dict that holds both with ogive.storage.save."
+            ) from None
+        for name, value in values.items():
+            encode = self._splitter if name == "cv" else self.encode
+            values[name] = encode(value, f"{where}.{name}")
+        return values
 
     def _splitter(self, cv: Any, where: str) -> Any:
         try:
@@ -98,14 +99,6 @@ class Encoder:
         except NotStorableError:
             cv = UnsavedSplitter(_describe(cv))
         return self.encode(cv, where)
-
-
-def _state(instance: Any) -> dict[str, Any]:
-    if isinstance(instance, tuple):
-        return instance._asdict()  # type: ignore[attr-defined]
-    if hasattr(instance, "__dict__"):
-        return vars(instance)
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
 def _is_frame_column(value: Any) -> bool:

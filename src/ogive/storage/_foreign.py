@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ogive.storage._registry import storable
+from ogive.storage._schemas import schema
 
 _SPLITTERS = (
     "GroupKFold",
@@ -30,7 +30,7 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SPARSE = tuple(f"{form}_{kind}" for form in ("csr", "csc", "coo") for kind in ("array", "matrix"))
 
 
-@storable("UnsavedSplitter")
+@schema("storage.UnsavedSplitter", description="str")
 @dataclass(frozen=True)
 class UnsavedSplitter:
     """Takes the place of a `cv` option that is code. Predicting does not need it."""

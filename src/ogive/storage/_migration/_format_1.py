@@ -15,6 +15,10 @@ class Layout(NamedTuple):
     sometimes: str = ""
     sign: str = ""
 
+    def names(self) -> set[str]:
+        """Every attribute that an instance could have."""
+        return set(f"{self.always} {self.fitted} {self.sometimes}".split())
+
 
 def _cdf(options: str, fitted: str) -> Layout:
     return Layout(
@@ -29,9 +33,9 @@ def _cdf(options: str, fitted: str) -> Layout:
 def _sparse_gaussian(options: str, fitted: str = "") -> Layout:
     return Layout(
         f"penalty fit_intercept refit cv n_jobs {options}",
-        "n_features_in_ encoding_ terms_ noise_ group_labels_ cv_curve_ intercept_ support_ "
+        "n_features_in_ encoding_ terms_ noise_ group_labels_ intercept_ support_ "
         f"inverse_scale_coef_ scale_range_ effects_ penalty_ objective_ dual_gap_ {fitted}",
-        "feature_names_in_ coef_ phi_",
+        "feature_names_in_ cv_curve_ coef_ phi_",
     )
 
 
@@ -146,7 +150,9 @@ _PARTS = {
 CLASSES = {
     **ESTIMATORS,
     **{name: Layout(attributes) for name, attributes in _PARTS.items()},
-    "bases.CrossFitted": Layout("models scales shape", "models_ errors_ names_ widths_"),
+    "bases.CrossFitted": Layout(
+        "models scales shape", "models_ errors_ names_ widths_", sign="widths_"
+    ),
     "bases.LeastSquares": Layout("", "centre_ intercept_ coef_"),
     "bases.LocationScaleGrid": Layout("locations scales shape centre spread"),
     "bases.Precomputed": Layout("names"),
@@ -155,4 +161,13 @@ CLASSES = {
         "notes_ _record _truth _names n_outcomes_ weights_",
         sign="weights_",
     ),
+}
+
+# Format 2 puts a prefix on every kind. A rule may name another kind than these.
+NEW_KINDS = {
+    **{name: f"{'cdf' if 'CDF' in name else 'heteroscedastic'}.{name}" for name in ESTIMATORS},
+    "DistributionRegressor": "tabular.DistributionRegressor",
+    "CVCurve": "estimator.CVCurve",
+    "UnsavedSplitter": "storage.UnsavedSplitter",
+    "tabular.Rounded": "distributions.Rounded",
 }

@@ -1,0 +1,87 @@
+"""Read a format 1 document, check it against what 0.1.0 could write, and apply the rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ogive.storage._decode import Decoder
+from ogive.storage._migration import _cdf, _columns, _heteroscedastic, _pooling, _tables
+from ogive.storage._migration._format_1 import CLASSES, ESTIMATORS, NEW_KINDS
+from ogive.storage._migration._rules import Old
+from ogive.storage._records import ClassRecord, Record, Rewriter
+from ogive.storage._schemas import USER, check_names
+
+RULES = _tables.RULES | _cdf.RULES | _heteroscedastic.RULES | _pooling.RULES | _columns.RULES
+
+
+def read_format_1(
+    content: dict[str, Any],
+    read_array: Callable[[int], np.ndarray],
+    ancestors: Callable[[str], list[str]],
+) -> Any:
+    """What a format 1 document holds, as the records of format 2.
+
+    `ancestors` gives the kinds from which the kind of a user's class inherits, the nearest first.
+    """
+    old = _OldDecoder(content["objects"], read_array).decode(content["root"])
+    return _Converter(ancestors).rewrite(old)
+
+
+class _OldDecoder(Decoder):
+    def blank_record(self, entry: Any) -> tuple[Record, dict[str, Any]] | None:
+        match entry:
+            case {"instance": str(name), "attributes": dict(attributes)}:
+                return Old(name, {}), _checked(name, attributes) if name in CLASSES else attributes
+        return None
+
+
+class _Converter(Rewriter):
+    def __init__(self, ancestors: Callable[[str], list[str]]) -> None:
+        super().__init__()
+        self._ancestors = ancestors
+
+    def replace(self, record: Record) -> Any:
+        if isinstance(record, ClassRecord):
+            return ClassRecord(_new_kind(record.kind), {})
+        if isinstance(record, Old):
+            new = _convert(record) if record.kind in CLASSES else self._convert_users(record)
+            return self.rewrite(self.remember(record, new))
+        self.remember(record, record)
+        record.fields = self.rewrite(record.fields)
+        return record
+
+    def _convert_users(self, old: Old) -> Record:
+        """A user's class keeps its attributes, but those that it inherits from ours move on."""
+        kind, names = USER + old.kind, {_new_kind(name): name for name in CLASSES}
+        base = next((names[each] for each in self._ancestors(kind) if each in names), None)
+        if base is None or not set(CLASSES[base].always.split()) <= old.fields.keys():
+            return old.to(kind)
+        known = CLASSES[base].names()
+        inherited = {name: value for name, value in old.fields.items() if name in known}
+        own = {name: value for name, value in old.fields.items() if name not in known}
+        return Record(kind, _convert(Old(base, inherited)).fields | own)
+
+
+def _convert(old: Old) -> Any:
+    new = RULES[old.kind](old) if old.kind in RULES else old.to(_new_kind(old.kind))
+    if old.kind in ESTIMATORS:
+        _columns.convert_shared(old, new)
+    return new
+
+
+def _new_kind(name: str) -> str:
+    if name not in CLASSES:
+        return USER + name
+    return getattr(RULES.get(name), "kind", NEW_KINDS.get(name, name))
+
+
+def _checked(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    """The attributes, less what a failed fit left behind, if 0.1.0 could have written them."""
+    layout = CLASSES[name]
+    always, fitted, known = layout.always.split(), layout.fitted.split(), layout.names()
+    signs = [layout.sign] if layout.sign else fitted
+    is_fitted = any(sign in attributes for sign in signs)
+    needed = always + fitted if is_fitted else always
+    check_names(name, set(needed) - attributes.keys(), attributes.keys() - known)
+    return attributes if is_fitted else {each: attributes[each] for each in always}

@@ -1,0 +1,5 @@
+"""How format 1's pools become format 2's."""
+
+from ogive.storage._migration._rules import Rule
+
+RULES: dict[str, Rule] = {}
