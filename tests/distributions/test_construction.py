@@ -18,6 +18,7 @@ from ogive.distributions import (
     Normal,
     Poisson,
     Quantiles,
+    Rounded,
     Samples,
     StudentT,
     concatenate,
@@ -53,6 +54,9 @@ PAIR = Normal([0, 1])
         (lambda: Mixture([Normal(), Normal()]), "got list. Join several with stack"),
         (lambda: Censored(PAIR, 2, 1), "low must be at most high"),
         (lambda: Censored(PAIR, np.nan), "low must be a number"),
+        (lambda: Rounded(PAIR, [0, 2, 1]), "grid must be increasing"),
+        (lambda: Rounded(PAIR, [[0, 1], [2, 3]]), "grid must be a list"),
+        (lambda: Rounded([0, 1], [0, 1]), "unrounded must be an ogive distribution"),
         (lambda: PAIR.affine(0, -1), "scale must be non-negative"),
         (lambda: from_scipy(stats.gamma), "frozen"),
         (lambda: from_scipy(stats.gamma(-1)), "invalid"),
@@ -108,3 +112,13 @@ def test_parts_gather_each_family():
     assert_allclose(
         concatenate([batch, batch[:, ::-1]], 1).mean()[0], [0, 2, 5, 3, 4, 4, 3, 5, 2, 0]
     )
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_rounding_a_normal_gives_each_point_its_interval(upper):
+    grid = np.arange(-3.0, 4)
+    rounded = Rounded(Normal(0.1, 1.3), grid)
+    borders = np.r_[-np.inf, grid[:-1] + 0.5, np.inf]
+    assert_allclose(rounded.mass(grid), np.diff(stats.norm.cdf(borders, 0.1, 1.3)))
+    back = rounded.isf(rounded.sf(grid)) if upper else rounded.ppf(rounded.cdf(grid))
+    assert_array_equal(back, grid)

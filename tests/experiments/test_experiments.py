@@ -8,7 +8,13 @@ import ogive
 from ogive import datasets
 from ogive.cli import main
 from ogive.experiments import EXPERIMENTS, _bernoulli_table, _temperature, reproduce
-from ogive.experiments._bernoulli_draws import FOLDS, FixedDesign, Point, fixed_trials, random_trial
+from ogive.experiments._bernoulli_draws import (
+    FOLDS,
+    FixedDesign,
+    Setting,
+    fixed_trials,
+    random_trial,
+)
 from ogive.experiments._bernoulli_fits import DELTA, L2_PENALTY, Fits, errors
 from ogive.experiments._result import averaged, column, exponent, where
 from ogive.measures import Uniform
@@ -40,7 +46,7 @@ def test_closed_form_trials_match_the_estimators_on_the_rows():
 
 
 def test_random_trials_have_the_moments_of_their_own_point():
-    points = [Point(30_001, 3, 2), Point(60_002, 3, 2), Point(60_002, 5, 1)]
+    points = [Setting(30_001, 3, 2), Setting(60_002, 3, 2), Setting(60_002, 5, 1)]
     trials = list(random_trial(points, 0))
     assert [trial.point for trial in trials] == points
     for point, weights, statistics in trials:
@@ -51,7 +57,7 @@ def test_random_trials_have_the_moments_of_their_own_point():
 
 
 def test_the_published_means_and_the_slope_are_reproduced():
-    points = Point(10_000, 10, 5), Point(100_000, 10, 5)
+    points = Setting(10_000, 10, 5), Setting(100_000, 10, 5)
     trials = [trial for point in points for trial in fixed_trials(point, 60)]
     rows = averaged(errors(trials, ["lasso", "ridge"]), ["error"])
     for point in points:

@@ -11,7 +11,7 @@ from ogive.distributions._batch import compact
 
 
 def finite(values: ArrayLike, name: str) -> Floats:
-    """Real numbers."""
+    """Convert to floats, and refuse NaN, infinity and masked values."""
     array = as_floats(values, name)
     distinct = compact(array)
     with np.errstate(all="ignore"):
@@ -21,7 +21,7 @@ def finite(values: ArrayLike, name: str) -> Floats:
 
 
 def nonnegative(values: ArrayLike, name: str) -> Floats:
-    """Real numbers from zero up."""
+    """Convert to finite floats, and refuse negative ones."""
     array = finite(values, name)
     if compact(array).min(initial=0.0) < 0:
         require(array >= 0, array, name, "non-negative")
@@ -29,7 +29,7 @@ def nonnegative(values: ArrayLike, name: str) -> Floats:
 
 
 def positive(values: ArrayLike, name: str) -> Floats:
-    """Real numbers above zero."""
+    """Convert to finite floats, and refuse any that is zero or less."""
     array = finite(values, name)
     if compact(array).min(initial=1.0) <= 0:
         require(array > 0, array, name, "positive")
@@ -37,7 +37,7 @@ def positive(values: ArrayLike, name: str) -> Floats:
 
 
 def probabilities(values: ArrayLike, name: str) -> Floats:
-    """Numbers from 0 to 1."""
+    """Convert to floats, and refuse any that is not from 0 to 1."""
     array = as_floats(values, name)
     distinct = compact(array)
     if not (distinct.min(initial=0.0) >= 0 and distinct.max(initial=1.0) <= 1):

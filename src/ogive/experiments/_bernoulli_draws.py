@@ -15,8 +15,8 @@ from ogive.measures import Uniform
 FOLDS = 5
 
 
-class Point(NamedTuple):
-    """The rows, the components, and how many of those are true."""
+class Setting(NamedTuple):
+    """A point of the experiment: n rows and d components, of which s have true weight."""
 
     n: int
     d: int
@@ -26,7 +26,7 @@ class Point(NamedTuple):
 class Trial(NamedTuple):
     """The true weights, and the statistics of each fold."""
 
-    point: Point
+    point: Setting
     weights: Floats
     statistics: Statistics
 
@@ -58,17 +58,17 @@ class FixedDesign:
         ones, plain = _sums_of_successes(y, self.levels, FOLDS * self.d).reshape(2, FOLDS, self.d)
         successes = ones.sum(axis=1)
         xy = successes[:, None] - _times_b(plain)
-        point = Point(self.n, self.d, int(np.count_nonzero(weights)))
+        point = Setting(self.n, self.d, int(np.count_nonzero(weights)))
         return Trial(point, weights, _statistics(self._rows, self._x, self._xx, successes, xy))
 
 
-def fixed_trials(point: Point, count: int) -> Iterator[Trial]:
+def fixed_trials(point: Setting, count: int) -> Iterator[Trial]:
     """Independent trials at one point. A design is no part of a longer one, so none is shared."""
     design = FixedDesign(point.n, point.d)
     return (design.reduced(*design.draw(point.s, trial)) for trial in range(count))
 
 
-def random_trial(points: Sequence[Point], trial: int) -> Iterator[Trial]:
+def random_trial(points: Sequence[Setting], trial: int) -> Iterator[Trial]:
     """One trial at every point, from the first rows and columns of one uniform matrix.
 
     Points that differ in n alone share their weights and outcomes too. Row j is in fold j mod 5.

@@ -6,21 +6,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ogive._estimator import format_table
-from ogive.experiments._bernoulli_draws import Point, fixed_trials
+from ogive.experiments._bernoulli_draws import Setting, fixed_trials
 from ogive.experiments._bernoulli_fits import errors
 from ogive.experiments._result import Result, Row, Step, averaged, column, panels, where
 
 # Means of 30 trials, from the files in github.com/enchainingrealm/SparseContextualCDFRegression.
 PUBLISHED = {
-    Point(10_000, 10, 5): {"lasso": 0.134, "ridge": 0.447},
-    Point(100_000, 10, 5): {"lasso": 0.042, "ridge": 0.399},
-    Point(1_000_000, 10, 5): {"lasso": 0.0143, "ridge": 0.305},
-    Point(100_000, 100, 1): {"lasso": 0.092, "ridge": 0.976},
-    Point(100_000, 100, 5): {"lasso": 0.158, "ridge": 0.543},
-    Point(100_000, 100, 30): {"lasso": 0.207, "ridge": 0.239},
-    Point(100_000, 10, 10): {"lasso": 0.046, "ridge": 0.226},
-    Point(100_000, 30, 10): {"lasso": 0.084, "ridge": 0.352},
-    Point(100_000, 100, 10): {"lasso": 0.170, "ridge": 0.408},
+    Setting(10_000, 10, 5): {"lasso": 0.134, "ridge": 0.447},
+    Setting(100_000, 10, 5): {"lasso": 0.042, "ridge": 0.399},
+    Setting(1_000_000, 10, 5): {"lasso": 0.0143, "ridge": 0.305},
+    Setting(100_000, 100, 1): {"lasso": 0.092, "ridge": 0.976},
+    Setting(100_000, 100, 5): {"lasso": 0.158, "ridge": 0.543},
+    Setting(100_000, 100, 30): {"lasso": 0.207, "ridge": 0.239},
+    Setting(100_000, 10, 10): {"lasso": 0.046, "ridge": 0.226},
+    Setting(100_000, 30, 10): {"lasso": 0.084, "ridge": 0.352},
+    Setting(100_000, 100, 10): {"lasso": 0.170, "ridge": 0.408},
 }
 _PLOTTED = ("lasso", "ridge", "lasso in CDF form", "CDFMixture")
 _ESTIMATORS = (
@@ -36,17 +36,19 @@ _ESTIMATORS = (
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     return [Step(_label(point), partial(_point, point, 3 if quick else 200)) for point in PUBLISHED]
 
 
-def _point(point: Point, trials: int) -> list[Row]:
+def _point(point: Setting, trials: int) -> list[Row]:
     return errors(fixed_trials(point, trials), _ESTIMATORS)
 
 
 def report(trials: list[Row]) -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = averaged(trials, ["error"])
     for row in rows:
-        point = Point(row["n"], row["d"], row["s"])
+        point = Setting(row["n"], row["d"], row["s"])
         row["published"] = PUBLISHED[point].get(row["estimator"], np.nan)
 
     cells = []
@@ -81,5 +83,5 @@ def _plot(rows: list[Row]) -> Figure:
     return figure
 
 
-def _label(point: Point) -> str:
+def _label(point: Setting) -> str:
     return f"n={point.n:,}, d={point.d}, s={point.s}"

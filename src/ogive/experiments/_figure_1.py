@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ogive._estimator import format_table
-from ogive.experiments._bernoulli_draws import Point, fixed_trials
+from ogive.experiments._bernoulli_draws import Setting, fixed_trials
 from ogive.experiments._bernoulli_fits import FIXED_RIDGES, errors
 from ogive.experiments._result import Result, Row, Step, averaged, band, exponent, panels, where
 
@@ -14,13 +14,13 @@ _COMPARED = ("ridge", "lasso", "lasso in CDF form", "elastic net", "Dantzig sele
 _AXES = {"n": "rows, n", "s": "true components, s", "d": "components, d"}
 
 
-def sweeps(quick: bool) -> dict[str, list[Point]]:
+def sweeps(quick: bool) -> dict[str, list[Setting]]:
     """The points along each of n, s and d."""
     sizes = np.geomspace(1e4, 1e5 if quick else 1e6, 5 if quick else 100).round().astype(int)
     return {
-        "n": [Point(n, 10, 5) for n in sizes.tolist()],
-        "s": [Point(100_000, 100, s) for s in ((1, 10, 30) if quick else range(1, 31))],
-        "d": [Point(100_000, d, 10) for d in ((10, 30, 100) if quick else range(10, 101))],
+        "n": [Setting(n, 10, 5) for n in sizes.tolist()],
+        "s": [Setting(100_000, 100, s) for s in ((1, 10, 30) if quick else range(1, 31))],
+        "d": [Setting(100_000, d, 10) for d in ((10, 30, 100) if quick else range(10, 101))],
     }
 
 
@@ -33,6 +33,7 @@ def estimators(sweep: str) -> tuple[str, ...]:
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     return [
         Step(
             f"{sweep}={getattr(point, sweep):,}", partial(_point, sweep, point, trial_count(quick))
@@ -42,11 +43,12 @@ def steps(quick: bool) -> list[Step]:
     ]
 
 
-def _point(sweep: str, point: Point, trials: int) -> list[Row]:
+def _point(sweep: str, point: Setting, trials: int) -> list[Row]:
     return errors(fixed_trials(point, trials), estimators(sweep), sweep=sweep)
 
 
 def report(trials: list[Row], design: str = "fixed") -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = averaged(trials, ["error"])
     cells = [
         [name, *(round(exponent(where(rows, sweep=x, estimator=name), x), 2) for x in _AXES)]

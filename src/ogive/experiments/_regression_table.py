@@ -33,6 +33,7 @@ _ROUNDING = 0.005
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     size = _QUICK_TRIALS if quick else _TRIALS_A_STEP
     return [
         Step(_label(setting), partial(_trials, setting, range(start, start + size)))
@@ -72,6 +73,7 @@ def _trials(setting: tuple[int, int, int, float], trials: range) -> list[Row]:
 
 
 def report(trials: list[Row]) -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = averaged(trials, list(MEASURES))
     for row in rows:
         published = PUBLISHED[_setting(row)][METHODS.index(row["method"])]

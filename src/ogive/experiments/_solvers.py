@@ -19,6 +19,7 @@ _MEASURES = {
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     widths, trials = ((50, 500), 3) if quick else ((50, 100, 200, 500, 1000, 2000, 5000), 50)
     return [Step(f"p={p:,}", partial(_trials, p, trials)) for p in widths]
 
@@ -49,6 +50,7 @@ def _trials(p: int, trials: int) -> list[Row]:
 
 
 def report(trials: list[Row]) -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = averaged(trials, [*_MEASURES, "difference"])
     widths = distinct(rows, "p")
     figure, axes = panels("ScHeDs by two solvers: means and standard deviations", 1, 3, 4.2)

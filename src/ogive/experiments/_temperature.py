@@ -32,6 +32,7 @@ class Series(NamedTuple):
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     series = read_series()
     if quick:  # the wind, and the last two changes and ranges
         series = series._replace(inputs=series.inputs[:, [0, 1, _LAGS, _LAGS + 1, -1]])
@@ -115,6 +116,7 @@ def _scores(days: list[Row]) -> Row:
 
 
 def report(days: list[Row]) -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = [_scores(where(days, model=name)) for name in distinct(days, "model")]
     shown, numbers = where(days, model="ScHeDs"), np.arange(1, _YEAR + 1)
     change, mean, sd = (column(shown, name) for name in ("change", "mean", "sd"))

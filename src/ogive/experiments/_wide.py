@@ -19,6 +19,7 @@ _QUICK = {10: 2, 100: 2, 1000: 2}
 
 
 def steps(quick: bool) -> list[Step]:
+    """The independent pieces of work, each of which returns rows of the table."""
     n, trials = (1000, _QUICK) if quick else (4000, _FULL)
     return [
         Step(f"d={d:,}", partial(_trial, n, d, trial), is_small=False)
@@ -49,6 +50,7 @@ def _only(basis: Callable[..., Any], support: Indices, X: Floats) -> Any:
 
 
 def report(trials: list[Row]) -> Result:
+    """The table, plot and conclusions, from the rows that the steps returned."""
     rows = averaged(trials, _MEASURES)
     figure, (errors,) = panels(f"Five true normals among d, from {rows[0]['n']:,} rows", 1, 1, 6.5)
     band(errors, rows, "d", "error", marker="o", label="CDFMixture")

@@ -114,7 +114,7 @@ def pit(y: ArrayLike, dist: Distribution, random_state: Any = 0) -> Floats:
 
 
 def check_levels(level: ArrayLike) -> Floats:
-    """One or more quantile levels."""
+    """Convert one or more quantile levels to floats, and refuse any outside (0, 1)."""
     levels = probabilities(level, "level")
     if levels.ndim > 1 or not levels.size:
         raise ValueError(f"level must be a number or a list of them, got shape {levels.shape}.")

@@ -208,7 +208,7 @@ class CDFProblem:
 
 
 def _read(kappa: Kappa, d: int) -> tuple[float, tuple[str, ...]]:
-    """The value that a bound may use, and the doubts about it."""
+    """The value of a constant that a bound may use, and why the bound may then be no guarantee."""
     doubts: tuple[str, ...] = ()
     if isinstance(kappa, RestrictedEigenvalue):
         _require_components(kappa, d, "kappa")

@@ -1,4 +1,7 @@
-"""Checks of the rows that a basis is given. They reach it in the container that they came in."""
+"""Checks of the contexts: the rows of X, on which a basis is called.
+
+They reach it in the container that they came in.
+"""
 
 from typing import Any
 
