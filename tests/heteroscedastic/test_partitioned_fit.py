@@ -14,7 +14,8 @@ from sklearn.base import clone
 
 import ogive
 from ogive import HeteroscedasticDantzig, HeteroscedasticLasso
-from ogive.heteroscedastic import HatVolatility, _partitioned
+from ogive.heteroscedastic import HatVolatility
+from ogive.heteroscedastic._estimators import _partitioned
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((3000, 8)) + 100 * (np.arange(8) == 1)

@@ -1,22 +1,26 @@
 """Sparse models of a mean and of the noise around it."""
 
-from ogive.heteroscedastic._base import SparseGaussianModel as SparseGaussianModel
-from ogive.heteroscedastic._constant import (
+from ogive.heteroscedastic._data import Data
+from ogive.heteroscedastic._design._lags import lagged
+from ogive.heteroscedastic._design._terms import Additive, Pairwise
+from ogive.heteroscedastic._design._volatility import (
+    BlockVolatility,
+    HatVolatility,
+    PeriodicVolatility,
+)
+from ogive.heteroscedastic._estimators._base import SparseGaussianModel as SparseGaussianModel
+from ogive.heteroscedastic._estimators._constant import (
     DantzigSelector,
     ScaledDantzig,
     ScaledLasso,
     SqrtLasso,
     WeightedLasso,
 )
-from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._diffusion import DiffusionLasso
-from ogive.heteroscedastic._estimators import HeteroscedasticDantzig, HeteroscedasticLasso
-from ogive.heteroscedastic._lags import lagged
-from ogive.heteroscedastic._rules import RULES as RULES
-from ogive.heteroscedastic._rules import group_penalties as group_penalties
-from ogive.heteroscedastic._selection import fit_arrays
-from ogive.heteroscedastic._terms import Additive, Pairwise
-from ogive.heteroscedastic._volatility import BlockVolatility, HatVolatility, PeriodicVolatility
+from ogive.heteroscedastic._estimators._diffusion import DiffusionLasso
+from ogive.heteroscedastic._estimators._joint import HeteroscedasticDantzig, HeteroscedasticLasso
+from ogive.heteroscedastic._fitting._arrays import fit_arrays
+from ogive.heteroscedastic._fitting._penalties import RULES as RULES
+from ogive.heteroscedastic._fitting._penalties import group_penalties as group_penalties
 from ogive.solvers.grouped import UnboundedError
 
 __all__ = [

@@ -12,7 +12,7 @@ from ogive.solvers.grouped._newton import Restricted
 
 
 @dataclass(frozen=True)
-class Point:
+class PrimalDualPoint:
     """`m` is the multiplier of `|Q_k'z| <= penalty_k`, and `eta` that of `push <= pull`.
 
     The dual's residual is `e = Q m - A eta`, and it needs `|Q_k'e| <= penalty_k`.
@@ -35,7 +35,10 @@ class Certificate:
 
 
 def certify(
-    problem: Restricted, point: Point, reward: Floats, outside: tuple[float, float] = (1.0, 1.0)
+    problem: Restricted,
+    point: PrimalDualPoint,
+    reward: Floats,
+    outside: tuple[float, float] = (1.0, 1.0),
 ) -> Certificate:
     """Judge a point for the objective `penalty - reward'alpha`.
 

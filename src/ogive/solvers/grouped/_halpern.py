@@ -10,15 +10,15 @@ import numpy as np
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
-from ogive.solvers.grouped._dantzig_point import Point, certify
+from ogive.solvers.grouped._dantzig_point import PrimalDualPoint, certify
 from ogive.solvers.grouped._newton import Restricted
 
 _DECAY = 0.2
 
 
 def scheds_first_order(
-    problem: Restricted, point: Point, reward: Floats, tolerance: float, limit: int
-) -> tuple[Point, int]:
+    problem: Restricted, point: PrimalDualPoint, reward: Floats, tolerance: float, limit: int
+) -> tuple[PrimalDualPoint, int]:
     """Iterate until the certificate meets `tolerance`, or `limit` times. Returns the best point."""
     log_term, gram, cross, size = problem.log_term, problem.gram, problem.cross, point.w.size
     assert log_term is not None
@@ -64,7 +64,9 @@ def scheds_first_order(
             weight = float(np.clip(np.sqrt(weight * moves[0] / moves[1]), weight / 4, weight * 4))
         primal, dual = new_primal, new_dual
         alpha = alpha + change / max(1.0, -2 * log_term.relative_change(alpha, change).min())
-        point = Point(primal[:size], alpha, dual[size : 2 * size], -row_scales * dual[2 * size :])
+        point = PrimalDualPoint(
+            primal[:size], alpha, dual[size : 2 * size], -row_scales * dual[2 * size :]
+        )
         error = certify(problem, point, reward).error
         if error < least:
             best, least = point, error

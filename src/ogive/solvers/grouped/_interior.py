@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ogive._typing import Floats
 from ogive.solvers.grouped._columns import run_norms
-from ogive.solvers.grouped._dantzig_point import Point
+from ogive.solvers.grouped._dantzig_point import PrimalDualPoint
 from ogive.solvers.grouped._likelihood import LogTerm
 from ogive.solvers.grouped._newton import Restricted
 
@@ -113,7 +113,9 @@ def schel_interior_point(
     return new_w, new_alpha, result.iterations
 
 
-def scheds_interior_point(problem: Restricted, point: Point, reward: Floats) -> tuple[Point, int]:
+def scheds_interior_point(
+    problem: Restricted, point: PrimalDualPoint, reward: Floats
+) -> tuple[PrimalDualPoint, int]:
     """Return the point and the iterations, or the start if Clarabel ends outside the domain."""
     assert problem.log_term is not None
     program, starts, penalties = (
@@ -139,4 +141,4 @@ def scheds_interior_point(problem: Restricted, point: Point, reward: Floats) -> 
     # By complementarity, a group is zero if its dual constraint has more slack than it has norm.
     slacks = penalties - run_norms(problem.residual_products(-m, -eta)[0], starts)
     w[np.repeat(run_norms(w, starts) < slacks, np.diff(starts))] = 0.0
-    return Point(w, alpha, m, eta), result.iterations
+    return PrimalDualPoint(w, alpha, m, eta), result.iterations

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive._typing import Floats
-from ogive.solvers.grouped._dantzig_point import Certificate, Point, certify
+from ogive.solvers.grouped._dantzig_point import Certificate, PrimalDualPoint, certify
 from ogive.solvers.grouped._halpern import scheds_first_order
 from ogive.solvers.grouped._interior import scheds_interior_point
 from ogive.solvers.grouped._newton import Restricted
@@ -72,7 +72,10 @@ def _solve(
         return replace(lasso, objective=0.0, gap=0.0)
     penalties = problem.effective(penalties)
     w, alpha = lasso.coordinates, lasso.inverse_scale[problem.independent]
-    point, reward = Point(w, alpha, np.zeros_like(w), np.zeros_like(alpha)), np.zeros_like(alpha)
+    point, reward = (
+        PrimalDualPoint(w, alpha, np.zeros_like(w), np.zeros_like(alpha)),
+        np.zeros_like(alpha),
+    )
     penalty = certify(problem.restricted(penalties), point, reward).penalty
     iterations, excess = 0, 0.0
     for _ in range(30 if per_inverse_scale else 1):
@@ -100,8 +103,12 @@ def _solve(
 
 
 def _grow_and_solve(
-    problem: GroupedProblem, penalties: Floats, point: Point, reward: Floats, method: Method
-) -> tuple[Point, Certificate, Floats, int]:
+    problem: GroupedProblem,
+    penalties: Floats,
+    point: PrimalDualPoint,
+    reward: Floats,
+    method: Method,
+) -> tuple[PrimalDualPoint, Certificate, Floats, int]:
     """A group joins the working set if it breaks the primal's constraint or the dual's."""
     working, tolerance, iterations = problem.working, _LOOSE, 0
     while True:
@@ -121,8 +128,8 @@ def _grow_and_solve(
 
 
 def _solve_restricted(
-    problem: Restricted, point: Point, reward: Floats, tolerance: float, method: Method
-) -> tuple[Point, int]:
+    problem: Restricted, point: PrimalDualPoint, reward: Floats, tolerance: float, method: Method
+) -> tuple[PrimalDualPoint, int]:
     if method == "interior-point":
         point, steps = scheds_interior_point(problem, point, reward)
         # At tiny penalties Clarabel's absolute tolerances can leave the certificate unmet.

@@ -23,7 +23,7 @@ _EXACT = 1e-13
 MOST_ALTERNATIONS = 500
 
 
-class LeastSquares:
+class WeightedLeastSquares:
     """Weighted least squares on the columns `index` and on `extra`, of shape (q, T).
 
     Column j enters as `X_j * factor`. Collinear columns share their effect.
@@ -75,7 +75,9 @@ class LinearMean:
         self._data, self.groups = data, groups
         roots = np.sqrt(data.weights) * data.exposed(inverse_scale)
         columns, index = data.columns_for(inverse_scale), data.groups.columns(groups)
-        self.system = LeastSquares(columns, index, roots, roots[None][: int(data.intercept)])
+        self.system = WeightedLeastSquares(
+            columns, index, roots, roots[None][: int(data.intercept)]
+        )
         shift = weighted_mean(data.y, data.weights) if data.intercept else 0.0
         self.coef, constant, residual = self.system.fit(roots * (data.y - shift))
         self.intercept = np.array([shift + constant.sum() - columns.offsets @ self.coef])
@@ -133,7 +135,7 @@ def refit_ratio(
     factor = np.sqrt(data.weights) * data.exposed(np.ones(1))
     weighted = basis.T * factor
     extra = weighted if data.intercept else weighted[:0]
-    system = LeastSquares(data.columns, data.groups.columns(groups), factor, extra)
+    system = WeightedLeastSquares(data.columns, data.groups.columns(groups), factor, extra)
     shift = weighted_mean(data.y, data.weights) if data.intercept else 0.0
     fits = [system.fit(row * (data.y - shift)) for row in weighted]
     coefs, constants, residuals = (np.array(part) for part in zip(*fits, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -22,21 +22,23 @@ from ogive._estimator import (
     feature_names,
     match_columns,
 )
+from ogive._partitions import is_partitioned
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.columns import count_rows, is_table, take_rows
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._encoding import Encoding, in_memory
-from ogive.heteroscedastic._fit import Fit, Settings, moments
-from ogive.heteroscedastic._grouping import group_terms, read_penalty, report_penalty
-from ogive.heteroscedastic._noise import FITTED_MEAN, LearntNoise
-from ogive.heteroscedastic._path import cross_validate, trace
-from ogive.heteroscedastic._selection import fit_arrays
-from ogive.heteroscedastic._summary import describe, effect_sizes, name_collapse
-from ogive.heteroscedastic._terms import Terms, learn_terms
-from ogive.heteroscedastic._volatility import MOST_COLUMNS, GivenNoise, given_noise
+from ogive.heteroscedastic._design._encoding import Encoding, in_memory
+from ogive.heteroscedastic._design._terms import Terms, group_terms, learn_terms
+from ogive.heteroscedastic._design._volatility import MOST_COLUMNS, GivenNoise, given_noise
+from ogive.heteroscedastic._estimators._partitioned import fit_partitioned
+from ogive.heteroscedastic._estimators._summary import describe, effect_sizes, name_collapse
+from ogive.heteroscedastic._fitting._arrays import fit_arrays
+from ogive.heteroscedastic._fitting._fit import Fit, Settings, moments
+from ogive.heteroscedastic._fitting._path import coefficient_path, cross_validate
+from ogive.heteroscedastic._fitting._penalties import read_penalty, report_penalty
+from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
 from ogive.solvers.grouped import Groups, UnboundedError
 
 _ENTRIES_AT_ONCE = 4_000_000
@@ -165,7 +167,9 @@ class SparseGaussianModel(DistributionalRegressor):
             penalties = np.sort(finite_floats(penalties, "penalties").ravel())[::-1]
             require(penalties > 0, penalties, "penalties", "positive")
         try:
-            levels, coefs = trace(data, settings, None if penalties is None else penalties / unit)
+            levels, coefs = coefficient_path(
+                data, settings, None if penalties is None else penalties / unit
+            )
         except UnboundedError as error:
             raise name_collapse(error, model, data, kept) from None
         return Path(unit * levels, coefs, names)
@@ -267,3 +271,28 @@ class SparseGaussianModel(DistributionalRegressor):
                 yield rows, terms, lambda _, rows=rows: given[rows]
             else:
                 yield rows, terms, partial(noise.basis, self._inputs(chunk, terms))
+
+
+class IndependentRowsModel(SparseGaussianModel):
+    """A model whose rows are cases, in any order."""
+
+    @within_n_jobs
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, of shape (T, p), and y, of shape (T,). Weights count as repeats of rows.
+
+        X is an array, a sparse matrix, a frame, or a Dask array or frame.
+        """
+        with self._fitting():
+            if is_partitioned(X):
+                fit_partitioned(self, X, y, sample_weight)
+            else:
+                self._fit_prepared(*self._prepare(X, y, sample_weight))
+        return self
+
+    def path(self, X: Rows, y: Any, sample_weight: Any = None, *, penalties: Any = None) -> Path:
+        """The convex program's coefficients, with no refit, along falling penalties.
+
+        By default they run from the empty model to a nearly full one. Each is the penalty of the
+        groups of least rank; the others' follow the chi-square rule. The estimator is unchanged.
+        """
+        return self._path(penalties, X, y, sample_weight)

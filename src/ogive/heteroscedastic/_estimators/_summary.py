@@ -7,9 +7,9 @@ import numpy as np
 from ogive._estimator import Summary, feature_names, format_table
 from ogive._typing import Floats, Mask
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._noise import FITTED_MEAN, LearntNoise
-from ogive.heteroscedastic._terms import Terms
-from ogive.heteroscedastic._volatility import GivenNoise
+from ogive.heteroscedastic._design._terms import Terms
+from ogive.heteroscedastic._design._volatility import GivenNoise
+from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
 from ogive.solvers.grouped import UnboundedError
 
 _MOST_LINES = 50

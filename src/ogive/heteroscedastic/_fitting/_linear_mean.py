@@ -7,11 +7,11 @@ from scipy.special import chdtri
 
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._fit import Fit, Settings, settled
-from ogive.heteroscedastic._noise import LearntNoise, NoiseLearner
-from ogive.heteroscedastic._refit import LinearMean, refit_linear
-from ogive.heteroscedastic._stepwise import Search, refine
-from ogive.heteroscedastic._weak_effects import with_weak_effects
+from ogive.heteroscedastic._fitting._fit import Fit, Settings, final_estimate
+from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear
+from ogive.heteroscedastic._fitting._stepwise import StepwiseSearch, refine
+from ogive.heteroscedastic._fitting._weak_effects import with_weak_effects
+from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner
 from ogive.solvers.grouped import (
     UnboundedError,
 )
@@ -34,15 +34,15 @@ class _Selection:
         self.solution = settings.select(problem, self.penalties)
         self.groups = self.solution.groups
         if settings.is_test and basis.shape[1] == 1:
-            self._search = Search(problem, self.penalties)
-            self.groups, sharp = refine(self._search, self.solution, known)
+            self._search = StepwiseSearch(problem, self.penalties)
+            self.groups, exact = refine(self._search, self.solution, known)
             # Next to an overwhelming effect the others are rounding, so look again without it.
-            if sharp and not LinearMean(data, self.groups, basis[:, 0]).exact:
+            if exact and not LinearMean(data, self.groups, basis[:, 0]).exact:
                 problem = data.problem(basis, unpenalised=self.groups)
-                self._search = Search(problem, self.penalties)
+                self._search = StepwiseSearch(problem, self.penalties)
                 rest = settings.pilot().select(problem, self.penalties)
-                self.groups, sharp = refine(self._search, rest, None)
-            self._search = None if sharp else self._search
+                self.groups, exact = refine(self._search, rest, None)
+            self._search = None if exact else self._search
 
     def finished(
         self, data: Data, estimate: Estimate, noise: LearntNoise | None = None, power: float = 1.0
@@ -91,7 +91,7 @@ def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
         other = _alternate(data, settings, 1.0, _SLACK)
         is_better = _criterion(data, other) < _criterion(data, fit) - _EVIDENCE
         fit = other if is_better and _shows_without_weights(data, other) else fit
-    return _alternate(data, settings, _TEMPERED) if _abandons_rows(data, fit) else fit
+    return _alternate(data, settings, _TEMPERED) if _fails_hausman_test(data, fit) else fit
 
 
 def _may_hide_a_driver(data: Data) -> bool:
@@ -116,7 +116,7 @@ def _criterion(data: Data, fit: Fit) -> float:
     return float(deviance + groups + drivers)
 
 
-def _abandons_rows(data: Data, fit: Fit) -> bool:
+def _fails_hausman_test(data: Data, fit: Fit) -> bool:
     """Hausman's test: if the mean is linear, weighted and plain least squares agree.
 
     If it is not, rows that the line misses look noisy, lose their weight and are missed by more.
@@ -147,4 +147,4 @@ def _alternate(data: Data, settings: Settings, power: float, slack: float = 0.0)
         basis = learner.noise.basis(data.inputs, fitted) ** power
     if previous is None:  # the noise is constant, and `mean` is already its least-squares fit
         return chosen.finished(data, mean.estimate(basis), learner.noise, power)
-    return chosen.finished(data, *settled(data, learner.noise, mean, power), power)
+    return chosen.finished(data, *final_estimate(data, learner.noise, mean, power), power)

@@ -20,7 +20,7 @@ _DEEPER = (0.6, 0.36)
 
 
 def refine(
-    search: "Search", solution: GroupedSolution, known: Indices | None
+    search: "StepwiseSearch", solution: GroupedSolution, known: Indices | None
 ) -> tuple[Indices, bool]:
     """Return the groups that pass, and whether their fit is too close for weaker ones to show.
 
@@ -37,7 +37,7 @@ def refine(
     return np.union1d(groups, search.problem.unpenalised), remaining < 100 * _UNRESOLVED
 
 
-class Search:
+class StepwiseSearch:
     """Steps between models. Unless it is `complete`, a run leaves every group's `statistics`."""
 
     statistics: Floats

@@ -1,5 +1,6 @@
 """Dictionaries for the mean: each column as it is, as a spline, and in pairs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from numbers import Integral
@@ -164,6 +165,37 @@ def learn_terms(
         if coarse > 1:
             terms.pair_means[place] = weights @ terms.coarse(values, place) / weights.sum()
     return terms
+
+
+def group_terms(groups: Any, terms: Terms, names: list[str] | None) -> tuple[Indices, list[Any]]:
+    """Each term's group number, and each group's label, in order of first appearance.
+
+    `groups` has a label for each column, or maps some columns to labels. A column with no label,
+    and each pair of columns, is a group of its own, labelled by its name or position.
+    """
+    own: list[Any] = list(range(terms.count)) if names is None else list(names)
+    pairs = [(own[i], own[j]) for i, j in terms.pairs]
+    if groups is None:
+        return terms.owners(), own + pairs
+    if isinstance(groups, Mapping):
+        if unknown := groups.keys() - set(own):
+            raise ValueError(f"groups names {unknown.pop()!r}, which is not a column of X.")
+        labels = [groups.get(column, column) for column in own]
+    elif isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != terms.count:
+        got = f"{len(groups)}" if isinstance(groups, list | tuple | np.ndarray) else repr(groups)
+        raise ValueError(f"groups must have a label for each of {terms.count} columns, got {got}.")
+    else:
+        labels = groups.tolist() if hasattr(groups, "tolist") else list(groups)
+    numbers: dict[Any, int] = {}
+    try:
+        codes = [numbers.setdefault(label, len(numbers)) for label in labels]
+    except TypeError:
+        raise ValueError(
+            "groups must hold a label, such as a number or text, for each column."
+        ) from None
+    codes += range(len(numbers), len(numbers) + len(pairs))
+    plain = [label.item() if isinstance(label, np.generic) else label for label in numbers]
+    return np.array(codes, np.intp)[terms.owners()], plain + pairs
 
 
 def _spline_knots(column: Floats, weights: Floats, count: int) -> Floats:

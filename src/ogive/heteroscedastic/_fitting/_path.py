@@ -9,9 +9,9 @@ from ogive._threads import map_threads
 from ogive._typing import Floats, Indices
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._fit import Fit, Settings, moments
-from ogive.heteroscedastic._reduced import compressed
-from ogive.heteroscedastic._selection import estimate_from, exact_fit, fit_arrays
+from ogive.heteroscedastic._fitting._arrays import estimate_from, exact_fit, fit_arrays
+from ogive.heteroscedastic._fitting._fit import Fit, Settings, moments
+from ogive.heteroscedastic._fitting._gram import compressed
 from ogive.solvers.grouped import GroupedSolution, UnboundedError
 
 _LEVELS = 24
@@ -26,7 +26,7 @@ _TALL = 5
 _THREADED = (1_000_000, 30_000_000)
 
 
-class Trail:
+class PenaltyPath:
     """The convex program on some rows, ready for any level of the penalty.
 
     A level is the penalty of the groups of least rank; the others' follow the chi-square rule. The
@@ -61,7 +61,7 @@ class Trail:
             solution = self.settings.select(self._problem, level * self.shape, solution)
             yield solution
 
-    def is_crowded(self, solution: GroupedSolution) -> bool:
+    def is_saturated(self, solution: GroupedSolution) -> bool:
         """Whether the model is too near to fitting every row for its noise to mean anything."""
         return self._problem.design.ranks[solution.groups].sum() > 0.75 * (self.data.total - 1)
 
@@ -86,7 +86,7 @@ class Trail:
         """The weighted sum of the CRPS on `test`, at each level until the path is stopped."""
         basis, sums, groups = self._basis_on(test), list[float](), None
         for solution in self.solutions(levels):
-            if sums and self.is_crowded(solution):
+            if sums and self.is_saturated(solution):
                 break
             if (
                 self.settings.refit
@@ -121,16 +121,18 @@ class Trail:
         )
 
 
-def trace(data: Data, settings: Settings, levels: Floats | None) -> tuple[Floats, Floats]:
-    """The levels, and the program's coefficients at each. By default they stop once crowded."""
+def coefficient_path(
+    data: Data, settings: Settings, levels: Floats | None
+) -> tuple[Floats, Floats]:
+    """The levels, and the program's coefficients at each. By default they stop once saturated."""
     if exact_fit(data, settings.pilot()):
         levels = np.ones(1) if levels is None else levels
         return levels, np.zeros((levels.size, data.terms.shape[1]))
-    trail, coefs = Trail(data, settings), []
-    tried = trail.levels() if levels is None else levels
-    for solution in trail.solutions(tried):
-        coefs.append(trail.estimate(solution, refit=False).coef)
-        if levels is None and trail.is_crowded(solution):
+    path, coefs = PenaltyPath(data, settings), []
+    tried = path.levels() if levels is None else levels
+    for solution in path.solutions(tried):
+        coefs.append(path.estimate(solution, refit=False).coef)
+        if levels is None and path.is_saturated(solution):
             break
     return tried[: len(coefs)], np.reshape(coefs, (-1, data.terms.shape[1]))
 
@@ -145,15 +147,15 @@ def cross_validate(
     exact = exact_fit(data, settings.pilot())
     if exact is not None:
         return exact, exact.penalties.min(keepdims=True), np.zeros((1, 1)), np.ones(1)
-    whole = Trail(data, settings)
+    whole = PenaltyPath(data, settings)
     levels = whole.levels()
 
     def score(fold: tuple[Indices, Indices]) -> Floats:
         train, test = data.take(fold[0]), data.take(fold[1])
-        sharp = exact_fit(train, settings.pilot())
-        if sharp is None:
-            return Trail(train, settings, compress=True).scores(levels, test) / test.total
-        mean, _ = moments(sharp.estimate, test.terms, lambda _: sharp.basis(test), 0.0, test.linear)
+        exact = exact_fit(train, settings.pilot())
+        if exact is None:
+            return PenaltyPath(train, settings, compress=True).scores(levels, test) / test.total
+        mean, _ = moments(exact.estimate, test.terms, lambda _: exact.basis(test), 0.0, test.linear)
         return np.full(levels.size, test.weights @ np.abs(test.y - mean) / test.total)
 
     together = _THREADED[0] <= data.y.size * data.terms.shape[1] < _THREADED[1]

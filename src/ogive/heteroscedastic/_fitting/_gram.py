@@ -12,10 +12,10 @@ from scipy import sparse
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._fit import Fit, Settings
-from ogive.heteroscedastic._linear_mean import MOST_ROUNDS
-from ogive.heteroscedastic._refit import MOST_ALTERNATIONS, LinearMean
-from ogive.heteroscedastic._selection import fit_arrays
+from ogive.heteroscedastic._fitting._arrays import fit_arrays
+from ogive.heteroscedastic._fitting._fit import Fit, Settings
+from ogive.heteroscedastic._fitting._linear_mean import MOST_ROUNDS
+from ogive.heteroscedastic._fitting._refit import MOST_ALTERNATIONS, LinearMean
 from ogive.solvers import ConvergenceError
 from ogive.solvers.grouped import (
     Columns,
@@ -57,16 +57,16 @@ def product_gram(
 
 
 def compressed(data: Data, basis: Floats) -> Data:
-    """A `stand_in` for rows in memory with a linear mean, whose R is the one column `basis`."""
+    """A `pseudo_rows` for rows in memory with a linear mean, whose R is the one column `basis`."""
     centre, scales = centre_of(data), data.exposed(basis[:, 0])[:, None]
     gram = np.zeros((centre.size + 1,) * 2)
     for rows in row_slices(data.y.size, chunk_rows(centre.size)):
         chunk = data.terms[rows], data.y[rows], data.weights[rows], scales[rows]
         gram += product_gram(*chunk, centre, linear=True)
-    return stand_in(replace(data, exposure=None), gram, centre, data.total)
+    return pseudo_rows(replace(data, exposure=None), gram, centre, data.total)
 
 
-def stand_in(data: Data, gram: Floats, centre: Floats, total: float) -> Data:
+def pseudo_rows(data: Data, gram: Floats, centre: Floats, total: float) -> Data:
     """A few rows of constant noise, given the `product_gram` for an R of one column."""
     mean = gram[0, 1:] / gram[0, 0]
     spread = _root(gram[1:, 1:] / gram[0, 0] - np.outer(mean, mean))
@@ -91,8 +91,8 @@ class ReducedSchel:
 
     def fit(self, settings: Settings) -> Fit:
         """What `fit_arrays` gives on all the rows."""
-        if self._data.linear and (sharp := self._exact_fit(settings)):
-            return sharp
+        if self._data.linear and (exact := self._exact_fit(settings)):
+            return exact
         problem = self._problem(self._data.unpenalised)
         penalties = settings.penalties(problem)
         found = solution = settings.select(problem, penalties)
@@ -142,7 +142,7 @@ class ReducedSchel:
         gram = alpha @ (self._gram.reshape(-1, self._count) @ alpha).reshape(
             -1, self._count, len(self._gram) // self._count
         )
-        return stand_in(self._data, gram, self._centre, self._log_term.total)
+        return pseudo_rows(self._data, gram, self._centre, self._log_term.total)
 
     def _refit(self, groups: Indices, alpha: Floats) -> Estimate:
         products = self._rows.reshape(len(self._rows), -1, self._count)

@@ -15,12 +15,12 @@ from ogive._typing import Floats, Mask, Rows
 from ogive.columns import count_rows, is_table, plain_column
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
-from ogive.heteroscedastic._base import SparseGaussianModel
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._encoding import days, in_memory
-from ogive.heteroscedastic._estimators import read_solver
-from ogive.heteroscedastic._fit import Settings
-from ogive.heteroscedastic._volatility import GivenNoise, evaluate
+from ogive.heteroscedastic._design._encoding import days, in_memory
+from ogive.heteroscedastic._design._volatility import GivenNoise, evaluate
+from ogive.heteroscedastic._estimators._base import SparseGaussianModel
+from ogive.heteroscedastic._estimators._joint import read_solver
+from ogive.heteroscedastic._fitting._fit import Settings
 from ogive.storage import storable
 
 

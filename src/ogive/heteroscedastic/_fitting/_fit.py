@@ -8,10 +8,10 @@ import numpy as np
 
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
+from ogive.heteroscedastic._fitting._penalties import group_penalties
+from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear
 from ogive.heteroscedastic._limits import log_limits
-from ogive.heteroscedastic._noise import LearntNoise, NoiseLearner
-from ogive.heteroscedastic._refit import LinearMean, refit_linear
-from ogive.heteroscedastic._rules import group_penalties
+from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner
 from ogive.solvers.grouped import (
     GroupedProblem,
     GroupedSolution,
@@ -90,7 +90,7 @@ class Fit:
         mean, learner = LinearMean(data, groups, basis[:, 0] ** self.power), NoiseLearner(data)
         if not mean.exact:
             learner.update(mean.corrected_residuals(), mean.fitted)
-        estimate, noise = settled(data, learner.noise, mean, self.power)
+        estimate, noise = final_estimate(data, learner.noise, mean, self.power)
         return replace(self, estimate=estimate, noise=noise)
 
 
@@ -109,7 +109,7 @@ def moments(
     return mean, 1 / inverse_scale
 
 
-def settled(
+def final_estimate(
     data: Data, noise: LearntNoise, mean: LinearMean, power: float
 ) -> tuple[Estimate, LearntNoise]:
     """The mean under the final noise, and then the noise's limits and level."""

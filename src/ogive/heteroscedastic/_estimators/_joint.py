@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
 from ogive._checks import one_of
-from ogive.heteroscedastic._fit import Settings
-from ogive.heteroscedastic._independent import IndependentRowsModel
+from ogive.heteroscedastic._estimators._base import IndependentRowsModel
+from ogive.heteroscedastic._fitting._fit import Settings
 from ogive.solvers.grouped import GroupedSolution, Method, solve_scheds, solve_schel
 from ogive.storage import storable
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ogive._typing import Floats, Indices
-from ogive.heteroscedastic._stepwise import Search
+from ogive.heteroscedastic._fitting._stepwise import StepwiseSearch
 
 _RATE = 0.5
 # Each step changes the residual and so gives every group a partly fresh chance. After T / 30 steps
@@ -19,14 +19,14 @@ _RENEWAL = 30.0
 _MARGIN = 2.0
 
 
-def with_weak_effects(search: Search, groups: Indices, delta: float) -> Indices:
+def with_weak_effects(search: StepwiseSearch, groups: Indices, delta: float) -> Indices:
     """`groups`, which pass the strict test, or a larger model if the data call for one."""
     outside = np.setdiff1d(np.flatnonzero(search.ranks), groups, assume_unique=True)
     if outside.size < 2 or search.rows < 4:
         return groups
     bars, margin = _Bars(search, outside.size), _MARGIN * np.log(1 / delta)
     strict, remaining = search.run(groups)
-    if not search.complete and _promise(search, outside, bars) < margin / 2:
+    if not search.complete and _possible_gain(search, outside, bars) < margin / 2:
         return groups
     best, highest, model, count = groups, margin, strict, 2
     while count < 2 * outside.size:
@@ -47,7 +47,7 @@ def with_weak_effects(search: Search, groups: Indices, delta: float) -> Indices:
 class _Bars:
     """For every group, the likelihood ratio that it needs as the j-th of `count` to enter."""
 
-    def __init__(self, search: Search, count: int):
+    def __init__(self, search: StepwiseSearch, count: int):
         self._rows, self._count, self._strict = search.rows, count, search.penalties**2
         self._ranks, self.kinds = np.unique(np.maximum(search.ranks, 1), return_inverse=True)
 
@@ -65,7 +65,7 @@ class _Bars:
         return np.minimum(means[self.kinds], self._strict)
 
 
-def _promise(search: Search, outside: Indices, bars: _Bars) -> float:
+def _possible_gain(search: StepwiseSearch, outside: Indices, bars: _Bars) -> float:
     """By how much the strongest outsiders would clear their bars, were they uncorrelated."""
     excess = (search.statistics - bars.at(1))[outside]
     leaders = outside[np.argsort(-excess)[:32]]

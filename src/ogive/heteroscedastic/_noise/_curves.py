@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dposv
 from ogive._splines import hat_functions, quantile_knots
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, column_of
-from ogive.heteroscedastic._drivers import DriverTest
+from ogive.heteroscedastic._noise._drivers import DriverTest
 from ogive.solvers.grouped import strongest
 from ogive.storage import storable
 
@@ -27,6 +27,8 @@ _FLOOR = 1e-4
 _PRIOR_PRECISION = 0.25
 # A driver is let go if, beside the others, its curve is this close to flat (a chi-square).
 _LEAST_EFFECT = 6.0
+# The gain in log-likelihood that a bound must bring. One outlier can argue for a floor.
+_LEAST_GAIN = {1: 2.0, -1: 8.0}
 
 
 @storable("heteroscedastic.LearntNoise")
@@ -87,7 +89,7 @@ class NoiseLearner:
         shortlist = np.arange(FITTED_MEAN, data.inputs.shape[1])
         while len(self._curves) < MOST_DRIVERS:
             shortlist = shortlist[~np.isin(shortlist, [*self._curves, *self._rejected])]
-            shortlist = suspects(data, sizes, shortlist, mean, slack)[:_SHORTLIST]
+            shortlist = flagged_drivers(data, sizes, shortlist, mean, slack)[:_SHORTLIST]
             slack = 0.0
             if shortlist.size == 0:
                 break
@@ -108,7 +110,7 @@ class NoiseLearner:
         return sizes
 
 
-def suspects(
+def flagged_drivers(
     data: Data, sizes: Floats, candidates: Any, mean: Floats | None = None, slack: float = 0.0
 ) -> Any:
     """Those of the candidate drivers that the test flags, the clearest first."""
@@ -183,3 +185,36 @@ def _fit_heights(hats: Floats, counts: Floats, sums: Floats) -> tuple[Floats, fl
             break
     loss = tally @ heights + sums @ np.exp(-(hats @ heights)) + heights @ prior @ heights / 2
     return heights, float(loss)
+
+
+def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, float]:
+    """The most likely floor and cap for `logs`, which is log(sd) up to a constant.
+
+    Curves add up, so where several drivers are extreme their sum overshoots.
+    """
+    order = np.argsort(logs)
+    logs, squares, weights = logs[order], residuals[order] ** 2, weights[order]
+    low, high = -1e3, 1e3
+    for _ in range(2):
+        scaled = squares / np.average(squares * np.exp(-2 * np.clip(logs, low, high)), 0, weights)
+        low = _bound(logs, scaled, weights, -1)
+        scaled = squares / np.average(squares * np.exp(-2 * np.clip(logs, low, high)), 0, weights)
+        high = _bound(logs[::-1], scaled[::-1], weights[::-1], 1)
+        # No row's sd is likelier above the largest residual of all.
+        high = min(high, float(np.log(scaled.max())) / 2)
+        if low <= logs[0] and high >= logs[-1]:
+            break
+    return min(low, high), high
+
+
+def _bound(logs: Floats, squares: Floats, weights: Floats, side: int) -> float:
+    """Rows come most extreme first. Each leading run is tried with one common sd."""
+    counts, sums = np.cumsum(weights)[:-1], np.cumsum(weights * squares)[:-1]
+    if counts.size == 0:
+        return side * 1e3
+    ends = np.minimum(logs[:-1], logs[1:]), np.maximum(logs[:-1], logs[1:])
+    bounds = np.clip(np.log(sums / counts + 1e-300) / 2, *ends)
+    own = np.cumsum(weights * (logs + squares * np.exp(-2 * logs) / 2))[:-1]
+    gains = own - counts * bounds - sums * np.exp(-2 * bounds) / 2
+    best = int(gains.argmax())
+    return float(bounds[best]) if gains[best] > _LEAST_GAIN[side] else side * 1e3

@@ -15,7 +15,7 @@ from ogive._estimator import feature_names
 from ogive._splines import hat_functions, knot_count, quantile_knots
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._data import column_of
-from ogive.heteroscedastic._encoding import column_place, days
+from ogive.heteroscedastic._design._encoding import column_place, days
 from ogive.storage import storable
 
 MOST_COLUMNS = 200

@@ -14,15 +14,15 @@ from ogive._estimator import draw_sample, partition_outcomes, training_partition
 from ogive._partitions import Partition, first_rows, sum_over
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._fit import Fit, Settings
-from ogive.heteroscedastic._reduced import (
+from ogive.heteroscedastic._fitting._arrays import exact_fit, fit_arrays
+from ogive.heteroscedastic._fitting._fit import Fit, Settings
+from ogive.heteroscedastic._fitting._gram import (
     ReducedSchel,
     centre_of,
     chunk_rows,
     product_gram,
-    stand_in,
+    pseudo_rows,
 )
-from ogive.heteroscedastic._selection import exact_fit, fit_arrays
 from ogive.solvers.grouped import LogTerm, independent_rows, solve_schel
 
 SAMPLE_ROWS = 100_000
@@ -52,7 +52,7 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
     if sample.volatility is None:
         pilot = fit_arrays(sample, settings.pilot())
         model.noise_ = pilot.noise
-    rows = _Rows(model, parts, sample.linear, centre_of(sample))
+    rows = _PartitionSums(model, parts, sample.linear, centre_of(sample))
     if pilot is not None and sample.linear:
         fit = _linear_with_learnt_noise(rows, whole, settings, pilot)
     elif pilot is None and sample.volatility.shape[1] == 1 and not np.ptp(sample.volatility):
@@ -64,7 +64,7 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _PartitionSums:
     """Sums over all the rows. R is the model's, and may follow the mean of an `estimate`."""
 
     model: Any
@@ -95,7 +95,7 @@ class _Rows:
 class _PartitionedLogTerm(LogTerm):
     """The workers keep their rows of R. Only the search for a feasible alpha uses the sample's."""
 
-    def __init__(self, rows: _Rows, basis: Floats, kept: Any, weights: Floats):
+    def __init__(self, rows: _PartitionSums, basis: Floats, kept: Any, weights: Floats):
         import dask
 
         super().__init__(basis.T[kept], weights)
@@ -129,11 +129,13 @@ class _PartitionedLogTerm(LogTerm):
         return alpha
 
 
-def _linear_with_learnt_noise(rows: _Rows, data: Data, settings: Settings, pilot: Fit) -> Fit:
+def _linear_with_learnt_noise(
+    rows: _PartitionSums, data: Data, settings: Settings, pilot: Fit
+) -> Fit:
     _check_size(data.terms.shape[1])
     power = pilot.power
     gram = rows.gram(lambda basis: basis**power, pilot.estimate)
-    fit = fit_arrays(stand_in(data, gram, rows.centre, data.total), settings)
+    fit = fit_arrays(pseudo_rows(data, gram, rows.centre, data.total), settings)
     estimate = fit.estimate
 
     def squares(terms: Any, y: Floats, weights: Floats, basis: Floats) -> float:
@@ -144,13 +146,13 @@ def _linear_with_learnt_noise(rows: _Rows, data: Data, settings: Settings, pilot
     return replace(fit, estimate=estimate)
 
 
-def _with_constant_noise(rows: _Rows, data: Data, settings: Settings) -> Fit:
+def _with_constant_noise(rows: _PartitionSums, data: Data, settings: Settings) -> Fit:
     _check_size(data.terms.shape[1])
     gram = replace(rows, linear=True).gram(lambda basis: basis)
-    return fit_arrays(stand_in(data, gram, rows.centre, data.total), settings)
+    return fit_arrays(pseudo_rows(data, gram, rows.centre, data.total), settings)
 
 
-def _with_given_noise(rows: _Rows, data: Data, settings: Settings, basis: Floats) -> Fit:
+def _with_given_noise(rows: _PartitionSums, data: Data, settings: Settings, basis: Floats) -> Fit:
     if settings.solve is not solve_schel or settings.method == "interior-point":
         raise ValueError(
             "With Dask, this volatility needs HeteroscedasticLasso and its first-order solver."
@@ -160,8 +162,8 @@ def _with_given_noise(rows: _Rows, data: Data, settings: Settings, basis: Floats
     log_term = _PartitionedLogTerm(rows, basis, kept, data.weights)
     gram = rows.gram(lambda basis: basis[:, kept])
     is_constant = not gram.diagonal()[kept.sum() : 2 * kept.sum()].any()
-    if is_constant and (sharp := exact_fit(data, settings)):
-        return sharp
+    if is_constant and (exact := exact_fit(data, settings)):
+        return exact
     fit = ReducedSchel(data, gram, rows.centre, log_term).fit(settings)
     found, spread = fit.estimate, np.eye(kept.size)[kept]
     intercept = found.intercept if data.linear else found.intercept @ spread

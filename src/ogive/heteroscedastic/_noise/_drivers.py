@@ -15,7 +15,7 @@ from ogive.solvers.grouped import Columns, in_pieces
 _LEVELS = np.array([0.01, 0.006, 0.004])
 _FREEDOMS = np.array([1, 2, 4])
 # In standard deviations of the column.
-_CLIP, _BEND = 2.5, 0.85
+_CLIP, _KNOT = 2.5, 0.85
 
 
 class DriverTest:
@@ -113,15 +113,15 @@ def _test_column(x: Floats, weights: Floats, scores: Floats, bars: Floats, table
     centre, scale = x[0] + mean / total, 1 / np.sqrt(variance)
 
     # The functions are ramps: a and b start at the centre, c and d further out. Those on opposite
-    # sides never overlap, and `a * c = c * (c + _BEND)`, so few sums are needed.
+    # sides never overlap, and `a * c = c * (c + _KNOT)`, so few sums are needed.
     a1 = b1 = c1 = d1 = a2 = b2 = c2 = d2 = ay = by = cy = dy = 0.0
     for t in range(x.size):
         u, w, y = min(max((x[t] - centre) * scale, -_CLIP), _CLIP), weights[t], scores[t]
-        a, b, c, d = max(u, 0.0), max(-u, 0.0), max(u - _BEND, 0.0), max(-u - _BEND, 0.0)
+        a, b, c, d = max(u, 0.0), max(-u, 0.0), max(u - _KNOT, 0.0), max(-u - _KNOT, 0.0)
         a1, b1, c1, d1 = a1 + w * a, b1 + w * b, c1 + w * c, d1 + w * d
         a2, b2, c2, d2 = a2 + w * a * a, b2 + w * b * b, c2 + w * c * c, d2 + w * d * d
         ay, by, cy, dy = ay + y * a, by + y * b, cy + y * c, dy + y * d
-    ac, bd = c2 + _BEND * c1, d2 + _BEND * d1
+    ac, bd = c2 + _KNOT * c1, d2 + _KNOT * d1
 
     # Products of 1, a - b, a + b, c, d with each other and with the scores, upper triangle.
     table[0, 0], table[0, 1], table[0, 2] = total, a1 - b1, a1 + b1

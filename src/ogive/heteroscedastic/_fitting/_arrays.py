@@ -7,11 +7,14 @@ import numpy as np
 from ogive._splines import knot_count, quantile_knots
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, Estimate, column_of
-from ogive.heteroscedastic._fit import Fit, Settings
-from ogive.heteroscedastic._linear_mean import linear_with_given_noise, linear_with_learnt_noise
-from ogive.heteroscedastic._noise import MOST_DRIVERS, LearntNoise, suspects
-from ogive.heteroscedastic._refit import LinearMean, refit_linear, refit_ratio
-from ogive.heteroscedastic._rules import group_penalties
+from ogive.heteroscedastic._fitting._fit import Fit, Settings
+from ogive.heteroscedastic._fitting._linear_mean import (
+    linear_with_given_noise,
+    linear_with_learnt_noise,
+)
+from ogive.heteroscedastic._fitting._penalties import group_penalties
+from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear, refit_ratio
+from ogive.heteroscedastic._noise._curves import MOST_DRIVERS, LearntNoise, flagged_drivers
 from ogive.solvers import ConvergenceError
 from ogive.solvers.grouped import (
     GroupedSolution,
@@ -33,7 +36,7 @@ def fit_arrays(data: Data, settings: Settings | None = None) -> Fit:
             return linear_with_given_noise(data, settings, data.volatility)
     elif data.volatility is None:
         return _ratio_with_learnt_noise(data, settings)
-    return _as_stated(data, settings, data.volatility)
+    return _solve_and_refit(data, settings, data.volatility)
 
 
 def estimate_from(data: Data, solution: GroupedSolution, basis: Floats, refit: bool) -> Estimate:
@@ -49,7 +52,7 @@ def estimate_from(data: Data, solution: GroupedSolution, basis: Floats, refit: b
 
 
 def exact_fit(data: Data, settings: Settings) -> Fit | None:
-    """A sharp fit, if the intercept and the unpenalised groups leave nothing to explain."""
+    """A fit with no noise, if the intercept and the unpenalised groups leave nothing to explain."""
     y, groups, ones = data.y, data.unpenalised, np.ones((data.y.size, 1))
     if groups.size == 0 and np.ptp(y) > 1e-12 * np.abs(y).max():
         return None
@@ -63,7 +66,7 @@ def exact_fit(data: Data, settings: Settings) -> Fit | None:
     return Fit(estimate, penalties, None, LearntNoise() if data.volatility is None else None)
 
 
-def _as_stated(data: Data, settings: Settings, basis: Floats) -> Fit:
+def _solve_and_refit(data: Data, settings: Settings, basis: Floats) -> Fit:
     problem = data.problem(basis)
     penalties = settings.penalties(problem)
     solution = settings.select(problem, penalties)
@@ -74,13 +77,13 @@ def _ratio_with_learnt_noise(data: Data, settings: Settings) -> Fit:
     """Add the hats of one driver at a time to R, for as long as the test flags one."""
     noise, pilot = LearntNoise(curves=None), settings.pilot()
     basis, candidates = noise.basis(data.inputs, None), np.arange(data.inputs.shape[1])
-    estimate = _as_stated(data, pilot, basis).estimate
+    estimate = _solve_and_refit(data, pilot, basis).estimate
     for _ in range(MOST_DRIVERS):
         scales = basis @ estimate.alpha
         residuals = data.y - estimate.ratio_mean(data.terms, basis, scales)
         if np.abs(residuals).max() <= 1e-12 * np.abs(data.y).max():
             break
-        flagged = suspects(data, np.abs(residuals * data.exposed(scales)), candidates)
+        flagged = flagged_drivers(data, np.abs(residuals * data.exposed(scales)), candidates)
         if flagged.size == 0:
             break
         driver, candidates = int(flagged[0]), candidates[candidates != flagged[0]]
@@ -91,8 +94,8 @@ def _ratio_with_learnt_noise(data: Data, settings: Settings) -> Fit:
         if independent_rows(gram, 1e-6).sum() < independent_rows(gram).sum():
             continue  # its hats nearly repeat the others, and alpha could not be resolved
         try:
-            estimate = _as_stated(data, pilot, wider_basis).estimate
+            estimate = _solve_and_refit(data, pilot, wider_basis).estimate
         except (UnboundedError, ConvergenceError):
             continue  # its hats would single out rows that are fitted exactly, or nearly so
         noise, basis = wider, wider_basis
-    return replace(_as_stated(data, settings, basis), noise=noise)
+    return replace(_solve_and_refit(data, settings, basis), noise=noise)

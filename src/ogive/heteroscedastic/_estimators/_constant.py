@@ -9,9 +9,9 @@ import numpy as np
 from ogive._checks import nonnegative_number
 from ogive._typing import Indices, Mask, Rows
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._fit import Fit, Settings
-from ogive.heteroscedastic._independent import IndependentRowsModel
-from ogive.heteroscedastic._selection import fit_arrays
+from ogive.heteroscedastic._estimators._base import IndependentRowsModel
+from ogive.heteroscedastic._fitting._arrays import fit_arrays
+from ogive.heteroscedastic._fitting._fit import Fit, Settings
 from ogive.solvers.grouped import (
     GroupedSolution,
     solve_dantzig_selector,

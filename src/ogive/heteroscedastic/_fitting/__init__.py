@@ -1,0 +1,1 @@
+"""Fits on arrays: select groups by a convex program, refit them, and choose the penalty."""

@@ -1,0 +1,1 @@
+"""Learn from the residuals which columns drive the noise, and how."""
