@@ -19,4 +19,9 @@ def as_counts(weights: Floats, weighting: str) -> Floats:
     if one_of(weighting, WEIGHTINGS, "weighting") == "frequency":
         return weights
     ratios = weights / weights.max()  # so that the squares cannot overflow
-    return ratios * (ratios.sum() / (ratios @ ratios))
+    return ratios * count_per_weight(ratios.sum(), ratios @ ratios)
+
+
+def count_per_weight(total: float, squares: float) -> float:
+    """What a relative weight of 1 counts for, from the sum of all weights and of their squares."""
+    return total / squares

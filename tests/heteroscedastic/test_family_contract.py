@@ -49,6 +49,10 @@ def moments(model, X):
     return np.array([dist.mean(), dist.std()])
 
 
+def with_frequencies(model):
+    return clone(model).set_params(weighting="frequency")
+
+
 def fitted_moments(model, X, y, **options):
     return moments(clone(model).fit(X, y, **options), X)
 
@@ -60,7 +64,7 @@ def test_scikit_learns_checks(model):
         for kind in ("dense", "sparse")
         if isinstance(model, het.DiffusionLasso)
     }
-    check_estimator(model, expected_failed_checks=excused, on_skip=None)
+    check_estimator(with_frequencies(model), expected_failed_checks=excused, on_skip=None)
 
 
 @every_model
@@ -88,21 +92,45 @@ def test_the_offsets_of_columns_do_not_matter(model):
 
 
 @every_model
-def test_weights_count_as_repeats(model):
+def test_frequencies_count_as_repeats(model):
     X, y = sample()
     counts = np.random.default_rng(1).integers(0, 4, y.size)
     repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    found = fitted_moments(model, X, y, sample_weight=counts)
+    found = fitted_moments(with_frequencies(model), X, y, sample_weight=counts)
     assert_allclose(found, moments(repeated, X), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "model", [*DEFAULTS, VARIANTS[0], het.ScaledLasso("cv"), het.DiffusionLasso()], ids=repr
+)
+def test_relative_weights_count_by_their_effective_size_at_any_scale(model):
+    X, y = sample()
+    weights = np.random.default_rng(1).exponential(size=y.size) * (np.arange(y.size) < 140)
+    counts = weights * weights.sum() / np.sum(weights**2)
+    expected = fitted_moments(with_frequencies(model), X, y, sample_weight=counts)
+    for scale in (1e-200, 1 / weights.sum(), 5000.0, 1e200):
+        found = fitted_moments(model, X, y, sample_weight=scale * weights)
+        assert_allclose(found, expected, atol=1e-6)
+
+
+def test_survey_weights_do_not_make_noise_significant():
+    X, y = sample()
+    model = het.HeteroscedasticLasso().fit(X, y, sample_weight=np.full(y.size, 4000))
+    assert model.support_.tolist() == [0, 1]
+    assert with_frequencies(model).fit(X, y, np.full(y.size, 4000)).support_.size > 5
+    with pytest.raises(ValueError, match="weighting must be"):
+        model.set_params(weighting="survey").fit(X, y)
+
+
 @pytest.mark.parametrize("model", [DEFAULTS[0], DEFAULTS[2], DEFAULTS[5], VARIANTS[1]], ids=repr)
-def test_weights_count_as_repeats_in_cross_validation(model):
+def test_frequencies_count_as_repeats_in_cross_validation(model):
     X, y = sample()
     counts = np.random.default_rng(1).integers(0, 4, y.size)
     rows = np.repeat(np.arange(y.size), counts)
     folds = [[np.flatnonzero(np.isin(rows, part)) for part in fold] for fold in FOLDS]
-    weighted = clone(model).set_params(penalty="cv", cv=FOLDS).fit(X, y, sample_weight=counts)
+    weighted = (
+        with_frequencies(model).set_params(penalty="cv", cv=FOLDS).fit(X, y, sample_weight=counts)
+    )
     repeated = clone(model).set_params(penalty="cv", cv=folds).fit(X[rows], y[rows])
     assert_allclose(weighted.cv_curve_.values, repeated.cv_curve_.values)
     assert_allclose(weighted.cv_curve_.loss, repeated.cv_curve_.loss, rtol=1e-6)

@@ -195,7 +195,7 @@ def test_an_exact_linear_y_with_given_volatility_is_predicted_sharply(column):
 def test_weights_that_sum_to_one_are_pointed_out():
     X, y, _ = draw(even)
     with pytest.warns(UserWarning, match="count as one row"):
-        model = HeteroscedasticLasso().fit(X, y, np.full(y.size, 1 / y.size))
+        model = HeteroscedasticLasso(weighting="frequency").fit(X, y, np.full(y.size, 1 / y.size))
     assert model.intercept_ == pytest.approx(y.mean())
 
 

@@ -63,6 +63,26 @@ def test_a_given_volatility_gives_the_same_fit(model):
     assert found.objective_ == pytest.approx(expected.objective_, rel=1e-9)
 
 
+@pytest.mark.parametrize("model", [HeteroscedasticLasso(volatility=HATS), ogive.ScaledLasso()])
+@pytest.mark.parametrize(("weighting", "scale"), [("frequency", 3), ("relative", 1e-200)])
+def test_weights_mean_what_they_do_in_memory(model, weighting, scale):
+    model = clone(model).set_params(weighting=weighting)
+    found = partitioned_fit(model, weight=da.from_array(scale * WEIGHT, 900))
+    expected = model.fit(X, Y, scale * WEIGHT)
+    assert_same(found, expected)
+    assert found.objective_ == pytest.approx(expected.objective_, rel=1e-9)
+
+
+def test_weak_effects_are_found_as_in_memory():
+    rng = np.random.default_rng(1)
+    wide = rng.standard_normal((3000, 40))
+    y = 0.04 * wide.sum(axis=1) + np.exp(0.3 * wide[:, 5]) * rng.standard_normal(3000)
+    model = HeteroscedasticLasso(volatility=HATS)
+    found = clone(model).fit(da.from_array(wide, (1000, 40)), y)
+    assert found.support_.size > 20
+    assert_same(found, model.fit(wide, y), wide)
+
+
 @pytest.mark.parametrize("mean", ["linear", "ratio"])
 def test_learnt_noise_comes_from_the_sample_and_the_mean_from_all_rows(mean):
     model = HeteroscedasticLasso(mean=mean)

@@ -18,6 +18,7 @@ from ogive.heteroscedastic._estimators._constant import (
 )
 from ogive.heteroscedastic._estimators._diffusion import DiffusionLasso
 from ogive.heteroscedastic._estimators._joint import HeteroscedasticDantzig, HeteroscedasticLasso
+from ogive.heteroscedastic._estimators._resampling import resampled_fits as resampled_fits
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
 from ogive.heteroscedastic._fitting._penalties import RULES as RULES
 from ogive.heteroscedastic._fitting._penalties import group_penalties as group_penalties

@@ -25,6 +25,7 @@ from ogive._estimator import (
 from ogive._partitions import is_partitioned
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Mask, Rows
+from ogive._weighting import as_counts
 from ogive.columns import count_rows, is_table, take_rows
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
@@ -49,6 +50,7 @@ class SparseGaussianModel(DistributionalRegressor):
 
     penalty: Any
     fit_intercept: bool
+    weighting: str
     cv: Any
     random_state: Any
     n_jobs: int | None
@@ -120,9 +122,9 @@ class SparseGaussianModel(DistributionalRegressor):
         """Learn the encoding and dictionaries. Returns the rows of positive weight and a mask."""
         X = in_memory(X)
         y = check_target(y, count_rows(X))
-        weights = check_sample_weight(sample_weight, y.size)
-        if weights.sum() < 2 and np.count_nonzero(weights) > 10:
-            advice = "so the data count as one row. Weights are repeats: scale them to a mean of 1."
+        weights = as_counts(check_sample_weight(sample_weight, y.size), self.weighting)
+        if self.weighting == "frequency" and weights.sum() < 2 and np.count_nonzero(weights) > 10:
+            advice = "so the data count as one row. For shares, use weighting='relative'."
             warnings.warn(f"The weights sum to {weights.sum():.3g}, {advice}", stacklevel=3)
         self.encoding_, values = Encoding.learn(self, X, weights)
         X, kept = X if is_table(X) else values, weights > 0
@@ -278,7 +280,7 @@ class IndependentRowsModel(SparseGaussianModel):
 
     @within_n_jobs
     def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, of shape (T, p), and y, of shape (T,). Weights count as repeats of rows.
+        """Fit to X, of shape (T, p), and y, of shape (T,). `weighting` says what weights mean.
 
         X is an array, a sparse matrix, a frame, or a Dask array or frame.
         """

@@ -31,6 +31,7 @@ class _ConstantNoise(IndependentRowsModel):
         *,
         fit_intercept: bool = True,
         refit: bool | str = "auto",
+        weighting: str = "relative",
         cv: Any = 5,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -38,6 +39,7 @@ class _ConstantNoise(IndependentRowsModel):
         self.penalty = penalty
         self.fit_intercept = fit_intercept
         self.refit = refit
+        self.weighting = weighting
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -68,11 +70,12 @@ class _KnownNoise(_ConstantNoise):
         sigma: float | None = None,
         fit_intercept: bool = True,
         refit: bool | str = "auto",
+        weighting: str = "relative",
         cv: Any = 5,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ):
-        options = {"cv": cv, "random_state": random_state, "n_jobs": n_jobs}
+        options = {"weighting": weighting, "cv": cv, "random_state": random_state, "n_jobs": n_jobs}
         super().__init__(penalty, fit_intercept=fit_intercept, refit=refit, **options)
         self.sigma = sigma
 
@@ -143,7 +146,8 @@ class ScaledLasso(_ConstantNoise):
     `penalty` is a number, "practice" for `sqrt(2 log p)`, "cv", or another of the rules of
     `HeteroscedasticLasso`. With an intercept, the columns are centred. `refit` replaces the
     solution by least squares on its support, with `sigma^2 = |e|^2 / T`. "auto" does so after a
-    rule, and leaves a number's solution as it is. Results are in `coef_`, `intercept_`, `sigma_`.
+    rule, and leaves a number's solution as it is. `weighting` is as in `HeteroscedasticLasso`.
+    Results are in `coef_`, `intercept_` and `sigma_`.
 
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((200, 500))

@@ -1,4 +1,4 @@
-"""ScHeL in continuous time."""
+"""A sparse drift for a process in continuous time, from its sampled paths."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -13,7 +13,7 @@ from ogive._estimator import Path, check_target, match_columns
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Mask, Rows
 from ogive.columns import count_rows, is_table, plain_column
-from ogive.crossfit import Fold, make_folds
+from ogive.crossfit import Fold, forward_folds, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._design._encoding import days, in_memory
@@ -60,6 +60,7 @@ class DiffusionLasso(SparseGaussianModel):
         solver: str = "auto",
         dictionary: Any = "linear",
         delta: float = 0.05,
+        weighting: str = "relative",
         cv: Any = 5,
         n_jobs: int | None = None,
     ):
@@ -71,6 +72,7 @@ class DiffusionLasso(SparseGaussianModel):
         self.solver = solver
         self.dictionary = dictionary
         self.delta = delta
+        self.weighting = weighting
         self.cv = cv
         self.n_jobs = n_jobs
 
@@ -78,9 +80,9 @@ class DiffusionLasso(SparseGaussianModel):
     def fit(self, X: Rows, y: Any, times: Any = None, sample_weight: Any = None) -> Self:
         """Fit to paths X, (n, p), and y, (n,), at increasing `times`: by default 0, 1, ....
 
-        Dates are read in days. A row's weight counts the step that starts there as that many
-        repeats, so the last row's may be left out. A weight of 0 marks a break, as between separate
-        paths, and there the time may start again.
+        Dates are read in days. A row's weight belongs to the step that starts there, so the last
+        row's may be left out. A weight of 0 marks a break, as between separate paths, and there the
+        time may start again.
         """
         with self._fitting():
             self._fit_prepared(*self._prepare(X, y, sample_weight, times))
@@ -182,10 +184,9 @@ class DiffusionLasso(SparseGaussianModel):
         return Settings(refit=bool(self.refit), method=read_solver(self.solver))
 
     def _folds(self, y: Floats) -> list[Fold]:
-        if not isinstance(self.cv, Integral) or int(self.cv) < 2:
-            return make_folds(self.cv, y)
-        blocks = np.array_split(np.arange(y.size), min(int(self.cv) + 1, y.size))
-        return [(np.arange(block[0]), block) for block in blocks[1:]]
+        if isinstance(self.cv, Integral) and int(self.cv) >= 2:
+            return forward_folds(y.size, int(self.cv))
+        return make_folds(self.cv, y)
 
 
 def _in_days(durations: Any) -> np.ndarray:

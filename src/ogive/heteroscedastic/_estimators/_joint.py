@@ -1,4 +1,4 @@
-"""ScHeL and ScHeDs."""
+"""The estimators that select the mean and the noise together: ScHeL and ScHeDs."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, cast
@@ -30,6 +30,7 @@ class _JointModel(IndependentRowsModel):
         solver: str = "auto",
         dictionary: Any = "linear",
         delta: float = 0.05,
+        weighting: str = "relative",
         cv: Any = 5,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -43,6 +44,7 @@ class _JointModel(IndependentRowsModel):
         self.solver = solver
         self.dictionary = dictionary
         self.delta = delta
+        self.weighting = weighting
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -89,6 +91,9 @@ class HeteroscedasticLasso(_JointModel):
         The terms of the mean.
     delta : float
         The error level of the penalty rules.
+    weighting : "relative" or "frequency"
+        What `sample_weight` means. Relative weights count as `sum(w)^2 / sum(w^2)` rows in all, so
+        only their ratios matter. A frequency is the number of times that a row occurs.
     cv, random_state
         For `penalty="cv"`, which minimises the held-out CRPS.
     n_jobs : int or None

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ogive._checks import check_sample_weight
 from ogive._estimator import draw_sample, partition_outcomes, training_partitions
 from ogive._partitions import Partition, first_rows, sum_over
 from ogive._typing import Floats, Rows
+from ogive._weighting import count_per_weight
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._arrays import exact_fit, fit_arrays
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
@@ -47,12 +49,14 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
         return
 
     # Penalties and effects are stated for all the rows.
-    whole = replace(sample, weights=sample.weights * (drawn.total_weight / sample.total))
+    per_weight = _count_per_weight(parts, model.weighting, float(drawn.weights.max()))
+    total = drawn.total_weight * per_weight
+    whole = replace(sample, weights=sample.weights * (total / sample.total))
     settings, pilot = model._read_settings(whole), None
     if sample.volatility is None:
         pilot = fit_arrays(sample, settings.pilot())
         model.noise_ = pilot.noise
-    rows = _PartitionSums(model, parts, sample.linear, centre_of(sample))
+    rows = _PartitionSums(model, parts, per_weight, sample.linear, centre_of(sample))
     if pilot is not None and sample.linear:
         fit = _linear_with_learnt_noise(rows, whole, settings, pilot)
     elif pilot is None and sample.volatility.shape[1] == 1 and not np.ptp(sample.volatility):
@@ -63,21 +67,40 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
     model._keep(whole, fit if pilot is None else replace(fit, noise=pilot.noise))
 
 
+def _count_per_weight(parts: list[Partition], weighting: str, typical: float) -> float:
+    """How many rows a weight of 1 counts for. Dividing by `typical` keeps the squares finite."""
+    if weighting == "frequency" or parts[0].pieces[2] is None:
+        return 1.0
+
+    def sums(start: int, n_rows: int, weights: Any) -> Floats:
+        ratios = check_sample_weight(weights, n_rows, may_be_zero=True) / typical
+        return np.array([ratios.sum(), ratios @ ratios])
+
+    weights = [part._replace(pieces=(part.n_rows, part.pieces[2])) for part in parts]
+    return count_per_weight(*sum_over(sums, weights)) / typical
+
+
 @dataclass(frozen=True)
 class _PartitionSums:
-    """Sums over all the rows. R is the model's, and may follow the mean of an `estimate`."""
+    """Sums over all the rows, in which a weight of 1 counts for `per_weight` rows.
+
+    R is the model's. Where it depends on the mean, that is the mean of the `estimate` passed.
+    """
 
     model: Any
     parts: list[Partition]
+    per_weight: float
     linear: bool
     centre: Floats
 
     def sum(self, function: Callable[..., Any], estimate: Estimate | None = None) -> Any:
         """The sum over chunks of `function(terms, y, weights, R)`."""
-        model, step = self.model, chunk_rows(self.centre.size)
+        model, per_weight, step = self.model, self.per_weight, chunk_rows(self.centre.size)
 
         def task(start: int, *pieces: Any) -> Any:
-            found = (function(*chunk) for chunk in _chunks(model, estimate, step, *pieces))
+            found = (
+                function(*chunk) for chunk in _chunks(model, per_weight, estimate, step, *pieces)
+            )
             return sum(found, next(found))
 
         return sum_over(task, self.parts)
@@ -99,10 +122,10 @@ class _PartitionedLogTerm(LogTerm):
         import dask
 
         super().__init__(basis.T[kept], weights)
-        model = rows.model
+        model, per_weight = rows.model, rows.per_weight
 
         def own_term(*pieces: Any) -> LogTerm:
-            chunks = [chunk[2:] for chunk in _chunks(model, None, 50_000, *pieces)]
+            chunks = [chunk[2:] for chunk in _chunks(model, per_weight, None, 50_000, *pieces)]
             weights, basis = map(np.concatenate, zip(*chunks, strict=True))
             return LogTerm(basis[weights > 0].T[kept], weights[weights > 0])
 
@@ -171,12 +194,18 @@ def _with_given_noise(rows: _PartitionSums, data: Data, settings: Settings, basi
 
 
 def _chunks(
-    model: Any, estimate: Estimate | None, step: int, X: Rows, y: Any, weights: Any
+    model: Any,
+    per_weight: float,
+    estimate: Estimate | None,
+    step: int,
+    X: Rows,
+    y: Any,
+    weights: Any,
 ) -> Iterator[tuple[Any, Floats, Floats, Floats]]:
     y, weights = partition_outcomes(X, y, weights)
     for rows, terms, basis in model._chunks(X, step):
         mean = None if estimate is None else estimate.linear_mean(terms)
-        yield terms, y[rows], weights[rows], basis(mean)
+        yield terms, y[rows], per_weight * weights[rows], basis(mean)
 
 
 def _check_size(terms: int) -> None:

@@ -10,8 +10,7 @@ from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._penalties import group_penalties
 from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear
-from ogive.heteroscedastic._limits import log_limits
-from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner
+from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner, log_limits
 from ogive.solvers.grouped import (
     GroupedProblem,
     GroupedSolution,

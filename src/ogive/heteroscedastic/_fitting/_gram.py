@@ -14,9 +14,8 @@ from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
-from ogive.heteroscedastic._fitting._linear_mean import MOST_ROUNDS
-from ogive.heteroscedastic._fitting._refit import MOST_ALTERNATIONS, LinearMean
-from ogive.solvers import ConvergenceError
+from ogive.heteroscedastic._fitting._linear_mean import select_and_refit
+from ogive.heteroscedastic._fitting._refit import LinearMean, alternate
 from ogive.solvers.grouped import (
     Columns,
     GroupedProblem,
@@ -97,7 +96,9 @@ class ReducedSchel:
         penalties = settings.penalties(problem)
         found = solution = settings.select(problem, penalties)
         if self._data.linear:
-            return Fit(self._linear(settings, found.groups, found.inverse_scale), penalties, found)
+            first = self._refit(found.groups, found.inverse_scale)
+            estimate = select_and_refit(first, settings, self._scaled_by, self._refit)
+            return Fit(estimate, penalties, solution)
         if settings.refit:
             # From sqrt(T) on, a penalty keeps its group out.
             barred = 2 * np.sqrt(problem.total)
@@ -108,7 +109,7 @@ class ReducedSchel:
 
     def _exact_fit(self, settings: Settings) -> Fit | None:
         alpha = self._log_term.interior_point()
-        scaled = self._scaled_by(alpha)
+        scaled, _ = self._scaled_by(alpha)
         fit = fit_arrays(scaled, settings.pilot())
         if not LinearMean(scaled, fit.estimate.groups, np.ones(scaled.y.size)).exact:
             return None
@@ -128,34 +129,27 @@ class ReducedSchel:
             unpenalised=unpenalised,
         )
 
-    def _linear(self, settings: Settings, first: Indices, alpha: Floats) -> Estimate:
-        estimate = self._refit(first, alpha)
-        for _ in range(MOST_ROUNDS if settings.is_test else 1):
-            groups = fit_arrays(self._scaled_by(estimate.alpha), settings).estimate.groups
-            groups = groups if settings.is_test else np.union1d(first, groups)
-            if np.array_equal(groups, estimate.groups):
-                break
-            estimate = self._refit(groups, estimate.alpha)
-        return estimate
-
-    def _scaled_by(self, alpha: Floats) -> Data:
+    def _scaled_by(self, alpha: Floats) -> tuple[Data, Floats]:
+        """Pseudo-rows for the data scaled by `R alpha`, and their own R, which is constant."""
         gram = alpha @ (self._gram.reshape(-1, self._count) @ alpha).reshape(
             -1, self._count, len(self._gram) // self._count
         )
-        return pseudo_rows(self._data, gram, self._centre, self._log_term.total)
+        rows = pseudo_rows(self._data, gram, self._centre, self._log_term.total)
+        assert rows.volatility is not None
+        return rows, rows.volatility
 
     def _refit(self, groups: Indices, alpha: Floats) -> Estimate:
         products = self._rows.reshape(len(self._rows), -1, self._count)
-        for _ in range(MOST_ALTERNATIONS):
-            scaled = self._scaled_by(alpha)
+
+        def step(alpha: Floats, scales: Floats) -> tuple[Estimate, bool]:
+            scaled, _ = self._scaled_by(alpha)
             mean = LinearMean(scaled, groups, np.ones(scaled.y.size))
             level = self._centre[0] - mean.intercept[0] - self._centre[1:] @ mean.coef
             residuals = np.r_[level, 1.0, -mean.coef] @ products
-            curvature, previous = residuals.T @ residuals, alpha
-            alpha = fit_inverse_scale(curvature, self._log_term, alpha)
-            if np.abs(self._log_term.relative_change(previous, alpha - previous)).max() < 1e-9:
-                return Estimate(mean.coef, mean.intercept, alpha, groups)
-        raise ConvergenceError("The refit did not settle. Use fewer volatility columns.")
+            alpha = fit_inverse_scale(residuals.T @ residuals, self._log_term, alpha)
+            return Estimate(mean.coef, mean.intercept, alpha, groups), mean.exact
+
+        return alternate(step, self._log_term.basis.T, alpha)
 
 
 def _root(gram: Floats) -> Floats:

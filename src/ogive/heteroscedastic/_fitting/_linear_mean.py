@@ -1,5 +1,6 @@
 """Select the groups of a linear mean, in turn with the fit of its noise."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from ogive.solvers.grouped import (
     UnboundedError,
 )
 
-MOST_ROUNDS = 6
+_MOST_ROUNDS = 6
 # Weights of 1 / sd, and not of 1 / variance, are those under which a line has the least CRPS.
 _TEMPERED = 0.5
 # A second start takes a driver that falls this short of its test, and must win by this deviance.
@@ -44,54 +45,85 @@ class _Selection:
                 self.groups, exact = refine(self._search, rest, None)
             self._search = None if exact else self._search
 
-    def finished(
-        self, data: Data, estimate: Estimate, noise: LearntNoise | None = None, power: float = 1.0
-    ) -> Fit:
-        """The fit, with any weak effects that only show together."""
-        fit = Fit(estimate, self.penalties, self.solution, noise, power)
+    def widened(self) -> Indices | None:
+        """The groups with any weak effects that only show together, or None if there are none."""
         if self._search is None:
-            return fit
+            return None
         groups = with_weak_effects(self._search, self.groups, self._delta)
-        return fit if groups is self.groups else fit.moved_to(data, groups)
+        return None if groups is self.groups else groups
+
+    def finished(self, data: Data, estimate: Estimate, noise: LearntNoise, power: float) -> Fit:
+        """The fit under learnt noise, with any weak effects."""
+        fit, wider = Fit(estimate, self.penalties, self.solution, noise, power), self.widened()
+        return fit if wider is None else fit.moved_to(data, wider)
 
 
 def linear_with_given_noise(data: Data, settings: Settings, basis: Floats) -> Fit:
+    """Select and refit a linear mean whose 1 / sd is a combination of the columns of `basis`."""
     try:
-        first = last = _Selection(data, settings, basis)
+        first = _Selection(data, settings, basis)
         start = first.solution.inverse_scale
     except UnboundedError as error:
         if basis.shape[1] == 1 or not error.rows.all():
             raise
         # The program's intercept alone fits all of y. The refit's is a constant, which may not.
-        first = last = _Selection(data, settings, np.ones((data.y.size, 1)))
+        first = _Selection(data, settings, np.ones((data.y.size, 1)))
         start = LinearMean(data, first.groups, np.ones(data.y.size)).estimate(basis).alpha
-    estimate = refit_linear(data, first.groups, basis, start)
+
+    def refit(groups: Indices, alpha: Floats) -> Estimate:
+        return refit_linear(data, groups, basis, alpha)
+
+    def scaled(alpha: Floats) -> tuple[Data, Floats]:
+        return data, (basis @ alpha)[:, None]
+
+    estimate = refit(first.groups, start)
     if basis.shape[1] > 1:
-        # The program's intercept spans R, so it can absorb a column that also drives the noise.
-        # With the refitted scale as R's only column, it cannot.
-        for _ in range(MOST_ROUNDS if settings.is_test else 1):
-            last = _Selection(data, settings, (basis @ estimate.alpha)[:, None])
-            groups = last.groups if settings.is_test else np.union1d(first.groups, last.groups)
-            if np.array_equal(groups, estimate.groups):
-                break
-            estimate = refit_linear(data, groups, basis, estimate.alpha)
-    return replace(
-        last.finished(data, estimate), penalties=first.penalties, solution=first.solution
-    )
+        estimate = select_and_refit(estimate, settings, scaled, refit)
+    elif (wider := first.widened()) is not None:
+        estimate = refit(wider, estimate.alpha)
+    return Fit(estimate, first.penalties, first.solution)
+
+
+def select_and_refit(
+    estimate: Estimate,
+    settings: Settings,
+    scaled: Callable[[Floats], tuple[Data, Floats]],
+    refit: Callable[[Indices, Floats], Estimate],
+) -> Estimate:
+    """From a first estimate, select under its noise and refit, until the groups stay the same.
+
+    The first program's intercept spans R, so it can absorb a column that also drives the noise.
+    With `R alpha` as the only column of R, it cannot. `scaled(alpha)` gives the rows to select on
+    and that column, and `refit(groups, alpha)` the most likely model on some groups.
+    """
+    for _ in range(_MOST_ROUNDS if settings.is_test else 1):
+        rows, basis = scaled(estimate.alpha)
+        chosen = _Selection(rows, settings, basis)
+        groups = chosen.groups if settings.is_test else np.union1d(estimate.groups, chosen.groups)
+        if np.array_equal(groups, estimate.groups):
+            break
+        estimate = refit(groups, estimate.alpha)
+    wider = chosen.widened()
+    return estimate if wider is None else refit(wider, estimate.alpha)
 
 
 def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
+    """Select and refit a linear mean, and learn the noise from its residuals."""
     if not settings.is_test:
         pilot = linear_with_learnt_noise(data, settings.pilot())
         chosen = _Selection(data, settings, pilot.basis(data) ** pilot.power)
         fit = replace(pilot, penalties=chosen.penalties, solution=chosen.solution)
         return fit.moved_to(data, chosen.groups)
-    fit = _alternate(data, settings, 1.0)
+    fit = _select_and_learn_noise(data, settings, 1.0)
     if fit.noise is not None and not fit.noise.drivers and _may_hide_a_driver(data):
-        other = _alternate(data, settings, 1.0, _SLACK)
+        other = _select_and_learn_noise(data, settings, 1.0, _SLACK)
         is_better = _criterion(data, other) < _criterion(data, fit) - _EVIDENCE
         fit = other if is_better and _shows_without_weights(data, other) else fit
-    return _alternate(data, settings, _TEMPERED) if _fails_hausman_test(data, fit) else fit
+    return (
+        _select_and_learn_noise(data, settings, _TEMPERED)
+        if _fails_hausman_test(data, fit)
+        else fit
+    )
 
 
 def _may_hide_a_driver(data: Data) -> bool:
@@ -131,9 +163,12 @@ def _fails_hausman_test(data: Data, fit: Fit) -> bool:
     return bool(data.weights @ apart**2 > allowed * variance)
 
 
-def _alternate(data: Data, settings: Settings, power: float, slack: float = 0.0) -> Fit:
+def _select_and_learn_noise(
+    data: Data, settings: Settings, power: float, slack: float = 0.0
+) -> Fit:
+    """Take the two in turn until neither changes. Rows are scaled by 1 / sd to this `power`."""
     learner, basis, groups = NoiseLearner(data), np.ones((data.y.size, 1)), None
-    for _ in range(MOST_ROUNDS):
+    for _ in range(_MOST_ROUNDS):
         chosen = _Selection(data, settings, basis, groups)
         previous, groups = groups, chosen.groups
         mean = LinearMean(data, groups, basis[:, 0])

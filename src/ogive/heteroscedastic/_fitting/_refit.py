@@ -1,6 +1,6 @@
 """Maximum likelihood on the selected groups, which removes the penalty's bias."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -20,7 +20,7 @@ from ogive.solvers.grouped import (
 
 # Residuals below this share of y are rounding, and no scale is smaller.
 _EXACT = 1e-13
-MOST_ALTERNATIONS = 500
+_MOST_ALTERNATIONS = 500
 
 
 class WeightedLeastSquares:
@@ -112,13 +112,27 @@ class LinearMean:
 
 
 def refit_linear(data: Data, groups: Indices, basis: Floats, alpha: Floats) -> Estimate:
-    """Alternate least squares for the mean with Newton steps for alpha, from `alpha`."""
-    first = scales = basis @ alpha
-    for _ in range(MOST_ALTERNATIONS):
+    """The most likely linear mean on these groups, and its alpha, starting from `alpha`."""
+
+    def step(alpha: Floats, scales: Floats) -> tuple[Estimate, bool]:
         mean = LinearMean(data, groups, scales)
-        estimate = mean.estimate(basis, alpha)
+        return mean.estimate(basis, alpha), mean.exact
+
+    return alternate(step, basis, alpha)
+
+
+def alternate(
+    step: Callable[[Floats, Floats], tuple[Estimate, bool]], basis: Floats, alpha: Floats
+) -> Estimate:
+    """Repeat `step(alpha, R alpha)` until `R alpha` stops moving on the rows of R in `basis`.
+
+    A step fits the mean by least squares and then alpha, and says whether the mean is exact.
+    """
+    first = scales = basis @ alpha
+    for _ in range(_MOST_ALTERNATIONS):
+        estimate, exact = step(alpha, scales)
         alpha, previous, scales = estimate.alpha, scales, basis @ estimate.alpha
-        if mean.exact or alpha.size == 1 or np.abs(scales / previous - 1).max() < 1e-9:
+        if exact or alpha.size == 1 or np.abs(scales / previous - 1).max() < 1e-9:
             return estimate
         growth = scales / first
         if growth.max() > 1e6 * growth.min():
