@@ -1,22 +1,22 @@
 """Intervals and selection frequencies, from fits to reweighted rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from ogive._checks import chance, check_sample_weight, count
 from ogive._estimator import feature_names, format_table, match_columns
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
+from ogive._weighting import as_counts
 from ogive.columns import count_rows, is_table
 from ogive.distributions import random_generator
-from ogive.heteroscedastic import DiffusionLasso, SparseGaussianModel
+from ogive.heteroscedastic import DiffusionLasso, SparseGaussianModel, resampled_fits
 from ogive.theory._training import group_numbers, require_in_memory
 
 _ENTRIES_AT_ONCE = 1 << 23
@@ -97,6 +97,8 @@ def bootstrap(
         raise ValueError("times is for a DiffusionLasso alone.")
     total, tail = count(n_resamples, "n_resamples", 2), (1 - chance(coverage, "coverage")) / 2
     weights = check_sample_weight(sample_weight, count_rows(X) - is_path)
+    if isinstance(model, SparseGaussianModel):
+        weights = as_counts(weights, model.weighting)
     if weights.sum() < 2:
         raise ValueError(
             f"Resampling needs at least two rows, but the weights add up to {weights.sum():.3g}. "
@@ -110,8 +112,7 @@ def bootstrap(
         names, estimate = model.term_names_, _coefficients(model)
         resamples = (row for chunk in _resamples(weights, units, total, 1, rng) for row in chunk)
         X = match_columns(model, X) if is_table(X) else X
-        arguments = (X, y, weights, times) if is_path else (X, y, weights)
-        draws, drivers = _refits(model, arguments, resamples)
+        draws, drivers = _selections(model, resampled_fits(model, X, y, weights, resamples, times))
     else:
         names, estimate = model.component_names_, model.weights_
         chunks = _resamples(weights, units, total, estimate.size, rng)
@@ -144,25 +145,15 @@ def _coefficients(model: SparseGaussianModel) -> Floats:
 
 
 @single_threaded_blas()
-def _refits(
-    model: SparseGaussianModel, arguments: tuple[Any, ...], resamples: Iterator[Floats]
+def _selections(
+    model: SparseGaussianModel, refits: Iterator[SparseGaussianModel]
 ) -> tuple[Any, dict[str, float]]:
-    """Knots and baseline levels are set once, so that each coefficient keeps its meaning."""
-    refit, columns = clone(model), feature_names(model)
-    data, kept = refit._prepare(*arguments)
-    if refit.term_names_ != model.term_names_:
-        raise ValueError("These data give other terms. Pass those that the model was fitted to.")
-    if isinstance(model, DiffusionLasso) and not np.isclose(refit.dt_, model.dt_, atol=0):
-        raise ValueError(
-            f"The median step is {refit.dt_:g}, but was {model.dt_:g} in the fit. Pass its times."
-        )
+    """The refits' coefficients, and how often each column was found to drive the noise."""
+    columns = feature_names(model)
     draws, drives = [], np.zeros(len(columns))
-    for weights in resamples:
-        refit._fit_prepared(
-            replace(data, weights=np.maximum(weights[kept], 1e-9 * data.weights)), kept
-        )
+    for refit in refits:
         draws.append(sparse.csr_array(_coefficients(refit)[None]))
-        if data.volatility is None:
+        if isinstance(model.volatility, str) and model.volatility == "auto":
             drives[refit.volatility_support_] += 1
     order = np.argsort(-drives, kind="stable")[: np.count_nonzero(drives)]
     return sparse.vstack(draws), {columns[j]: float(drives[j] / len(draws)) for j in order}

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from ogive._estimator import feature_names, match_columns, numeric_rows, record_columns
-from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Rows
 from ogive.columns import is_table, plain_column, suggestion, table_columns
 from ogive.storage import storable
@@ -72,13 +71,6 @@ class Encoding:
         for place in self.dates:
             table[names[place]] = days(columns[place], f"Column {names[place]!r}")
         return numeric_rows(estimator, table, reset=False)
-
-
-def in_memory(X: Rows) -> Rows:
-    """X as something whose rows can be counted and taken."""
-    if is_partitioned(X):
-        raise ValueError("Paths and diffusions need X in memory. Call X.compute() first.")
-    return X if hasattr(X, "shape") or is_table(X) else np.asarray(X)
 
 
 def days(times: np.ndarray, name: str) -> Floats:

@@ -1,6 +1,5 @@
 """What the estimators share: from the user's table to arrays, and from a fit to predictions."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,27 +11,27 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from ogive._checks import chance, check_sample_weight, finite_floats, require
+from ogive._checks import chance, finite_floats, require
 from ogive._estimator import (
     CVCurve,
     DistributionalRegressor,
     Path,
     Summary,
-    check_target,
     feature_names,
     match_columns,
 )
 from ogive._partitions import is_partitioned
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
-from ogive._typing import Floats, Indices, Mask, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive._weighting import as_counts
-from ogive.columns import count_rows, is_table, take_rows
+from ogive.columns import is_table
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._design._encoding import Encoding, in_memory
+from ogive.heteroscedastic._design._encoding import Encoding
 from ogive.heteroscedastic._design._terms import Terms, group_terms, learn_terms
 from ogive.heteroscedastic._design._volatility import MOST_COLUMNS, GivenNoise, given_noise
+from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._estimators._partitioned import fit_partitioned
 from ogive.heteroscedastic._estimators._summary import describe, effect_sizes, name_collapse
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
@@ -80,15 +79,17 @@ class SparseGaussianModel(DistributionalRegressor):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
 
-    def _fit_prepared(self, data: Data, kept: Mask) -> None:
+    def _fit_rows(self, rows: Observations, data: Data | None = None) -> None:
+        """Fit to these rows. `data` is their design, if that has been learnt already."""
+        data = self._learn_design(rows) if data is None else data
         settings = self._read_settings(data)
         try:
             if isinstance(self.penalty, str) and self.penalty == "cv":
-                fit = self._cross_validate(data, settings, kept)
+                fit = self._cross_validate(rows, data, settings)
             else:
                 fit = fit_arrays(data, settings)
         except UnboundedError as error:
-            raise name_collapse(error, self, data, kept) from None
+            raise name_collapse(error, self, data, rows.kept) from None
         self._keep(data, fit)
 
     @within_n_jobs
@@ -118,20 +119,11 @@ class SparseGaussianModel(DistributionalRegressor):
         tags.input_tags.sparse = True
         return tags
 
-    def _prepare(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Data, Mask]:
-        """Learn the encoding and dictionaries. Returns the rows of positive weight and a mask."""
-        X = in_memory(X)
-        y = check_target(y, count_rows(X))
-        weights = as_counts(check_sample_weight(sample_weight, y.size), self.weighting)
-        if self.weighting == "frequency" and weights.sum() < 2 and np.count_nonzero(weights) > 10:
-            advice = "so the data count as one row. For shares, use weighting='relative'."
-            warnings.warn(f"The weights sum to {weights.sum():.3g}, {advice}", stacklevel=3)
-        self.encoding_, values = Encoding.learn(self, X, weights)
-        X, kept = X if is_table(X) else values, weights > 0
-        if not kept.all():
-            rows = np.flatnonzero(kept)
-            X, values, y, weights = take_rows(X, rows), values[rows], y[rows], weights[rows]
-
+    def _learn_design(self, rows: Observations) -> Data:
+        """Learn the encoding and the knots from these rows, and return them as arrays."""
+        y, weights = rows.y, rows.counts
+        self.encoding_, values = Encoding.learn(self, rows.X, weights)
+        X = rows.X if is_table(rows.X) else values
         levels, volatility, basis = self.encoding_.levels, self._volatility(), None
         self.terms_ = learn_terms(self.dictionary, values, weights, levels)
         self.noise_ = LearntNoise()
@@ -157,13 +149,29 @@ class SparseGaussianModel(DistributionalRegressor):
         if not isinstance(penalty, str):
             free = np.broadcast_to(penalty == 0, len(data.groups))
             data = replace(data, unpenalised=np.flatnonzero(free))
-        return data, kept
+        return data
+
+    def _apply_design(self, rows: Observations, training: Data) -> Data:
+        """Other rows as arrays, under the design that was learnt from `training`."""
+        values = self.encoding_.encode(self, rows.X)
+        terms = self.terms_.expand(values)
+        basis = self._given_basis(rows.X, values)
+        inputs = terms if basis is not None else self._inputs(values, terms)
+        return replace(
+            training, terms=terms, y=rows.y, weights=rows.counts, inputs=inputs, volatility=basis
+        )
+
+    def _given_basis(self, X: Rows, values: Any) -> Floats | None:
+        """R on new rows, whose encoded form is `values`, or None if the noise is learnt."""
+        if not isinstance(self.noise_, GivenNoise):
+            return None
+        return self.noise_.basis(match_columns(self, X) if is_table(X) else values, values)
 
     @within_n_jobs
     @single_threaded_blas()
-    def _path(self, penalties: Any, *arguments: Any) -> Path:
+    def _path(self, rows: Observations, penalties: Any) -> Path:
         model = clone(self).set_params(penalty="cv")
-        data, kept = model._prepare(*arguments)
+        data = model._learn_design(rows)
         settings, unit, names = model._read_settings(data), model._unit(data), model.term_names_
         if penalties is not None:
             penalties = np.sort(finite_floats(penalties, "penalties").ravel())[::-1]
@@ -173,7 +181,7 @@ class SparseGaussianModel(DistributionalRegressor):
                 data, settings, None if penalties is None else penalties / unit
             )
         except UnboundedError as error:
-            raise name_collapse(error, model, data, kept) from None
+            raise name_collapse(error, model, data, rows.kept) from None
         return Path(unit * levels, coefs, names)
 
     def _volatility(self) -> Any:
@@ -207,19 +215,28 @@ class SparseGaussianModel(DistributionalRegressor):
             else (Terms(self.terms_.count, self.terms_.levels).expand(values))
         )
 
-    def _cross_validate(self, data: Data, settings: Settings, kept: Mask) -> Fit:
+    def _cross_validate(self, rows: Observations, data: Data, settings: Settings) -> Fit:
         # Folds number the user's rows, of which those with no weight are gone.
+        kept = rows.kept
         y, places = np.zeros(kept.size), np.cumsum(kept) - 1
         y[kept] = data.y
         folds = [(places[a[kept[a]]], places[b[kept[b]]]) for a, b in self._folds(y)]
         folds = [(train, test) for train, test in folds if train.size and test.size]
         if not folds:
             raise ValueError("penalty='cv' needs at least two rows with weight, got 1 sample.")
-        fit, levels, scores, weights = cross_validate(data, settings, folds)
+        in_time_order = all(train.max() < test.min() for train, test in folds)
+        relearn = partial(self._fold_design, rows) if in_time_order else None
+        fit, levels, scores, weights = cross_validate(data, settings, folds, relearn)
         unit = self._unit(data)
         chosen = unit * fit.penalties.min()
         self.cv_curve_ = CVCurve.of("penalty", unit * levels, scores, weights, chosen)
         return fit
+
+    def _fold_design(self, rows: Observations, fold: Fold) -> tuple[Data, Data]:
+        """A fold's training and test rows, under a design learnt from the training rows alone."""
+        model, train = clone(self), rows.take(fold[0])
+        data = model._learn_design(replace(train, counts=as_counts(train.counts, self.weighting)))
+        return data, model._apply_design(rows.take(fold[1]), data)
 
     def _keep(self, data: Data, fit: Fit) -> None:
         estimate, solution = fit.estimate, fit.solution
@@ -264,15 +281,14 @@ class SparseGaussianModel(DistributionalRegressor):
     def _chunks(self, X: Rows, step: int | None) -> Iterator[tuple[slice, Any, Callable[..., Any]]]:
         """Yield some rows, their terms, and the function from their mean to their R."""
         values, noise = self.encoding_.encode(self, X), self.noise_
-        if isinstance(noise, GivenNoise):
-            given = noise.basis(match_columns(self, X) if is_table(X) else values, values)
+        given = self._given_basis(X, values)
         for rows in row_slices(values.shape[0], step or values.shape[0]):
             chunk = values if rows.stop - rows.start == values.shape[0] else values[rows]
             terms = self.terms_.expand(chunk)
-            if isinstance(noise, GivenNoise):
-                yield rows, terms, lambda _, rows=rows: given[rows]
-            else:
+            if given is None:
                 yield rows, terms, partial(noise.basis, self._inputs(chunk, terms))
+            else:
+                yield rows, terms, lambda _, rows=rows: given[rows]
 
 
 class IndependentRowsModel(SparseGaussianModel):
@@ -288,7 +304,7 @@ class IndependentRowsModel(SparseGaussianModel):
             if is_partitioned(X):
                 fit_partitioned(self, X, y, sample_weight)
             else:
-                self._fit_prepared(*self._prepare(X, y, sample_weight))
+                self._fit_rows(Observations.read(X, y, sample_weight, self.weighting))
         return self
 
     def path(self, X: Rows, y: Any, sample_weight: Any = None, *, penalties: Any = None) -> Path:
@@ -297,4 +313,4 @@ class IndependentRowsModel(SparseGaussianModel):
         By default they run from the empty model to a nearly full one. Each is the penalty of the
         groups of least rank; the others' follow the chi-square rule. The estimator is unchanged.
         """
-        return self._path(penalties, X, y, sample_weight)
+        return self._path(Observations.read(X, y, sample_weight, self.weighting), penalties)

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ogive._checks import nonnegative_number
-from ogive._typing import Indices, Mask, Rows
+from ogive._typing import Indices
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._estimators._base import IndependentRowsModel
+from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
 from ogive.solvers.grouped import (
@@ -79,15 +80,19 @@ class _KnownNoise(_ConstantNoise):
         super().__init__(penalty, fit_intercept=fit_intercept, refit=refit, **options)
         self.sigma = sigma
 
-    def _prepare(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Data, Mask]:
-        data, kept = super()._prepare(X, y, sample_weight)
+    def _learn_design(self, rows: Observations) -> Data:
+        data = super()._learn_design(rows)
         if self.sigma is None:
             pilot = fit_arrays(replace(data, unpenalised=np.empty(0, np.intp)))
             # Where y is fitted exactly, a penalty as small as its rounding could not be certified.
             sigma = max(1 / pilot.estimate.alpha[0], 1e-5 * np.ptp(data.y))
         elif (sigma := nonnegative_number(self.sigma, "sigma")) == 0:
             raise ValueError("sigma must be positive, got 0.")
-        return replace(data, exposure=np.full(data.y.size, 1 / sigma), known=True), kept
+        return replace(data, exposure=np.full(data.y.size, 1 / sigma), known=True)
+
+    def _apply_design(self, rows: Observations, training: Data) -> Data:
+        exposure = np.full(rows.y.size, 1 / _sigma(training))
+        return replace(super()._apply_design(rows, training), exposure=exposure)
 
     def _keep(self, data: Data, fit: Fit) -> None:
         super()._keep(data, fit)

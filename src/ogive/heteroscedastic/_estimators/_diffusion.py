@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 from ogive._checks import chance, check_sample_weight, finite_floats, require
 from ogive._estimator import Path, check_target, match_columns
 from ogive._threads import within_n_jobs
-from ogive._typing import Floats, Mask, Rows
+from ogive._typing import Floats, Rows
 from ogive.columns import count_rows, is_table, plain_column
 from ogive.crossfit import Fold, forward_folds, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._design._encoding import days, in_memory
+from ogive.heteroscedastic._design._encoding import days
 from ogive.heteroscedastic._design._volatility import GivenNoise, evaluate
 from ogive.heteroscedastic._estimators._base import SparseGaussianModel
 from ogive.heteroscedastic._estimators._joint import read_solver
+from ogive.heteroscedastic._estimators._observations import Observations, in_memory
 from ogive.heteroscedastic._fitting._fit import Settings
 from ogive.storage import storable
 
@@ -85,7 +86,7 @@ class DiffusionLasso(SparseGaussianModel):
         time may start again.
         """
         with self._fitting():
-            self._fit_prepared(*self._prepare(X, y, sample_weight, times))
+            self._fit_rows(path_steps(X, y, times, sample_weight, self.weighting))
         return self
 
     def path(
@@ -98,7 +99,7 @@ class DiffusionLasso(SparseGaussianModel):
         penalties: Any = None,
     ) -> Path:
         """The drift's coefficients, with no refit, along falling penalties."""
-        return self._path(penalties, X, y, sample_weight, times)
+        return self._path(path_steps(X, y, times, sample_weight, self.weighting), penalties)
 
     @within_n_jobs
     def predict(self, X: Rows) -> Floats:
@@ -138,20 +139,10 @@ class DiffusionLasso(SparseGaussianModel):
         tags.regressor_tags.poor_score = True  # it predicts y's drift, and not y
         return tags
 
-    def _prepare(self, X: Rows, y: Any, sample_weight: Any, times: Any = None) -> tuple[Data, Mask]:
-        X = in_memory(X)
-        y = check_target(y, count_rows(X))
-        if y.size < 2:
-            raise ValueError("A path needs at least two rows, got 1 sample.")
-        short = sample_weight is not None and np.asarray(sample_weight).shape == (y.size - 1,)
-        weights = check_sample_weight(sample_weight, y.size - short)[: y.size - 1]
-        steps = np.where(weights > 0, _steps(times, y.size), 1.0)
-        require(steps > 0, steps, "The step from each of the times to the next", "positive")
-
-        # The last row starts no step.
+    def _learn_design(self, rows: Observations) -> Data:
+        assert rows.steps is not None
         self.is_known_ = isinstance(self.volatility, Real)
-        data, kept = super()._prepare(X, np.append(np.diff(y) / steps, 0), np.append(weights, 0))
-        steps, exposure = steps[kept[:-1]], np.sqrt(steps[kept[:-1]])
+        data, steps, exposure = super()._learn_design(rows), rows.steps, np.sqrt(rows.steps)
         self.dt_ = float(np.quantile(steps, 0.5, weights=data.weights, method="inverted_cdf"))
         is_function = callable(self.volatility) and not hasattr(self.volatility, "transform")
         if is_function and data.volatility.shape[1] == 1:  # type: ignore[union-attr]
@@ -167,7 +158,12 @@ class DiffusionLasso(SparseGaussianModel):
             exposure, self.noise_ = exposure / known[:, 0], GivenNoise()
         if not self.refit and (data.volatility is None or data.volatility.shape[1] > 1):
             raise ValueError("refit=False needs a volatility that is known or 'constant'.")
-        return replace(data, exposure=exposure), kept[:-1]
+        return replace(data, exposure=exposure)
+
+    def _apply_design(self, rows: Observations, training: Data) -> Data:
+        assert rows.steps is not None
+        known = self._known_volatility(rows.X)[:, 0] if self.is_known_ else 1.0
+        return replace(super()._apply_design(rows, training), exposure=np.sqrt(rows.steps) / known)
 
     def _volatility(self) -> Any:
         return "constant" if self.is_known_ else self.volatility
@@ -187,6 +183,23 @@ class DiffusionLasso(SparseGaussianModel):
         if isinstance(self.cv, Integral) and int(self.cv) >= 2:
             return forward_folds(y.size, int(self.cv))
         return make_folds(self.cv, y)
+
+
+def path_steps(X: Rows, y: Any, times: Any, sample_weight: Any, weighting: str) -> Observations:
+    """The steps of a path: X at the start of each, and the rate at which y changes over it."""
+    X = in_memory(X)
+    y = check_target(y, count_rows(X))
+    if y.size < 2:
+        raise ValueError("A path needs at least two rows, got 1 sample.")
+    short = sample_weight is not None and np.asarray(sample_weight).shape == (y.size - 1,)
+    weights = check_sample_weight(sample_weight, y.size - short)[: y.size - 1]
+    steps = np.where(weights > 0, _steps(times, y.size), 1.0)
+    require(steps > 0, steps, "The step from each of the times to the next", "positive")
+
+    # The last row starts no step.
+    rows = Observations.read(X, np.append(np.diff(y) / steps, 0), np.append(weights, 0), weighting)
+    kept = rows.kept[:-1]
+    return replace(rows, kept=kept, steps=steps[kept])
 
 
 def _in_days(durations: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from ogive._partitions import Partition, first_rows, sum_over
 from ogive._typing import Floats, Rows
 from ogive._weighting import count_per_weight
 from ogive.heteroscedastic._data import Data, Estimate
+from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._fitting._arrays import exact_fit, fit_arrays
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
 from ogive.heteroscedastic._fitting._gram import (
@@ -43,9 +44,10 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
     _check_size(width)
     stride = -(-n_rows // min(SAMPLE_ROWS, _SAMPLE_ENTRIES // max(width, 1)))
     drawn = draw_sample(parts, stride)
-    sample, kept = model._prepare(drawn.X, drawn.y, drawn.weights)
+    observed = Observations.read(drawn.X, drawn.y, drawn.weights, model.weighting)
+    sample = model._learn_design(observed)
     if stride == 1:
-        model._fit_prepared(sample, kept)
+        model._fit_rows(observed, sample)
         return
 
     # Penalties and effects are stated for all the rows.

@@ -9,7 +9,8 @@ from sklearn.base import clone
 
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._estimators._base import SparseGaussianModel
-from ogive.heteroscedastic._estimators._diffusion import DiffusionLasso
+from ogive.heteroscedastic._estimators._diffusion import DiffusionLasso, path_steps
+from ogive.heteroscedastic._estimators._observations import Observations
 
 
 def resampled_fits(
@@ -26,8 +27,11 @@ def resampled_fits(
     Knots and reference levels are set once, so that each coefficient keeps its meaning.
     """
     refit = clone(model).set_params(weighting="frequency")
-    is_path = isinstance(model, DiffusionLasso)
-    data, kept = refit._prepare(X, y, counts, *([times] if is_path else []))
+    if isinstance(model, DiffusionLasso):
+        rows = path_steps(X, y, times, counts, "frequency")
+    else:
+        rows = Observations.read(X, y, counts, "frequency")
+    data = refit._learn_design(rows)
     if refit.term_names_ != model.term_names_:
         raise ValueError("These data give other terms. Pass those that the model was fitted to.")
     if isinstance(model, DiffusionLasso) and not np.isclose(refit.dt_, model.dt_, atol=0):
@@ -35,6 +39,6 @@ def resampled_fits(
             f"The median step is {refit.dt_:g}, but was {model.dt_:g} in the fit. Pass its times."
         )
     for resample in resamples:
-        weights = np.maximum(resample[kept], 1e-9 * data.weights)
-        refit._fit_prepared(replace(data, weights=weights), kept)
+        weights = np.maximum(resample[rows.kept], 1e-9 * data.weights)
+        refit._fit_rows(replace(rows, counts=weights), replace(data, weights=weights))
         yield refit

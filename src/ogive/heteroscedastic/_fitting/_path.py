@@ -1,12 +1,13 @@
 """Fits along a falling penalty, and the choice among them by cross-validation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ogive._threads import map_threads
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats
+from ogive.crossfit import Fold
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._arrays import estimate_from, exact_fit, fit_arrays
@@ -48,11 +49,10 @@ class PenaltyPath:
         shape = settings.pilot().penalties(self._problem)
         self.shape = shape / shape[shape > 0].min(initial=shape.max() or 1.0)
 
-    def levels(self) -> Floats:
-        """From the level at which nothing is selected, down to one at which most groups are."""
+    def highest_level(self) -> float:
+        """The least level at which nothing is selected."""
         scores = self._problem.null_scores / np.where(self.shape > 0, self.shape, np.inf)
-        top = max(float(scores.max()) * (1 + 1e-6), 10 * _LOWEST)
-        return np.geomspace(top, _LOWEST, _LEVELS)
+        return float(scores.max()) * (1 + 1e-6)
 
     def solutions(self, levels: Iterable[float]) -> Iterator[GroupedSolution]:
         """Yield the certified solution at each level."""
@@ -129,7 +129,7 @@ def coefficient_path(
         levels = np.ones(1) if levels is None else levels
         return levels, np.zeros((levels.size, data.terms.shape[1]))
     path, coefs = PenaltyPath(data, settings), []
-    tried = path.levels() if levels is None else levels
+    tried = _levels_from(path.highest_level()) if levels is None else levels
     for solution in path.solutions(tried):
         coefs.append(path.estimate(solution, refit=False).coef)
         if levels is None and path.is_saturated(solution):
@@ -138,20 +138,29 @@ def coefficient_path(
 
 
 def cross_validate(
-    data: Data, settings: Settings, folds: list[tuple[Indices, Indices]]
+    data: Data,
+    settings: Settings,
+    folds: list[Fold],
+    relearn: Callable[[Fold], tuple[Data, Data]] | None = None,
 ) -> tuple[Fit, Floats, Floats, Floats]:
     """Return the fit at the best level, the levels, and each fold's mean CRPS and weight.
 
     Each fold finds the noise anew from its own rows. Levels that some fold did not reach are cut.
+    Folds in time order need `relearn`, which gives a fold's training and test rows under a design
+    that has seen no later row. The levels then come from the earliest training rows.
     """
     exact = exact_fit(data, settings.pilot())
     if exact is not None:
         return exact, exact.penalties.min(keepdims=True), np.zeros((1, 1)), np.ones(1)
     whole = PenaltyPath(data, settings)
-    levels = whole.levels()
+    if relearn is None:
+        levels = _levels_from(whole.highest_level())
+    else:
+        earliest, _ = relearn(min(folds, key=lambda fold: fold[0].max()))
+        levels = _levels_from(_extrapolated_level(earliest, settings, data.y.size))
 
-    def score(fold: tuple[Indices, Indices]) -> Floats:
-        train, test = data.take(fold[0]), data.take(fold[1])
+    def score(fold: Fold) -> Floats:
+        train, test = relearn(fold) if relearn else (data.take(fold[0]), data.take(fold[1]))
         exact = exact_fit(train, settings.pilot())
         if exact is None:
             return PenaltyPath(train, settings, compress=True).scores(levels, test) / test.total
@@ -172,3 +181,18 @@ def cross_validate(
         except UnboundedError:
             continue  # on all the rows, this level lets in a group that fits a block exactly
     return whole.fit(levels[0]), levels[:count], scores, weights
+
+
+def _levels_from(highest: float) -> Floats:
+    return np.geomspace(max(highest, 10 * _LOWEST), _LOWEST, _LEVELS)
+
+
+def _extrapolated_level(part: Data, settings: Settings, n_rows: int) -> float:
+    """The level that should select nothing on `n_rows` rows, judged from a part of them.
+
+    An effect's score grows as the root of the number of rows. One that explains all of y scores
+    the root of their count.
+    """
+    is_exact = exact_fit(part, settings.pilot()) is not None
+    level = np.sqrt(part.total) if is_exact else PenaltyPath(part, settings).highest_level()
+    return float(level * np.sqrt(n_rows / part.y.size))

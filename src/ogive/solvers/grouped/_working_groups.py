@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ogive._jit import kernel
 from ogive._typing import Floats, Indices
+from ogive.solvers._symmetric import mirror
 from ogive.solvers._working_set import largest
 from ogive.solvers.grouped._columns import boundaries, in_pieces
 from ogive.solvers.grouped._design import MOST_COORDINATES, Design
@@ -52,7 +52,7 @@ class WorkingSet:
         self._overlap = np.vstack([self._overlap, overlap])
         gram[old:] -= overlap @ self._overlap.T
         gram[:old, :old] = self.gram
-        _mirror(gram, old)
+        mirror(gram[None], old)
         self.groups, self.starts, self.gram = groups, starts, gram
         self.cross = np.vstack([self.cross, cross])
 
@@ -82,12 +82,3 @@ def _add_products(gram: Floats, block: Floats, old: int, piece: slice) -> None:
     rows = slice(old + piece.start, old + piece.stop)
     gram[rows, : rows.start] += block[rows] @ block[: rows.start].T
     gram[rows, rows] += block[rows] @ block[rows].T
-
-
-@kernel
-def _mirror(gram: Floats, old: int) -> None:
-    for first in range(old, len(gram), 32):
-        last = min(first + 32, len(gram))
-        for j in range(last):
-            for i in range(max(first, j + 1), last):
-                gram[j, i] = gram[i, j]
