@@ -83,7 +83,7 @@ class PenaltyPath:
         )
 
     def scores(self, levels: Floats, test: Data) -> Floats:
-        """The weighted sum of the CRPS on `test`, at each level until the path is stopped."""
+        """The mean CRPS on `test`, at each level until the path is stopped."""
         basis, sums, groups = self._basis_on(test), list[float](), None
         for solution in self.solutions(levels):
             if sums and self.is_saturated(solution):
@@ -107,7 +107,7 @@ class PenaltyPath:
             # Only past the usual penalty can a run of bad fits be put down to fitting noise.
             if levels[len(sums) - 1] < 1.5 and min(sums[-_PATIENCE:]) > _WORSE * min(sums):
                 break
-        return np.array(sums)
+        return np.array(sums) / test.total
 
     def _basis_on(self, data: Data) -> Floats:
         if self._pilot is None:
@@ -163,7 +163,7 @@ def cross_validate(
         train, test = relearn(fold) if relearn else (data.take(fold[0]), data.take(fold[1]))
         exact = exact_fit(train, settings.pilot())
         if exact is None:
-            return PenaltyPath(train, settings, compress=True).scores(levels, test) / test.total
+            return PenaltyPath(train, settings, compress=True).scores(levels, test)
         mean, _ = moments(exact.estimate, test.terms, lambda _: exact.basis(test), 0.0, test.linear)
         return np.full(levels.size, test.weights @ np.abs(test.y - mean) / test.total)
 
