@@ -1,4 +1,13 @@
-"""Sparse models of a mean and of the noise around it."""
+"""Sparse models of a mean and of the noise around it.
+
+`_estimators` take the user's table, `_design` turns it into the arrays of `_data`, and `_fitting`
+selects and refits on those arrays, with `_noise` to learn what drives the spread.
+
+Key: T is the number of rows, counting weights. R is a matrix with a row for each of them and a few
+columns, and `R alpha` is each row's 1 / sd. A term is a column of the mean's design matrix, and
+terms are selected in groups. ScHeL is the scaled heteroscedastic lasso, and ScHeDs its Dantzig
+form.
+"""
 
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._design._lags import lagged

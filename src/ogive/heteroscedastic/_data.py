@@ -1,4 +1,4 @@
-"""What the array-level fits take and what they return."""
+"""The arrays that a fit takes, and the coefficients that it returns."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,12 +16,13 @@ _LOPSIDED = 1000
 
 @dataclass(frozen=True)
 class Data:
-    """T rows with positive `weights`. `terms` and `inputs` are dense or in CSR form.
+    """A regression problem as arrays. Its `weights` are positive, and count as repeats of rows.
 
-    The mean is built from `terms`, split into `groups`. The noise follows `volatility`, which is
-    R, or if that is None whichever columns of `inputs` are found to drive it. `exposure` is a known
-    factor of 1 / sd, and with `known` it is all of it. `linear` says whether it is the mean, or
-    mean / sd, that is linear in the terms.
+    The mean is built from the columns of `terms`, which are selected in `groups`. 1 / sd is a
+    combination of the columns of `volatility` or, if that is None, is learnt from whichever columns
+    of `inputs` drive it. `exposure` is a known factor of 1 / sd, and with `known` it is all of it.
+    `linear` says whether it is the mean, or mean / sd, that is linear in the terms. `terms` and
+    `inputs` are dense or in CSR form.
     """
 
     terms: Any
@@ -43,7 +44,7 @@ class Data:
 
     @cached_property
     def input_columns(self) -> Columns:
-        """The inputs."""
+        """The candidates to drive the noise, ready for passes over them."""
         same = self.inputs is self.terms
         return self.columns if same else Columns(self.inputs)
 
@@ -53,11 +54,14 @@ class Data:
         return float(self.weights.sum())
 
     def exposed(self, inverse_scale: Floats) -> Floats:
-        """Multiply by the known factor."""
+        """1 / sd times each row's `exposure`, if there is one."""
         return inverse_scale if self.exposure is None else inverse_scale * self.exposure
 
     def columns_for(self, inverse_scale: Floats) -> Columns:
-        """Where a few rows carry the weight, a typical value is no centre, and digits are lost."""
+        """The terms, centred to suit rows that are scaled by `inverse_scale`.
+
+        Where a few rows carry the weight, the usual centre is far from them and digits are lost.
+        """
         sizes = np.abs(self.exposed(inverse_scale))
         if not (self.intercept and self.linear) or sizes.max() < _LOPSIDED * sizes.min():
             return self.columns

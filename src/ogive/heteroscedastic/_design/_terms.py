@@ -104,14 +104,16 @@ class Terms:
             terms[:, end : end + block.shape[1]], end = block, end + block.shape[1]
         return terms
 
-    def coarse(self, values: Any, place: int) -> Floats:
-        """The terms through which a column takes part in pairs, not centred."""
-        return self._basis(values, place, self.pair_knots)[:, :_PAIRED_LEVELS]
+    def coarse(self, values: Any, place: int, count: int) -> Floats:
+        """The first `count` terms through which a column can take part in pairs, not centred."""
+        return self._basis(values, place, self.pair_knots)[:, :count]
 
     def _blocks(self, values: Any) -> Any:
         for place in range(self.count):
             yield self._basis(values, place, self.knots)
-        centred = {j: self.coarse(values, j) - means for j, means in self.pair_means.items()}
+        centred = {
+            j: self.coarse(values, j, means.size) - means for j, means in self.pair_means.items()
+        }
         for i, j in self.pairs:
             yield (centred[i][:, :, None] * centred[j][:, None]).reshape(values.shape[0], -1)
 
@@ -163,7 +165,8 @@ def learn_terms(
             if coarse > 1:
                 terms.pair_knots[place] = _spline_knots(column, weights, coarse)
         if coarse > 1:
-            terms.pair_means[place] = weights @ terms.coarse(values, place) / weights.sum()
+            paired = terms.coarse(values, place, _PAIRED_LEVELS)
+            terms.pair_means[place] = weights @ paired / weights.sum()
     return terms
 
 

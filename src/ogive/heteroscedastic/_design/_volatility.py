@@ -76,7 +76,10 @@ class BlockVolatility:
 @storable("heteroscedastic.Blocks")
 @dataclass(frozen=True)
 class Blocks:
-    """`keys` are values, or places among the `edges`, or codes of the category's `levels`."""
+    """A fitted `BlockVolatility`, with a column of R for each block.
+
+    `keys` are the blocks' values, their places among the `edges`, or their codes among `levels`.
+    """
 
     keys: np.ndarray
     edges: Floats | None = None

@@ -35,7 +35,7 @@ from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._estimators._partitioned import fit_partitioned
 from ogive.heteroscedastic._estimators._summary import describe, effect_sizes, name_collapse
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
-from ogive.heteroscedastic._fitting._fit import Fit, Settings, moments
+from ogive.heteroscedastic._fitting._fit import MAX_WIDENING, Fit, Settings, moments
 from ogive.heteroscedastic._fitting._path import coefficient_path, cross_validate
 from ogive.heteroscedastic._fitting._penalties import read_penalty, report_penalty
 from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
@@ -63,7 +63,7 @@ class SparseGaussianModel(DistributionalRegressor):
 
     @abstractmethod
     def _settings(self) -> Settings:
-        """The program and the refit. The penalty is filled in later."""
+        """Which convex program to solve, and whether to refit. The penalty is filled in later."""
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -248,6 +248,7 @@ class SparseGaussianModel(DistributionalRegressor):
         self.inverse_scale_coef_ = estimate.alpha
         scales = 1 / (fit.basis(data) @ estimate.alpha)
         self.scale_range_ = (float(scales.min()), float(scales.max()))
+        self.max_widening_ = MAX_WIDENING
         self.effects_ = {
             self.group_labels_[k]: size for k, size in effect_sizes(data, estimate, scales).items()
         }
@@ -271,7 +272,7 @@ class SparseGaussianModel(DistributionalRegressor):
         linear, alpha = "coef_" in vars(self), self.inverse_scale_coef_
         coef = self.coef_ if linear else self.phi_
         estimate = Estimate(coef, np.ravel(self.intercept_), alpha, self.support_)
-        floor = Fit.least_share / self.scale_range_[1]
+        floor = 1 / (self.max_widening_ * self.scale_range_[1])
         step = None if self.terms_.is_plain else _ENTRIES_AT_ONCE // coef.size
         chunks = self._chunks(X, step)
         parts = [moments(estimate, terms, basis, floor, linear) for _, terms, basis in chunks]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,10 +18,17 @@ from ogive.solvers.grouped import (
     solve_schel,
 )
 
+# No new row's sd is more than this many times the largest in training, however far out it lies.
+MAX_WIDENING = 10.0
+
 
 @dataclass(frozen=True)
 class Settings:
-    """`penalty` is a rule's name, a number, or a number for each group."""
+    """Which convex program selects the groups, at what penalty, and whether they are refitted.
+
+    `penalty` is a rule's name, a number, or a number for each group. `delta` is the rules' chance
+    of letting in pure noise.
+    """
 
     penalty: str | float | Floats = "chi2"
     delta: float = 0.05
@@ -35,11 +42,11 @@ class Settings:
         return isinstance(self.penalty, str) and self.penalty == "chi2"
 
     def pilot(self) -> "Settings":
-        """What finds the noise, whatever then selects the mean."""
+        """The default settings, with which a first fit finds the noise under any other penalty."""
         return Settings(delta=self.delta)
 
     def penalties(self, problem: GroupedProblem) -> Floats:
-        """One for each group of this problem."""
+        """The penalty of each group of this problem."""
         design = problem.design
         values = group_penalties(self.penalty, self.delta, design.ranks, design.sizes)
         values[problem.unpenalised] = 0.0
@@ -61,9 +68,6 @@ class Fit:
     learnt noise, a linear mean is the least-squares fit to rows scaled by R to this `power`.
     """
 
-    # Of the least 1 / sd in training: no new row gets less, however far out it lies.
-    least_share: ClassVar[float] = 0.1
-
     estimate: Estimate
     penalties: Floats
     solution: GroupedSolution | None
@@ -79,7 +83,7 @@ class Fit:
 
     def floor(self, data: Data) -> float:
         """The least `R alpha` to allow on new rows, given the training data."""
-        return self.least_share * float((self.basis(data) @ self.estimate.alpha).min())
+        return float((self.basis(data) @ self.estimate.alpha).min()) / MAX_WIDENING
 
     def moved_to(self, data: Data, groups: Indices) -> Self:
         """A linear mean refitted on other groups, and its noise with it."""
@@ -111,7 +115,7 @@ def moments(
 def final_estimate(
     data: Data, noise: LearntNoise, mean: LinearMean, power: float
 ) -> tuple[Estimate, LearntNoise]:
-    """The mean under the final noise, and then the noise's limits and level."""
+    """Refit the mean under the learnt noise, and then fit that noise's bounds and level."""
     scales = noise.basis(data.inputs, mean.fitted)[:, 0]
     mean = LinearMean(data, mean.groups, scales**power)
     if noise.drivers and not mean.exact:

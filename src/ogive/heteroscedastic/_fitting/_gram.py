@@ -56,7 +56,7 @@ def product_gram(
 
 
 def compressed(data: Data, basis: Floats) -> Data:
-    """A `pseudo_rows` for rows in memory with a linear mean, whose R is the one column `basis`."""
+    """The `pseudo_rows` of data in memory with a linear mean, whose R is the column `basis`."""
     centre, scales = centre_of(data), data.exposed(basis[:, 0])[:, None]
     gram = np.zeros((centre.size + 1,) * 2)
     for rows in row_slices(data.y.size, chunk_rows(centre.size)):
@@ -66,7 +66,10 @@ def compressed(data: Data, basis: Floats) -> Data:
 
 
 def pseudo_rows(data: Data, gram: Floats, centre: Floats, total: float) -> Data:
-    """A few rows of constant noise, given the `product_gram` for an R of one column."""
+    """A few rows of constant noise that have the sums of squares in `gram`.
+
+    That is the `product_gram` for an R of one column, of rows whose weights add up to `total`.
+    """
     mean = gram[0, 1:] / gram[0, 0]
     spread = _root(gram[1:, 1:] / gram[0, 0] - np.outer(mean, mean))
     rows = centre + mean + np.sqrt(len(spread)) * np.vstack([spread, -spread])

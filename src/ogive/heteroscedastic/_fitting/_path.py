@@ -11,7 +11,7 @@ from ogive.crossfit import Fold
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._arrays import estimate_from, exact_fit, fit_arrays
-from ogive.heteroscedastic._fitting._fit import Fit, Settings, moments
+from ogive.heteroscedastic._fitting._fit import MAX_WIDENING, Fit, Settings, moments
 from ogive.heteroscedastic._fitting._gram import compressed
 from ogive.solvers.grouped import GroupedSolution, UnboundedError
 
@@ -30,9 +30,10 @@ _THREADED = (1_000_000, 30_000_000)
 class PenaltyPath:
     """The convex program on some rows, ready for any level of the penalty.
 
-    A level is the penalty of the groups of least rank; the others' follow the chi-square rule. The
-    default rule first finds the noise, which then stays fixed: for a linear mean as the one column
-    of R, and for a ratio as R's columns. `compress` lets a Gram matrix stand in for many rows.
+    A level is the penalty of the groups of least rank; the others' follow the chi-square rule. A
+    pilot fit with the default rule first finds the noise, which then stays fixed: for a linear mean
+    as the one column of R, and for a ratio as R's columns. With `compress`, a tall table is
+    replaced by a few rows with the same Gram matrix.
     """
 
     def __init__(self, data: Data, settings: Settings, *, compress: bool = False):
@@ -66,7 +67,7 @@ class PenaltyPath:
         return self._problem.design.ranks[solution.groups].sum() > 0.75 * (self.data.total - 1)
 
     def estimate(self, solution: GroupedSolution, refit: bool) -> Estimate:
-        """The solution in the data's terms."""
+        """The solution as coefficients of the data's terms, refitted or as it is."""
         return estimate_from(self._rows, solution, self._row_basis, refit)
 
     def fit(self, level: float) -> Fit:
@@ -101,7 +102,7 @@ class PenaltyPath:
                 if not sums:
                     raise
                 break
-            floor = Fit.least_share * float((self._basis @ estimate.alpha).min())
+            floor = float((self._basis @ estimate.alpha).min()) / MAX_WIDENING
             mean, sd = moments(estimate, test.terms, lambda _: basis, floor, test.linear)
             sums.append(float(test.weights @ Normal(mean, 1 / test.exposed(1 / sd)).crps(test.y)))
             # Only past the usual penalty can a run of bad fits be put down to fitting noise.
@@ -153,22 +154,25 @@ def cross_validate(
     if exact is not None:
         return exact, exact.penalties.min(keepdims=True), np.zeros((1, 1)), np.ones(1)
     whole = PenaltyPath(data, settings)
+
+    def prepared(place: int) -> _FoldPath:
+        fold = folds[place]
+        train, test = relearn(fold) if relearn else (data.take(fold[0]), data.take(fold[1]))
+        return _FoldPath(train, test, settings)
+
+    ready: dict[int, _FoldPath] = {}
     if relearn is None:
         levels = _levels_from(whole.highest_level())
     else:
-        earliest, _ = relearn(min(folds, key=lambda fold: fold[0].max()))
-        levels = _levels_from(_extrapolated_level(earliest, settings, data.y.size))
+        first = int(np.argmin([train.max() for train, _ in folds]))
+        ready[first] = prepared(first)
+        levels = _levels_from(ready[first].highest_level_on(data.y.size))
 
-    def score(fold: Fold) -> Floats:
-        train, test = relearn(fold) if relearn else (data.take(fold[0]), data.take(fold[1]))
-        exact = exact_fit(train, settings.pilot())
-        if exact is None:
-            return PenaltyPath(train, settings, compress=True).scores(levels, test)
-        mean, _ = moments(exact.estimate, test.terms, lambda _: exact.basis(test), 0.0, test.linear)
-        return np.full(levels.size, test.weights @ np.abs(test.y - mean) / test.total)
+    def score(place: int) -> Floats:
+        return (ready.pop(place, None) or prepared(place)).scores(levels)
 
     together = _THREADED[0] <= data.y.size * data.terms.shape[1] < _THREADED[1]
-    curves = list(map_threads(score, folds, None if together else 1))
+    curves = list(map_threads(score, range(len(folds)), None if together else 1))
     count = min(map(len, curves))
     scores = np.array([curve[:count] for curve in curves])
     weights = np.array([data.weights[test].sum() for _, test in folds])
@@ -187,12 +191,28 @@ def _levels_from(highest: float) -> Floats:
     return np.geomspace(max(highest, 10 * _LOWEST), _LOWEST, _LEVELS)
 
 
-def _extrapolated_level(part: Data, settings: Settings, n_rows: int) -> float:
-    """The level that should select nothing on `n_rows` rows, judged from a part of them.
+class _FoldPath:
+    """The path on a fold's training rows, or the fit with no noise if there is one."""
 
-    An effect's score grows as the root of the number of rows. One that explains all of y scores
-    the root of their count.
-    """
-    is_exact = exact_fit(part, settings.pilot()) is not None
-    level = np.sqrt(part.total) if is_exact else PenaltyPath(part, settings).highest_level()
-    return float(level * np.sqrt(n_rows / part.y.size))
+    def __init__(self, train: Data, test: Data, settings: Settings):
+        self._train, self._test = train, test
+        exact = exact_fit(train, settings.pilot())
+        self._fit = exact or PenaltyPath(train, settings, compress=True)
+
+    def highest_level_on(self, n_rows: int) -> float:
+        """The level that should select nothing, were there `n_rows` rows like the training ones.
+
+        An effect's score grows as the root of the number of rows. One that explains all of y
+        scores the root of their count, which serves where the fold has no path.
+        """
+        fit, train = self._fit, self._train
+        level = np.sqrt(train.total) if isinstance(fit, Fit) else fit.highest_level()
+        return float(level * np.sqrt(n_rows / train.y.size))
+
+    def scores(self, levels: Floats) -> Floats:
+        """The mean CRPS on the test rows, at each level until the path is stopped."""
+        fit, test = self._fit, self._test
+        if isinstance(fit, PenaltyPath):
+            return fit.scores(levels, test)
+        mean, _ = moments(fit.estimate, test.terms, lambda _: fit.basis(test), 0.0, test.linear)
+        return np.full(levels.size, test.weights @ np.abs(test.y - mean) / test.total)

@@ -1,4 +1,4 @@
-"""Hold the refitted model to the chi-square rule.
+"""Stepwise selection by likelihood ratio tests, starting from the lasso's groups.
 
 The penalty shrinks what it selects, and the part left unexplained both hides weak groups and
 draws in groups that only correlate with strong ones. So each group is tested again, with no
@@ -38,7 +38,11 @@ def refine(
 
 
 class StepwiseSearch:
-    """Steps between models. Unless it is `complete`, a run leaves every group's `statistics`."""
+    """Adds and drops groups, one at a time, by their likelihood ratios.
+
+    The search is `complete` if the terms are so few that all are candidates at every step. If not,
+    a run leaves each group's score statistic in `statistics`.
+    """
 
     statistics: Floats
 
@@ -54,6 +58,7 @@ class StepwiseSearch:
             self._add(np.flatnonzero(self.ranks))
 
     def larger_models(self, solution: GroupedSolution) -> list[Indices]:
+        """A second start, if one may help: all the groups, or the lasso's at a lower penalty."""
         if self.complete and self.most == self.ranks.sum():
             return [np.flatnonzero(self.ranks)]
         models = []
@@ -70,6 +75,7 @@ class StepwiseSearch:
     def better(
         self, one: tuple[Indices, float], other: tuple[Indices, float]
     ) -> tuple[Indices, float]:
+        """Of the results of two runs, the one with the greater penalised likelihood."""
         freedom = self.rows - max(self.ranks[one[0]].sum(), self.ranks[other[0]].sum())
         cost = np.square(self.penalties[other[0]]).sum() - np.square(self.penalties[one[0]]).sum()
         return other if freedom * np.log(one[1] / other[1]) > cost + 1e-6 else one

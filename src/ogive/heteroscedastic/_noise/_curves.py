@@ -57,7 +57,7 @@ class LearntNoise:
 
 
 class NoiseLearner:
-    """Keeps the curves from one set of residuals to the next."""
+    """Finds the drivers of the noise, and backfits their curves to each new set of residuals."""
 
     def __init__(self, data: Data):
         self._data = data
@@ -146,7 +146,7 @@ class _Curve:
         self.fitted, self.effect = np.zeros(values.size), 0.0
 
     def refit(self, sizes: Floats) -> Floats:
-        """Take sizes that the curve has already divided, and return them under the new curve."""
+        """Refit to absolute residuals divided by the old curve. Return them divided by the new."""
         weights, counts = self._weights, self._counts
         total, current = counts.sum(), np.interp(self._centres, self.knots, self.heights)
         sums = np.bincount(self._bins, weights * sizes).astype(np.float64)
@@ -208,7 +208,10 @@ def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float,
 
 
 def _bound(logs: Floats, squares: Floats, weights: Floats, side: int) -> float:
-    """Rows come most extreme first. Each leading run is tried with one common sd."""
+    """The likeliest floor (`side` -1) or cap (1) on log(sd), for rows with the most extreme first.
+
+    Each leading run of rows is tried with one common sd.
+    """
     counts, sums = np.cumsum(weights)[:-1], np.cumsum(weights * squares)[:-1]
     if counts.size == 0:
         return side * 1e3

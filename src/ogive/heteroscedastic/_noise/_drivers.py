@@ -19,7 +19,10 @@ _CLIP, _KNOT = 2.5, 0.85
 
 
 class DriverTest:
-    """Holds the residuals' scores. `count` is the number of candidates that share the level."""
+    """Tests columns for a link with `sizes`, the absolute residuals.
+
+    The chance of a false alarm is shared among `count` candidates.
+    """
 
     def __init__(self, sizes: Floats, weights: Floats, count: int):
         self._weights, self._bars = weights, chdtri(_FREEDOMS, _LEVELS / count)
@@ -41,7 +44,7 @@ class DriverTest:
         return excess
 
     def excess_of_rows(self, values: Floats, index: Indices) -> Floats:
-        """The same for rows of a dense array."""
+        """As `excess`, for candidates that are the rows of a dense array."""
         excess, values = np.empty(index.size), values.view()
         values.flags.writeable = False  # as the columns are, so that it compiles once
         _test_dense(values, index, *self._arguments, excess)
