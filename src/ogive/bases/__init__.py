@@ -1,5 +1,6 @@
 """Ready bases. A basis is any function from n rows to an (n, d) batch of distributions."""
 
+from ogive.bases._contract import VALUES_PER_CALL as VALUES_PER_CALL
 from ogive.bases._contract import Basis as Basis
 from ogive.bases._contract import component_names as component_names
 from ogive.bases._contract import evaluate as evaluate

@@ -13,7 +13,7 @@ from ogive.distributions import Distribution, concatenate, from_scipy
 Basis: TypeAlias = Callable[..., Any]
 
 _FIRST_ROWS = 16
-_VALUES_PER_CALL = 1 << 21
+VALUES_PER_CALL = 1 << 21
 
 
 def evaluate(basis: Basis, X: Rows, components: Indices | None = None) -> Distribution:
@@ -42,7 +42,7 @@ def _from_whole_rows(basis: Basis, X: Rows, components: Indices | None) -> Distr
                 f"The basis gave {batch.shape[1]} components here, and more for other rows."
             )
         parts.append(batch[:, components])
-        start, step = start + step, max(_VALUES_PER_CALL // batch.shape[1], _FIRST_ROWS)
+        start, step = start + step, max(VALUES_PER_CALL // batch.shape[1], _FIRST_ROWS)
     return concatenate(parts)
 
 

@@ -1,5 +1,36 @@
 """Cross-fitting: folds, the interface of an expert, and out-of-fold predictions."""
 
-from ogive.crossfit._folds import Fold, forward_folds, group_codes, make_folds
+from ogive.crossfit._experts import CrossFit, Expert, Predictor
+from ogive.crossfit._folds import N_FOLDS, Folds
+from ogive.crossfit._losses import GammaLoss, LogLoss, Loss, SquaredError
+from ogive.crossfit._models import FittedModel, ModelExpert
+from ogive.crossfit._splitting import (
+    Fold,
+    dealt_folds,
+    forward_folds,
+    group_codes,
+    labelled_folds,
+    make_folds,
+)
+from ogive.crossfit._training import Training
 
-__all__ = ["Fold", "forward_folds", "group_codes", "make_folds"]
+__all__ = [
+    "N_FOLDS",
+    "CrossFit",
+    "Expert",
+    "FittedModel",
+    "Fold",
+    "Folds",
+    "GammaLoss",
+    "LogLoss",
+    "Loss",
+    "ModelExpert",
+    "Predictor",
+    "SquaredError",
+    "Training",
+    "dealt_folds",
+    "forward_folds",
+    "group_codes",
+    "labelled_folds",
+    "make_folds",
+]

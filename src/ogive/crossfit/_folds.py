@@ -1,73 +1,158 @@
-"""Folds for cross-validation, from a count, a splitter or a list."""
+"""The folds of a fit with several stages, each of which learns from the one before."""
 
-from numbers import Integral
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats, Indices, Mask
+from ogive.crossfit._splitting import Fold, forward_folds, labelled_folds
 
-Fold: TypeAlias = tuple[Indices, Indices]
+N_FOLDS = 5
+# More held-out rows than this would cost time and barely sharpen any choice.
+_MOST_TESTED = 12_000
+# Past this many rows in all folds together, a large table gets fewer folds.
+_MOST_FOLD_ROWS = 100_000
 
 
-def make_folds(cv: Any, y: Floats, groups: Any = None, random_state: Any = 0) -> list[Fold]:
-    """(training rows, test rows) for each fold.
+@dataclass(frozen=True)
+class Folds:
+    """(training rows, test rows) pairs, of which no two test the same row.
 
-    A count shuffles the rows, or whole `groups`, into that many folds, and into fewer if there are
-    not enough of them. A single row or group gives no fold.
+    `kind` is "random" if the rows are exchangeable, "time" if every fold trains on rows before
+    those that it tests, and otherwise "given". Where more folds have to be made, rows with the same
+    number in `units` stay together, and with "time" those numbers give the order.
     """
-    if groups is not None and len(groups) != len(y):
-        raise ValueError(
-            f"groups must have one label for each of {len(y)} rows, got {len(groups)}."
+
+    pairs: list[Fold]
+    kind: Literal["random", "time", "given"]
+    units: Indices
+
+    @classmethod
+    def random(cls, n_rows: int, generator: np.random.Generator) -> Self:
+        """Five shuffled folds."""
+        units = np.arange(n_rows)
+        return cls(_split_units(units, "random", generator), "random", units)
+
+    @classmethod
+    def given(cls, pairs: list[Fold], n_rows: int, groups: Indices | None = None) -> Self:
+        """A caller's folds. A row that several of them test is left to the first."""
+        untested, kept = np.ones(n_rows, dtype=bool), []
+        for train, test in pairs:
+            if shared := np.count_nonzero(np.isin(test, train, kind="table")):
+                raise ValueError(
+                    f"cv put {shared} rows in both the train and the test set of a split."
+                )
+            test = np.unique(test[untested[test]])
+            untested[test] = False
+            kept.append((train, test))
+        kept = _usable(kept)
+        if all(train.max() < test.min() for train, test in kept):
+            return cls(kept, "time", np.arange(n_rows) if groups is None else _by_last_row(groups))
+        return cls(kept, "given", np.arange(n_rows) if groups is None else groups)
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether leaving one row out is as honest as leaving a fold out."""
+        return self.kind == "random"
+
+    @cached_property
+    def tested(self) -> Indices:
+        """The test rows of each fold in turn. Out-of-fold predictions come in this order."""
+        return np.concatenate([np.empty(0, np.intp), *(test for _, test in self.pairs)])
+
+    def of_rows(self, rows: Indices) -> Self:
+        """The folds of a table made of these rows, in this order. Rows may be repeated."""
+
+        def places(members: Indices) -> Indices:
+            return np.flatnonzero(np.isin(rows, members, kind="table"))
+
+        pairs = [(places(train), places(test)) for train, test in self.pairs]
+        return replace(self, pairs=_usable(pairs), units=self.units[rows])
+
+    def training_on(self, allowed: Mask) -> Self:
+        """The same tests, with only the `allowed` rows left to train on."""
+        return replace(
+            self, pairs=_usable([(train[allowed[train]], test) for train, test in self.pairs])
         )
-    if isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) >= 2:
-        units = np.arange(len(y)) if groups is None else group_codes(groups)
-        count = min(int(cv), units.max() + 1)
-        labels = (_generator(random_state).permutation(units.max() + 1) % count)[units]
-        folds = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(count)]
-        return folds if count > 1 else []
-    if hasattr(cv, "split") and not isinstance(cv, str):
-        extra = {} if groups is None else {"groups": groups}
-        pairs = cv.split(np.empty((len(y), 1)), y, **extra)
-    elif hasattr(cv, "__iter__") and not isinstance(cv, str):
-        pairs = cv
-    else:
-        raise ValueError(
-            f"cv must be a number of folds (2 or more), a splitter, or a list of "
-            f"(training rows, test rows), got {cv!r}."
-        )
-    folds = [(_rows(train, len(y)), _rows(test, len(y))) for train, test in pairs]
-    if not folds:
-        raise ValueError("cv gave no folds. A generator is spent after one fit: pass a list.")
-    return folds
+
+    def affordable(self, counted: Mask, generator: np.random.Generator) -> Self:
+        """On a large table, fewer folds and smaller test sets. Only `counted` rows cost time.
+
+        From one generator, every choice of `counted` tests the front of the same shuffled lists.
+        """
+        pairs = self.pairs
+        if self.exchangeable:
+            pairs = pairs[: max(_MOST_FOLD_ROWS // max(int(counted.sum()), 1), 1)]
+        share = _MOST_TESTED / max(sum(int(counted[test].sum()) for _, test in pairs), 1)
+        if share >= 1:
+            return replace(self, pairs=pairs)
+        smaller = []
+        for train, test in pairs:
+            kept, spare = np.split(generator.permutation(test), [int(np.ceil(share * len(test)))])
+            smaller.append(
+                (np.union1d(train, spare) if self.exchangeable else train, np.sort(kept))
+            )
+        return replace(self, pairs=smaller)
+
+    def covering(self, generator: np.random.Generator) -> list[Fold]:
+        """These folds, and more among the rows that they never test.
+
+        In time order, the very first rows have nothing before them, and stay untested.
+        """
+        rest = self._untested()
+        inner = _split_units(self.units[rest], self.kind, generator)
+        return [*self.pairs, *((rest[train], rest[test]) for train, test in inner)]
+
+    def next_stage(self, generator: np.random.Generator) -> Self:
+        """Folds for a stage that learns from this one's out-of-fold predictions.
+
+        Its rows are `tested`. Each fold keeps its test rows, and trains on those of its training
+        rows that have a prediction, so groups stay apart and time runs forwards here too.
+        """
+        later = self.of_rows(self.tested)
+        if len(later.pairs) >= (N_FOLDS if self.exchangeable else 2):
+            return later
+        return replace(later, pairs=_split_units(later.units, self.kind, generator))
+
+    def out_of_fold(self, predict: Callable[[Indices, Indices], Floats]) -> Floats:
+        """`predict(training rows, rows to predict)` over the folds, in the order of the rows.
+
+        Rows that no fold tests, such as the earliest, go with the first fold. Later stages may
+        learn from their predictions, but are not scored on them.
+        """
+        (first_train, first_test), *others = self.pairs
+        pairs = [(first_train, np.append(first_test, self._untested())), *others]
+        values = np.concatenate([predict(train, rows) for train, rows in pairs])
+        ordered = np.empty_like(values)
+        ordered[np.concatenate([rows for _, rows in pairs])] = values
+        return ordered
+
+    def _untested(self) -> Indices:
+        return np.flatnonzero(np.bincount(self.tested, minlength=len(self.units)) == 0)
 
 
-def forward_folds(n_rows: int, count: int) -> list[Fold]:
-    """Folds of rows in time order. Each tests one block and trains on every earlier row."""
-    blocks = np.array_split(np.arange(n_rows), min(count + 1, n_rows))
-    return [(np.arange(block[0]), block) for block in blocks[1:]]
+def _usable(pairs: list[Fold]) -> list[Fold]:
+    return [(train, test) for train, test in pairs if len(train) and len(test)]
 
 
-def group_codes(groups: Any) -> Indices:
-    """Each row's group, numbered from 0."""
-    labels = np.asarray(groups)
-    comparable = labels.astype(str) if labels.dtype == object else labels
-    return np.unique(comparable, return_inverse=True)[1]
+def _by_last_row(groups: Indices) -> Indices:
+    """For each row, the position of the last row of its group."""
+    last = np.zeros(groups.max() + 1, np.intp)
+    np.maximum.at(last, groups, np.arange(len(groups)))
+    return last[groups]
 
 
-def _generator(random_state: Any) -> np.random.Generator | np.random.RandomState:
-    if isinstance(random_state, np.random.RandomState):
-        return random_state
-    return np.random.default_rng(random_state)
-
-
-def _rows(selection: Any, n_rows: int) -> Indices:
-    rows = np.asarray(selection)
-    if rows.dtype == bool and rows.shape == (n_rows,):
-        rows = np.flatnonzero(rows)
-    if rows.ndim != 1 or not rows.size or rows.dtype.kind not in "iu":
-        raise ValueError("Each fold of cv needs training rows and test rows, given by position.")
-    if rows.min() < 0 or rows.max() >= n_rows:
-        worst = rows.min() if rows.min() < 0 else rows.max()
-        raise ValueError(f"A fold of cv names row {worst}, but there are {n_rows} rows.")
-    return rows.astype(np.intp, copy=False)
+def _split_units(units: Indices, kind: str, generator: np.random.Generator) -> list[Fold]:
+    """Five new folds that keep each unit whole, or fewer if there are too few units."""
+    distinct, codes = np.unique(units, return_inverse=True)
+    if len(distinct) < 2:
+        return []
+    if kind != "time":
+        return labelled_folds((generator.permutation(len(distinct)) % N_FOLDS)[codes])
+    return [
+        (np.flatnonzero(codes < block[0]), np.flatnonzero(np.isin(codes, block, kind="table")))
+        for _, block in forward_folds(len(distinct), N_FOLDS)
+    ]

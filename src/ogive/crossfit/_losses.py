@@ -1,0 +1,93 @@
+"""The losses under which an expert can learn. Its score is the link function of the mean."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ogive._typing import Floats
+
+
+class Loss(ABC):
+    """A generalised linear model's deviance, with what Newton's method needs of it.
+
+    `dispersion` is None if it has to be estimated. `rounds` is how many Newton steps bring the
+    first guess near enough to choose penalties by.
+    """
+
+    dispersion: ClassVar[float | None] = None
+    rounds: ClassVar[int] = 1
+
+    @abstractmethod
+    def deviance(self, y: Floats, scores: Floats) -> Floats:
+        """Each row's loss, up to a term that does not depend on its score."""
+
+    @abstractmethod
+    def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """Each row's working response, and the curvature that weighs it."""
+
+    @abstractmethod
+    def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """As `newton`, when there are no scores yet."""
+
+
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """Least squares: the score is the mean itself."""
+
+    def deviance(self, y: Floats, scores: Floats) -> Floats:
+        return (y - scores) ** 2
+
+    def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        return y, np.ones(len(y))
+
+    def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        return self.newton(y, y)
+
+
+@dataclass(frozen=True)
+class LogLoss(Loss):
+    """Logistic regression of outcomes from 0 to 1: the score is the log odds."""
+
+    dispersion = 1.0
+    rounds = 6
+
+    def deviance(self, y: Floats, scores: Floats) -> Floats:
+        return 2 * (np.logaddexp(0, scores) - y * scores)
+
+    def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        chances = expit(scores)
+        variances = np.maximum(chances * (1 - chances), 1e-6)
+        return scores + (y - chances) / variances, variances
+
+    def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        return self.newton(y, np.full(len(y), logit(np.average(y, weights=weights))))
+
+
+@dataclass(frozen=True)
+class GammaLoss(Loss):
+    """Gamma regression of positive outcomes: the score is the logarithm of the mean.
+
+    An outcome pulls no harder than one of `largest_ratio` times its mean would. The first guess
+    takes the logarithm of each outcome plus `floor`.
+    """
+
+    floor: float
+    largest_ratio: float = 6.0
+    rounds = 3
+
+    def deviance(self, y: Floats, scores: Floats) -> Floats:
+        log_ratios = np.log(y) - scores
+        capped = np.minimum(log_ratios, np.log(self.largest_ratio))
+        return 2 * (np.exp(capped) * (1 + log_ratios - capped) + scores)
+
+    def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        ratios = np.exp(np.minimum(np.log(y) - scores, np.log(self.largest_ratio)))
+        return scores + ratios - 1, np.ones(len(y))
+
+    def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        logs = np.log(y + self.floor)
+        # The mean of a logarithm lies about this far below the logarithm of the mean.
+        return logs + 0.4, np.ones(len(y))
