@@ -39,11 +39,25 @@ from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Lebesgue, Measure, Uniform
 from ogive.solvers import Quadratic
+from ogive.storage import base_schema, fitted, optional, options
 
 _MOST_LISTED = 30
 _MOST_KEPT_ENTRIES = 1 << 17
 
 
+@base_schema(
+    **options("basis", "measure", "cv", "random_state", "n_jobs"),
+    basis_=fitted("any"),
+    measure_=fitted("measures.Measure"),
+    weights_=fitted("float[:]"),
+    support_=fitted("int[:]"),
+    loss_=fitted("float"),
+    names=fitted("list[str] | None", "_names"),
+    cv_curve_=fitted("estimator.CVCurve | None"),
+    statistics_=fitted("cdf.Statistics | None"),
+    n_features_in_=optional("int"),
+    feature_names_in_=optional("str[:]"),
+)
 class CDFRegressor(DistributionalRegressor):
     """An estimator that weighs the components of a basis."""
 

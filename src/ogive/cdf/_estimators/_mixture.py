@@ -19,13 +19,13 @@ from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Sums
 from ogive.measures import Lebesgue, Measure
 from ogive.solvers import Quadratic
-from ogive.storage import storable
+from ogive.storage import options, schema
 
 _PATIENCE = 4
 _MOST_GAIN_GIVEN_UP = 0.03
 
 
-@storable("CDFMixture")
+@schema("cdf.CDFMixture", **options("max_components", "shrinkage"))
 class CDFMixture(CDFRegressor):
     """A mixture of a few of the basis's components, with the least mean CRPS.
 

@@ -31,7 +31,7 @@ from ogive.solvers import (
     project_to_simplex,
     ridge_path,
 )
-from ogive.storage import storable
+from ogive.storage import base_schema, fitted, options, schema
 
 _PER_DECADE = 8
 _L2_GRID = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -60,6 +60,13 @@ class _Losses(NamedTuple):
         return cls(sums.quadratic(form), folds, splits, float(sums.weight.sum()))
 
 
+@base_schema(
+    **options("penalty", "form", "weights", "delta"),
+    coef_=fitted("float[:]"),
+    penalty_=fitted("float"),
+    objective_=fitted("float"),
+    dual_gap_=fitted("float"),
+)
 class PenalisedCDF(CDFRegressor):
     """An estimator over all of R^d, whose raw estimate `coef_` is then made a valid mixture."""
 
@@ -220,7 +227,7 @@ class PenalisedCDF(CDFRegressor):
         )
 
 
-@storable("CDFLasso")
+@schema("cdf.CDFLasso")
 class CDFLasso(PenalisedCDF):
     """Minimise `L(theta) + penalty * |theta|_1`.
 
@@ -258,7 +265,7 @@ class CDFLasso(PenalisedCDF):
         return lasso_path(quadratic, penalties, start=start)
 
 
-@storable("CDFElasticNet")
+@schema("cdf.CDFElasticNet", **options("l2_penalty"), l2_penalty_=fitted("float"))
 class CDFElasticNet(PenalisedCDF):
     """Minimise `L(theta) + penalty * |theta|_1 + l2_penalty * |theta|^2`.
 
@@ -334,7 +341,7 @@ class CDFElasticNet(PenalisedCDF):
         return f"{super()._describe_choice()} l2 penalty: {self.l2_penalty_:.4g}."
 
 
-@storable("CDFDantzig")
+@schema("cdf.CDFDantzig")
 class CDFDantzig(PenalisedCDF):
     """Minimise `|theta|_1` while every entry of half L's gradient is at most `penalty` in size.
 
@@ -356,7 +363,7 @@ class CDFDantzig(PenalisedCDF):
         return dantzig_path(quadratic, penalties, start=start)
 
 
-@storable("CDFRidge")
+@schema("cdf.CDFRidge")
 class CDFRidge(PenalisedCDF):
     """Minimise `L(theta) + penalty * |theta|^2`: the dense baseline of the sparse estimators.
 

@@ -23,7 +23,7 @@ from ogive.cdf._sums._components import Components
 from ogive.distributions import Distribution
 from ogive.measures import Measure
 from ogive.solvers import DenseQuadratic, Quadratic
-from ogive.storage import storable
+from ogive.storage import schema
 
 MOST_DENSE_ENTRIES = 1 << 28
 _WORK_PER_TASK = 1 << 22
@@ -66,7 +66,16 @@ class Sums:
         return -(shares @ self.singles[1]), 1 - mass
 
 
-@storable("cdf.Statistics")
+@schema(
+    "cdf.Statistics",
+    measure="measures.Measure",
+    weight="float[:]",
+    mass_above="float[:]",
+    singles="float[:, :, :]",
+    pairs="float[:, :, :]",
+    n_rows="int",
+    columns="tuple[str, ...] | int | None",
+)
 @dataclass(frozen=True)
 class Statistics(Sums):
     """Everything that a fit needs to know of some rows. Those of two sets of rows add with `+`."""
