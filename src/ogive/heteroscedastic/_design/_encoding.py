@@ -12,13 +12,13 @@ import numpy as np
 from ogive._estimator import feature_names, match_columns, numeric_rows, record_columns
 from ogive._typing import Floats, Rows
 from ogive.columns import is_table, plain_column, suggestion, table_columns
-from ogive.storage import storable
+from ogive.storage import schema
 
 MOST_LEVELS = 100
 OTHER = "(other)"
 
 
-@storable("heteroscedastic.Encoding")
+@schema("heteroscedastic.Encoding", levels="dict[int, list[str]]", dates="tuple[int, ...]")
 @dataclass(frozen=True)
 class Encoding:
     """`levels` lists each category column's levels, commonest first. A code is a place in it.

@@ -12,14 +12,14 @@ from scipy import sparse
 from ogive._splines import quantile_knots
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import column_of
-from ogive.storage import storable
+from ogive.storage import options, schema
 
 _MOST_TERMS, _MOST_ENTRIES = 500_000, 10**9
 # A category takes part in pairs through this many of its commonest levels.
 _PAIRED_LEVELS = 8
 
 
-@storable("heteroscedastic.Additive")
+@schema("heteroscedastic.Additive", **options("n_knots"))
 @dataclass(frozen=True)
 class Additive:
     """A natural cubic spline for each column, as one group, with knots at its quantiles.
@@ -31,7 +31,7 @@ class Additive:
     n_knots: int = 6
 
 
-@storable("heteroscedastic.Pairwise")
+@schema("heteroscedastic.Pairwise", **options("n_knots", "pair_knots"))
 @dataclass(frozen=True)
 class Pairwise:
     """The `Additive` groups, and for each pair of columns the products of two coarser splines."""
@@ -40,7 +40,14 @@ class Pairwise:
     pair_knots: int = 3
 
 
-@storable("heteroscedastic.Terms")
+@schema(
+    "heteroscedastic.Terms",
+    count="int",
+    levels="dict[int, list[str]]",
+    knots="dict[int, float[:]]",
+    pair_knots="dict[int, float[:]]",
+    pair_means="dict[int, float[:]]",
+)
 @dataclass(frozen=True)
 class Terms:
     """A fitted dictionary over `count` encoded columns.

@@ -16,12 +16,12 @@ from ogive._splines import hat_functions, knot_count, quantile_knots
 from ogive._typing import Floats, Rows
 from ogive.heteroscedastic._data import column_of
 from ogive.heteroscedastic._design._encoding import column_place, days
-from ogive.storage import storable
+from ogive.storage import options, schema
 
 MOST_COLUMNS = 200
 
 
-@storable("heteroscedastic.HatVolatility")
+@schema("heteroscedastic.HatVolatility", **options("column", "knots"))
 @dataclass(frozen=True)
 class HatVolatility:
     """1 / sd is piecewise linear in `column`, and flat beyond the end knots.
@@ -49,7 +49,7 @@ class HatVolatility:
         return [f"{name}@{knot:.4g}" for knot in np.asarray(self.knots)]
 
 
-@storable("heteroscedastic.BlockVolatility")
+@schema("heteroscedastic.BlockVolatility", **options("column", "edges"))
 @dataclass(frozen=True)
 class BlockVolatility:
     """The noise is constant within blocks: each distinct value of `column`, or each interval.
@@ -73,7 +73,12 @@ class BlockVolatility:
         return Blocks(keys, edges)
 
 
-@storable("heteroscedastic.Blocks")
+@schema(
+    "heteroscedastic.Blocks",
+    keys="float[:] | int[:]",
+    edges="float[:] | None",
+    levels="list[str] | None",
+)
 @dataclass(frozen=True)
 class Blocks:
     """A fitted `BlockVolatility`, with a column of R for each block.
@@ -99,7 +104,7 @@ class Blocks:
         return [f"{name}={key:g}" for key in self.keys]
 
 
-@storable("heteroscedastic.PeriodicVolatility")
+@schema("heteroscedastic.PeriodicVolatility", **options("column", "period", "harmonics"))
 @dataclass(frozen=True)
 class PeriodicVolatility:
     """1 / sd repeats with `period` in `column`: ones, and `1 + cos` and `1 + sin` of each harmonic.
@@ -133,7 +138,13 @@ class PeriodicVolatility:
 _DICTIONARIES = (HatVolatility, BlockVolatility, PeriodicVolatility)
 
 
-@storable("heteroscedastic.GivenNoise")
+@schema(
+    "heteroscedastic.GivenNoise",
+    places="tuple[int, ...]",
+    parts="tuple[heteroscedastic.HatVolatility | heteroscedastic.Blocks "
+    "| heteroscedastic.PeriodicVolatility, ...]",
+    source="any",
+)
 @dataclass(frozen=True)
 class GivenNoise:
     """R as the user states it: `parts` on the columns at `places`, or `source`, or else ones.

@@ -40,10 +40,32 @@ from ogive.heteroscedastic._fitting._path import coefficient_path, cross_validat
 from ogive.heteroscedastic._fitting._penalties import read_penalty, report_penalty
 from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
 from ogive.solvers.grouped import Groups, UnboundedError
+from ogive.storage import base_schema, fitted, optional, options
 
 _ENTRIES_AT_ONCE = 4_000_000
 
 
+@base_schema(
+    **options("penalty", "fit_intercept", "refit", "weighting", "cv", "n_jobs"),
+    n_features_in_=fitted("int"),
+    feature_names_in_=optional("str[:]"),
+    encoding_=fitted("heteroscedastic.Encoding"),
+    terms_=fitted("heteroscedastic.Terms"),
+    group_labels_=fitted("list[any]"),
+    coef_=optional("float[:]"),
+    phi_=optional("float[:]"),
+    intercept_=fitted("float | float[:]"),
+    noise_=fitted("heteroscedastic.LearntNoise | heteroscedastic.GivenNoise"),
+    inverse_scale_coef_=fitted("float[:]"),
+    scale_range_=fitted("tuple[float, float]"),
+    max_widening_=fitted("float"),
+    support_=fitted("int[:]"),
+    effects_=fitted("dict[any, float]"),
+    penalty_=fitted("float | dict[any, float]"),
+    objective_=fitted("float"),
+    dual_gap_=fitted("float"),
+    cv_curve_=optional("estimator.CVCurve"),
+)
 class SparseGaussianModel(DistributionalRegressor):
     """A normal distribution for each row, with a group-sparse mean."""
 
@@ -292,6 +314,7 @@ class SparseGaussianModel(DistributionalRegressor):
                 yield rows, terms, lambda _, rows=rows: given[rows]
 
 
+@base_schema(**options("random_state"))
 class IndependentRowsModel(SparseGaussianModel):
     """A model whose rows are cases, in any order."""
 

@@ -20,9 +20,10 @@ from ogive.solvers.grouped import (
     solve_schel,
     solve_square_root_lasso,
 )
-from ogive.storage import storable
+from ogive.storage import base_schema, fitted, options, schema
 
 
+@base_schema(coef_=fitted("float[:]"))
 class _ConstantNoise(IndependentRowsModel):
     _program: ClassVar[Callable[..., GroupedSolution]]
 
@@ -63,6 +64,7 @@ class _ConstantNoise(IndependentRowsModel):
         return np.arange(count), list(range(count))
 
 
+@base_schema(**options("sigma"))
 class _KnownNoise(_ConstantNoise):
     def __init__(
         self,
@@ -104,7 +106,7 @@ def _sigma(data: Data) -> float:
     return 1 / float(data.exposure[0])  # type: ignore[index]
 
 
-@storable("WeightedLasso")
+@schema("heteroscedastic.WeightedLasso")
 class WeightedLasso(_KnownNoise):
     """Minimise `|e|^2 / (2 sigma^2) + penalty * N`, where `N = sum(|X_j| |beta_j|)`.
 
@@ -122,7 +124,7 @@ class WeightedLasso(_KnownNoise):
         return 1 / _sigma(data)
 
 
-@storable("DantzigSelector")
+@schema("heteroscedastic.DantzigSelector")
 class DantzigSelector(_KnownNoise):
     """Minimise `sum(|X_j| |beta_j|)` subject to `|X_j'e| / |X_j| <= penalty` for every column.
 
@@ -144,7 +146,7 @@ class DantzigSelector(_KnownNoise):
         self.dual_gap_ *= self.sigma_
 
 
-@storable("ScaledLasso")
+@schema("heteroscedastic.ScaledLasso")
 class ScaledLasso(_ConstantNoise):
     """Minimise `T log(sigma) + |e|^2 / (2 sigma^2) + penalty * sum(|X_j| |beta_j|) / sigma`.
 
@@ -164,7 +166,7 @@ class ScaledLasso(_ConstantNoise):
     _program = solve_schel
 
 
-@storable("SqrtLasso")
+@schema("heteroscedastic.SqrtLasso")
 class SqrtLasso(_ConstantNoise):
     """Minimise `|e| + penalty * sum(|X_j| |beta_j|)`, and take `sigma^2 = |e|^2 / T`.
 
@@ -183,7 +185,7 @@ class SqrtLasso(_ConstantNoise):
         return 1 / float(np.sqrt(data.total))
 
 
-@storable("ScaledDantzig")
+@schema("heteroscedastic.ScaledDantzig")
 class ScaledDantzig(_ConstantNoise):
     """Minimise `sum(|X_j| |beta_j|)` if `|X_j'e| / |X_j| <= penalty * sigma`, `T sigma^2 <= y'e`.
 

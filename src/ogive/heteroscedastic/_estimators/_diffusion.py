@@ -22,10 +22,16 @@ from ogive.heteroscedastic._estimators._base import SparseGaussianModel
 from ogive.heteroscedastic._estimators._joint import read_solver
 from ogive.heteroscedastic._estimators._observations import Observations, in_memory
 from ogive.heteroscedastic._fitting._fit import Settings
-from ogive.storage import storable
+from ogive.storage import fitted, options, schema
 
 
-@storable("DiffusionLasso")
+@schema(
+    "heteroscedastic.DiffusionLasso",
+    **options("groups", "volatility", "solver", "dictionary", "delta"),
+    coef_=fitted("float[:]"),
+    is_known_=fitted("bool"),
+    dt_=fitted("float"),
+)
 class DiffusionLasso(SparseGaussianModel):
     """A sparse drift b for `dy = b(x) dt + s(x) dW`, from paths of x and y sampled at `times`.
 

@@ -7,7 +7,7 @@ from ogive._checks import one_of
 from ogive.heteroscedastic._estimators._base import IndependentRowsModel
 from ogive.heteroscedastic._fitting._fit import Settings
 from ogive.solvers.grouped import GroupedSolution, Method, solve_scheds, solve_schel
-from ogive.storage import storable
+from ogive.storage import base_schema, options, schema
 
 
 def read_solver(solver: Any) -> Method:
@@ -15,6 +15,7 @@ def read_solver(solver: Any) -> Method:
     return cast(Method, one_of(solver, ("auto", "first-order", "interior-point"), "solver"))
 
 
+@base_schema(**options("groups", "volatility", "mean", "solver", "dictionary", "delta"))
 class _JointModel(IndependentRowsModel):
     _program: ClassVar[Callable[..., GroupedSolution]]
 
@@ -59,7 +60,7 @@ class _JointModel(IndependentRowsModel):
         return Settings(refit=bool(self.refit), solve=type(self)._program, method=method)
 
 
-@storable("HeteroscedasticLasso")
+@schema("heteroscedastic.HeteroscedasticLasso")
 class HeteroscedasticLasso(_JointModel):
     """Find the few columns that drive the mean, and those that drive the noise (ScHeL).
 
@@ -124,7 +125,7 @@ class HeteroscedasticLasso(_JointModel):
     _program = solve_schel
 
 
-@storable("HeteroscedasticDantzig")
+@schema("heteroscedastic.HeteroscedasticDantzig")
 class HeteroscedasticDantzig(_JointModel):
     """The Dantzig form of `HeteroscedasticLasso` (ScHeDs), with the same options and attributes.
 

@@ -15,7 +15,7 @@ from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, column_of
 from ogive.heteroscedastic._noise._drivers import DriverTest
 from ogive.solvers.grouped import strongest
-from ogive.storage import storable
+from ogive.storage import schema
 
 FITTED_MEAN = -1
 MOST_DRIVERS = 20
@@ -31,7 +31,13 @@ _LEAST_EFFECT = 6.0
 _LEAST_GAIN = {1: 2.0, -1: 8.0}
 
 
-@storable("heteroscedastic.LearntNoise")
+@schema(
+    "heteroscedastic.LearntNoise",
+    drivers="tuple[int, ...]",
+    knots="tuple[float[:], ...]",
+    curves="tuple[float[:], ...] | None",
+    limits="tuple[float, float] | None",
+)
 @dataclass(frozen=True)
 class LearntNoise:
     """R as `volatility="auto"` builds it, from the input columns in `drivers`.
