@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ogive import DistributionRegressor, HeteroscedasticLasso, __version__, load
 from ogive.cli._terminal import progress, say
-from ogive.frames import _read
+from ogive.frames import _table
 from ogive.report import write_page
 from ogive.storage import save
 
@@ -68,7 +68,7 @@ def test_a_column_of_codes_stays_text_when_the_new_rows_look_like_numbers(
 
 def test_batches_give_the_same_file(ogive, houses_csv, model_file, monkeypatch):
     whole = printed_table(ogive("predict", model_file, houses_csv))
-    monkeypatch.setattr(_read, "_BATCH_ROWS", 53)
+    monkeypatch.setattr(_table, "_BATCH_ROWS", 53)
     assert ogive("predict", model_file, houses_csv, "-o", "out.parquet").status == 0
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), whole)
 

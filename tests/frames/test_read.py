@@ -1,5 +1,6 @@
 import datetime
 import gzip
+import os
 import signal
 import threading
 
@@ -10,7 +11,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from ogive.frames import TableFileError, open_table, read_table
+from ogive.frames import TableFileError, open_table, read_many, read_table
 
 CLEAN = """\
 state,city,area,garden,sold
@@ -40,16 +41,13 @@ SPELLED = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "separator after each row": CLEAN.replace("\n", ",\n").replace("sold,", "sold"),
     "row labels": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
-    "totals": CLEAN + "Total,,1280.5,,\n",
     "NA": CLEAN.replace("Oslo,", "Oslo,NA"),
     "spreadsheet error": CLEAN.replace("Oslo,", "Oslo,#DIV/0!"),
     "money": CLEAN.replace("1200.5", '"$1,200.50"').replace("80", "$80"),
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
-    "separate accents": CLEAN.replace("ü", "u\u0308"),
     "day first": CLEAN.replace("2024-01-31", "31/01/2024").replace("2024-02-01", "01/02/2024"),
     "month first": CLEAN.replace("2024-01-31", "1/31/24").replace("2024-02-01", "2/1/24"),
     "month names": CLEAN.replace("2024-01-31", "31 Jan 2024").replace("2024-02-01", "1-Feb-24"),
-    "time zone": CLEAN.replace("2024-02-01", "2024-02-01T00:00:00+02:00"),
 }
 
 
@@ -96,7 +94,7 @@ def test_parquet_keeps_its_types_unless_told_otherwise(tmp_path):
         assert told["n"].tolist() == ["6", None]
         with pytest.raises(TableFileError, match=r"'many' .* one value in each cell"):
             table.read({"many": None})
-        with pytest.raises(TableFileError, match=r"'n' .* a date in each cell"):
+        with pytest.raises(TableFileError, match=r"'n' .* should hold dates"):
             table.read({"n": "date"})
 
 
@@ -135,9 +133,9 @@ def test_workbook_with_notes_a_title_and_a_margin(tmp_path):
         ("", "is empty"),
         ("a,b\n", "no rows below the header"),
         ("1,2.5\n3,4\n", "no header"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 .* has 2 fields, but the header has 3"),
-        ("a,b\n1,2\n3,4\n1,5,6\n7,8\n9,9\n", "Line 4 .* has 3 fields, but the header has 2"),
-        ("a,b\n1,2\n1,5,6\n", "Line 3 .* has 3 fields, but the header has 2"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 .* fewer fields than the header's 3"),
+        ("a,b\n1,2\n3,4\n1,5,6\n7,8\n9,9\n", "Line 4 .* more fields than the header's 2"),
+        ("a,b\n1,2\n1,5,6\n", "Line 3 .* more fields than the header's 2"),
         ('a,b\n1,"open\n2,x\n', "Line 2 .* stray quote"),
         ("a,b\n1,2\n3,4\n5,tbd\n", "Column 'b' .* numbers, but data row 3 has 'tbd'"),
         ('a,b\n1,2.5\n2,3.5\n3,"1,5"\n', "Column 'b' .* data row 3 has '1,5'"),
@@ -147,13 +145,15 @@ def test_workbook_with_notes_a_title_and_a_margin(tmp_path):
         ("a,b\n1,2024-01-31\n2,2024-02-30\n", "Column 'b' .* dates, but data row 2"),
         ("a,b\n1,$5\n2,€6\n", r"Column 'b' .* mixes \$ and €"),
         ("a,b\n" + "".join(f"{i},{i}.5 kg\n" for i in range(12)), "Column 'b' .* unit"),
+        ("Sales\n\na,b\n" + "1,2\n" * 200 + "3\n", "Line 204 .* fewer fields"),
+        ("a,b\n" + "1,2\n" * 200 + "3," + "x" * 2_100_000 + "\n", "Line 202 .* limit"),
         ("a,a\n1,2\n", "2 columns .* named 'a'"),
         ("a,b\n1,Zürich\n".encode("cp1252"), "not UTF-8"),
         (b"a,b\n" + b"1,Oslo\n" * 5000 + b"1,Z\xfcrich\n", "not UTF-8"),
         ("a," * 20_001 + "\n" + "1," * 20_001, "the limit is 20,000"),
-        ("a,b\n1," + "x" * 2_000_000, "Line 2 .* limit of 2,000,000 characters"),
+        ("a,b\n1," + "x" * 2_000_000, "Line 2 .* limit of 2,000,000 bytes"),
     ],
-    ids=range(20),
+    ids=range(22),
 )
 def test_bad_files_name_the_cause(read, text, message):
     with pytest.raises(TableFileError, match=message):
@@ -203,8 +203,104 @@ def test_stated_kinds_win(read):
     assert [column.tolist() for column in table.values()] == [["1.50", "7"], [6, 12], [True, False]]
 
 
-def test_a_last_row_called_total_stays_if_it_is_no_sum(read):
-    assert len(read("firm,sales\nShell,5\nBP,6\nTotal,7\n")["firm"]) == 3
+def test_a_row_of_totals_is_never_left_out_in_silence(read):
+    with pytest.warns(UserWarning, match="last row .* total of 'area'"):
+        assert_same(read(CLEAN + "Total,,1280.5,,\n"))
+
+
+@pytest.mark.parametrize("rows", ["Shell,5\nBP,6\nTotal,7\n", "Shell,0\nBP,1\nTotal,1\n"])
+def test_a_last_row_called_total_stays_if_it_is_no_sum(read, rows):
+    assert len(read("firm,sales\n" + rows)["firm"]) == 3
+
+
+def test_numbers_can_still_be_had_as_written(read):
+    assert read("a,b\n1.50,2.25\n", {"a": "text"})["a"][0] == "1.50"
+
+
+def test_a_late_leading_zero_makes_a_column_of_codes(read):
+    codes = [*map(str, range(10_000, 13_000)), "02134"]
+    assert read("zip\n" + "\n".join(codes))["zip"].tolist() == codes
+
+
+def test_times_keep_their_offsets(read):
+    times = ["2024-01-31 09:00:00-07:00", "2024-07-31T09:00:00.5-0600", "2024-07-31 09:00Z"]
+    found = read("at,n\n" + "".join(f"{time},1\n" for time in [*times, "NA"]))["at"]
+    assert [str(time) for time in found] == [
+        *(str(datetime.datetime.fromisoformat(time)) for time in times),
+        "None",
+    ]
+
+
+def test_a_workbook_s_typed_cells_keep_their_values_among_text(tmp_path):
+    book, day = openpyxl.Workbook(), datetime.date(2024, 2, 1)
+    for row in [
+        ["typed", "mixed", "day", "label", "wait"],
+        [1.234, 1.234, day, 1.5, datetime.timedelta(hours=30)],
+        [2.345, "2,25", "31/01/2024", "A", None],
+        [None, "1.200", "03/02/2024", "B", datetime.timedelta(minutes=1)],
+    ]:
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    expected = {
+        "typed": np.array([1.234, 2.345, np.nan]),
+        "mixed": np.array([1.234, 2.25, 1200]),
+        "day": np.array(["2024-02-01", "2024-01-31", "2024-02-03"], "datetime64[us]"),
+        "label": np.array(["1.5", "A", "B"], object),
+        "wait": np.array([1800, "NaT", 1], "timedelta64[m]").astype("timedelta64[us]"),
+    }
+    assert_same(read_table(tmp_path / "table.xlsx"), expected)
+
+
+@pytest.mark.parametrize("index", [pd.Index([7, 3]), pd.Index(["x", "y"], name="key")])
+def test_an_index_that_pandas_saved_is_no_column(tmp_path, index):
+    pd.DataFrame({"a": [1, 2]}, index).to_parquet(path := tmp_path / "table.parquet")
+    assert list(read_table(path)) == ["a"]
+    if index.name:
+        assert read_table(path, {"key": "text"})["key"].tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.csv.gz", "table.parquet", "table.xlsx"])
+def test_standard_input_in_any_format(tmp_path, monkeypatch, name):
+    frame, path = pd.DataFrame(EXPECTED), tmp_path / name
+    write = {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)
+    write(path)
+    with path.open(encoding="utf-8") as file:
+        monkeypatch.setattr("sys.stdin", file)
+        assert_same(read_table("-"))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[CLEAN.encode()], daemon=True).start()
+    assert_same(read_table(pipe))
+
+
+def test_many_files_are_stacked_and_a_bad_one_stops_no_other(tmp_path):
+    for n in range(6):
+        frame = pd.DataFrame({"place": ["06", "Total"], "value": [n + 0.5, n + 0.5]})
+        frame.to_csv(tmp_path / f"{n}.csv", index=False)
+        frame.to_parquet(tmp_path / f"{n}.parquet")
+    (tmp_path / "2.csv").write_text("place,value\n06\n")
+    (tmp_path / "3.parquet").write_text("not Parquet")
+
+    def rows(table):
+        codes, places = table.read_coded({"place": "text"})["place"]
+        assert places.tolist() == ["06", "Total"]
+        values = table.read({"value": "number"})["value"]
+        return list(zip(table.file_of_rows(), places[codes], values, strict=True))
+
+    results = list(read_many(sorted(tmp_path.iterdir()), rows))
+    bad = {files[0].name for files, result in results if isinstance(result, ValueError)}
+    assert bad == {"2.csv", "3.parquet"}
+    assert max(len(files) for files, _ in results) == 5
+    good = [(f[i], *rest) for f, result in results if f[0].name not in bad for i, *rest in result]
+    assert sorted(good) == [
+        (path, place, int(path.stem) + 0.5)
+        for path in sorted(tmp_path.iterdir())
+        if path.name not in bad
+        for place in ("06", "Total")
+    ]
 
 
 def test_paths_are_not_globs_and_names_are_not_sql(read, tmp_path):

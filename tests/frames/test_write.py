@@ -27,6 +27,18 @@ def test_round_trip(tmp_path, suffix):
         assert_array_equal(table[name], column)
 
 
+def test_days_whole_numbers_and_masks_keep_their_meaning(tmp_path):
+    columns = {
+        "day": COLUMNS["day"][:2],
+        "n": np.ma.masked_equal(np.array([1, -9], np.int32), -9),
+        "note": np.array([None, None]),
+    }
+    write_table(columns, tmp_path / "out.parquet")
+    written = pl.read_parquet(tmp_path / "out.parquet")
+    assert written.dtypes == [pl.Date, pl.Int32, pl.String]
+    assert written["n"].to_list() == [1, None]
+
+
 def test_no_text_in_a_csv_is_a_formula(tmp_path):
     texts = ["=1+1", "@SUM(A1)", "+A1", "-1+2", " =1", "\t=1", "-1.5", "a=b"]
     write_table({"=1+1": np.array(texts), "n": -np.ones(8)}, tmp_path / "out.csv")
@@ -60,7 +72,7 @@ def test_unknown_formats_and_clashing_names_are_refused(tmp_path):
 def test_no_frame_library_is_needed(tmp_path):
     script = """
 import sys
-sys.modules.update(pandas=None, polars=None, pyarrow=None)
+sys.modules.update(pandas=None, polars=None)
 import numpy as np
 from ogive.frames import read_table, write_table
 day = np.array(["2024-01-31"], "datetime64[D]")

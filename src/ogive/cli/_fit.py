@@ -77,7 +77,7 @@ def fit(
             unused = {target, weights, groups, *ids, *listed_columns(table, ignore)}
             kinds = {n: "text" if n in labels else None for n in table.names if n not in unused}
             if not kinds:
-                raise ValueError(f"No column of {table.cells.label} is left to learn from.")
+                raise ValueError(f"No column of {table.label} is left to learn from.")
             wanted = kinds | {groups: "text"} if groups else kinds
             examples = read_examples(table, wanted, target, weights, skip_missing)
 

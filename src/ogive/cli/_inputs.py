@@ -20,6 +20,8 @@ def opened(
 ) -> Iterator[TableFile]:
     """Open a table and, if all goes well, tell the user what was left out of it."""
     with open_table(path, sheet=sheet, decimal=decimal, dates=dates) as table:
+        table.leave_out_totals()
+        table.note_unnamed_columns()
         yield table
     for line in table.notes:
         note(line)
@@ -54,7 +56,7 @@ def feature_kinds(model: Any, table: TableFile, others: Iterable[str]) -> dict[s
     if len(names) != model.n_features_in_:
         raise ValueError(
             f"The model was fitted on {model.n_features_in_} unnamed columns, so it takes them in "
-            f"order, but {table.cells.label} has {len(names)} for it."
+            f"order, but {table.label} has {len(names)} for it."
         )
     return dict.fromkeys(names)
 
@@ -89,7 +91,7 @@ def read_examples(
     y = read[target]
     kept = ~np.isnan(y)
     if not kept.any():
-        raise ValueError(f"Column {target!r} of {table.cells.label} has no values.")
+        raise ValueError(f"Column {target!r} of {table.label} has no values.")
     if not skip_missing:
         _refuse(~kept, table, target, "has no value", " Add --skip-missing to leave them out.")
     _refuse(np.isinf(y), table, target, "is infinite")
@@ -106,6 +108,6 @@ def read_examples(
 def _refuse(rows: np.ndarray, table: TableFile, name: str, fault: str, advice: str = "") -> None:
     if rows.any():
         raise ValueError(
-            f"Column {name!r} of {table.cells.label} {fault} in {rows.sum():,} of its "
+            f"Column {name!r} of {table.label} {fault} in {rows.sum():,} of its "
             f"{len(rows):,} rows, first in data row {rows.argmax() + 1:,}.{advice}"
         )

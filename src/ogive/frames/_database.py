@@ -3,11 +3,12 @@
 import glob
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 
 class TableFileError(ValueError):
@@ -20,20 +21,27 @@ class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self.connection = connection
         self.folder = folder
-        self._names_given = 0
         self._most_columns = 0
 
     def make_room(self, n_columns: int) -> None:
         """Allow the memory that a table of this width needs. Rows beyond it spill to disk."""
         if n_columns > self._most_columns:
             self._most_columns = n_columns
-            [(threads,)] = self.connection.execute("SELECT current_setting('threads')").fetchall()
+            [(threads,)] = self.fetch("SELECT current_setting('threads')")
             self.connection.execute(f"SET memory_limit = '{512 + threads * (128 + n_columns)}MiB'")
 
-    def new_name(self) -> str:
-        """A name that no table or scratch file has yet."""
-        self._names_given += 1
-        return f"t{self._names_given}"
+    def fetch(self, query: str, *parameters: object) -> list[tuple]:
+        """Run a query, and give all of its rows."""
+        return self.connection.execute(query, parameters).fetchall()
+
+    def register(self, name: str, columns: Iterable[np.ndarray]) -> None:
+        """Let queries read these arrays as a table, with columns v0, v1, ..."""
+        arrays = {}
+        for index, column in enumerate(columns):
+            # DuckDB reads fixed-width strings only through pandas, and dates only in some units.
+            units = {"U": "O", "T": "O", "M": "datetime64[us]", "m": "timedelta64[us]"}
+            arrays[f"v{index}"] = np.ascontiguousarray(column, dtype=units.get(column.dtype.kind))
+        self.connection.register(name, arrays)
 
 
 @contextmanager

@@ -3,36 +3,46 @@
 from dataclasses import dataclass
 
 # In a column of text these stay as written: NA is also Namibia.
-_MISSING = (
-    "('', 'na', 'n/a', 'nan', 'nat', 'null', 'none', '<na>', '\\n', '?', '-', '.', "
-    "'#n/a', '#div/0!', '#value!', '#num!', '#ref!', '#name?', '#null!')"
+MISSING = (
+    r"\s*(n/?a|nan|nat|null|none|<na>|\\n|[-?.]|#(n/a|div/0|value|num|ref|name|null)[!?]?)?\s*"
 )
+# The offset from UTC that may end a time.
+OFFSET = r"(:[\d.]+) ?(Z|UTC|[-+][\d:]+)$"
 _CURRENCY = "[$€£¥]"
+_YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"([ T,]+\d{1,2}:\d\d.*)?"
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
 def tidy(column: str) -> str:
-    """Text without outer spaces, in one Unicode form. Empty text is NULL."""
-    return f"nullif(trim(replace(nfc_normalize({column}), chr(160), ' '), E' \\t\\r\\n'), '')"
+    """Text without outer spaces. Empty text is NULL."""
+    return f"nullif(trim(replace({column}, chr(160), ' '), E' \\t\\r\\n'), '')"
 
 
 def is_missing(column: str) -> str:
     """Whether a cell is empty, or marks a missing number, truth value or date."""
-    return f"coalesce(lower(trim({column})), '') IN {_MISSING}"
+    return f"regexp_full_match(coalesce({column}, ''), '{MISSING}', 'i')"
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """`value` is SQL that reads the tidy text `{cell}`, once that matches `pattern`."""
+    """`value` is SQL that reads the tidy text `{cell}`, once that matches `pattern`.
+
+    `cast` is DuckDB's own reading, which is far faster. It gives the same value, or NULL.
+    """
 
     kind: str
     pattern: str
     value: str
+    cast: str = "NULL"
 
     def read(self, cell: str) -> str:
         """SQL for the value of a cell that is known to be in this spelling, or missing."""
         return self.value.replace("{cell}", cell)
+
+    def quickly(self, cell: str) -> str:
+        """SQL for the value of a cell, or NULL if it is not in the plainest form."""
+        return self.cast.replace("{cell}", cell)
 
     def reads(self, cell: str) -> str:
         """SQL for whether a cell is in this spelling."""
@@ -42,7 +52,7 @@ class Spelling:
         )
 
 
-def _number(decimal: str, thousands: str) -> Spelling:
+def _number(decimal: str, thousands: str, plainest: str) -> Spelling:
     group = rf"[{thousands} ''\x{{202f}}\x{{2019}}]"
     # Groups of two are the Indian lakh and crore.
     whole = rf"([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*)"
@@ -59,6 +69,7 @@ def _number(decimal: str, thousands: str) -> Spelling:
         f"{signed}|{negative}",
         f"try_cast({plain} AS DOUBLE) / if(contains({{cell}}, '%'), 100, 1) "
         "* if(contains({cell}, '(') OR suffix({cell}, '-'), -1, 1)",
+        f"try_cast({plainest} AS DOUBLE)",
     )
 
 
@@ -73,22 +84,27 @@ def _truth(true: str, false: str) -> Spelling:
 def _date(pattern: str, *formats: str) -> Spelling:
     choices = [day + clock for clock in _CLOCK_FORMATS for day in formats]
     spaced = r"regexp_replace({cell}, '^(\w+)[-/., ]+(\w+)[-/., ]+(\d+)', '\1 \2 \3')"
-    return Spelling("date", pattern + _CLOCK, f"try_strptime({spaced}, {choices})")
+    # A workbook's own dates come year first, and may stand among those that people typed.
+    value = f"""CASE WHEN regexp_matches({{cell}}, '^{_YEAR_FIRST}')
+        THEN try_cast({{cell}} AS TIMESTAMP) ELSE try_strptime({spaced}, {choices}) END"""
+    return Spelling("date", f"{pattern}{_CLOCK}|{_YEAR_FIRST}( [\\d:.]+)?", value)
 
 
 _SLASHED = r"\d\d?[-/]\d\d?[-/]\d{4}|\d\d?/\d\d?/\d\d"
 _DOTTED = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 
 SPELLINGS = {
-    "point": _number(decimal=".", thousands=","),
-    "comma": _number(decimal=",", thousands="."),
+    "point": _number(decimal=".", thousands=",", plainest="{cell}"),
+    "comma": _number(
+        decimal=",", thousands=".", plainest="replace(replace({cell}, '.', '?'), ',', '.')"
+    ),
     "true": _truth("true", "false"),
     "yes": _truth(r"true|t|yes|y|1|1\.0", r"false|f|no|n|0|0\.0"),
     "year-first": Spelling(
         "date",
-        r"\d{4}[-/]\d\d?[-/]\d\d?" + _CLOCK,
-        # An offset is dropped: as in frames, the local clock is what counts.
-        r"try_cast(regexp_replace({cell}, '(:[\d.]+) ?(Z|UTC|[-+][\d:]+)$', '\1') AS TIMESTAMP)",
+        _YEAR_FIRST + _CLOCK,
+        rf"try_cast(regexp_replace({{cell}}, '{OFFSET}', '\1') AS TIMESTAMP)",
+        "try_cast({cell} AS TIMESTAMP)",
     ),
     "day-first": _date(f"({_SLASHED}|{_DOTTED})", "%d %m %y", "%d %m %Y"),
     "month-first": _date(f"({_SLASHED})", "%m %d %y", "%m %d %Y"),

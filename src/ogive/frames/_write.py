@@ -10,15 +10,9 @@ import duckdb
 import numpy as np
 
 from ogive._files import atomic_path
-from ogive.frames._database import (
-    Database,
-    TableFileError,
-    first_line,
-    local_path,
-    scratch_database,
-)
-from ogive.frames._read import TableFile
+from ogive.frames._database import TableFileError, first_line, local_path, scratch_database
 from ogive.frames._sources import PARQUET_SUFFIXES
+from ogive.frames._table import TableFile
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # What a spreadsheet would evaluate, unless it is simply a signed number.
@@ -36,10 +30,21 @@ def check_output(path: str | os.PathLike[str], names: Sequence[str]) -> None:
 
 
 def write_table(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:
-    """Write a dict of columns, in the format that the name gives: .csv, .tsv or .parquet."""
+    """Write a dict of columns, in the format that the name gives: .csv, .tsv or .parquet.
+
+    Masked values are left empty, and `datetime64[D]` is written as dates, without a time.
+    """
+    arrays, values = [], []
+    for index, column in enumerate(map(np.ma.asarray, columns.values())):
+        arrays += [column.data, np.ma.getmaskarray(column)]
+        cast = "::DATE" if column.dtype == "datetime64[D]" else ""
+        if column.dtype == object and all(value is None for value in column.data):
+            cast = "::VARCHAR"
+        values.append(f"if(v{2 * index + 1}, NULL, v{2 * index}{cast})")
     with scratch_database() as database:
-        register_columns(database, "batch", columns.values())
-        write_relation(database.connection.table("batch"), list(columns), path)
+        database.register("batch", arrays)
+        relation = database.connection.sql(f"SELECT {', '.join(values)} FROM batch")
+        _write(relation, list(columns), path)
 
 
 def write_beside(
@@ -54,29 +59,28 @@ def write_beside(
     `batches` gives those for consecutive rows, and only one is in memory at a time.
     """
     check_output(path, [*carried, *names])
-    connection, result = table.database.connection, table.database.new_name()
-    kept = ", ".join(f"c{table.position(name)}" for name in carried)
+    database, positions = table.database, [table.position(name) for name in carried]
+    table.source.load(as_written=positions)
+    kept = ", ".join(map(table.source.written, positions))
     if carried:
         # DuckDB's writers hold whole groups of rows, so long text needs the room of many columns.
-        cells = f"SELECT {kept} FROM {table.cells.table}"
-        query = f"SELECT avg(strlen(COLUMNS(*)::VARCHAR)) FROM ({cells})"
-        [lengths] = connection.execute(query).fetchall()
-        table.database.make_room(len(names) + int(sum(filter(None, lengths))) // 2)
+        query = f"SELECT avg(strlen(COLUMNS(*)::VARCHAR)) FROM (SELECT {kept} FROM cells)"
+        [lengths] = database.fetch(query)
+        database.make_room(len(names) + int(sum(filter(None, lengths))) // 2)
     start = 0
     for batch in batches:
-        register_columns(table.database, "batch", batch)
+        database.register("batch", batch)
         stop = start + len(batch[0])
         rows = "FROM batch"
         if carried:
-            source = f"SELECT {kept} FROM {table.cells.table} WHERE {table.between(start, stop)}"
-            rows = f"FROM ({source}) POSITIONAL JOIN batch"
-        action = f"INSERT INTO {result}" if start else f"CREATE TABLE {result} AS"
-        connection.execute(f"{action} {rows}")
+            rows = f"FROM (SELECT {kept} FROM {table.rows(start, stop)}) POSITIONAL JOIN batch"
+        action = "INSERT INTO result" if start else "CREATE OR REPLACE TABLE result AS"
+        database.fetch(f"{action} {rows}")
         start = stop
-    write_relation(connection.table(result), [*carried, *names], path)
+    _write(database.connection.table("result"), [*carried, *names], path)
 
 
-def write_relation(
+def _write(
     relation: duckdb.DuckDBPyRelation, names: Sequence[str], path: str | os.PathLike[str]
 ) -> None:
     """Write a DuckDB relation, calling its columns `names`."""
@@ -100,12 +104,3 @@ def write_relation(
                 named.write_parquet(local_path(draft))
         except duckdb.IOException as error:
             raise TableFileError(f"Cannot write {path}: {first_line(error)}") from None
-
-
-def register_columns(database: Database, name: str, columns: Iterable[np.ndarray]) -> None:
-    arrays = {}
-    for index, column in enumerate(map(np.asarray, columns)):
-        # DuckDB reads fixed-width strings only through pandas, and dates only in some units.
-        dtype = {"U": "object", "T": "object", "M": "datetime64[us]"}.get(column.dtype.kind)
-        arrays[f"v{index}"] = np.ascontiguousarray(column, dtype=dtype)
-    database.connection.register(name, arrays)

@@ -1,0 +1,181 @@
+"""Separated text. DuckDB parses it, once the first lines have shown where the table is.
+
+DuckDB's sniffer is not asked: it takes a file with one short row for a single column, and skips
+all rows above a long one. benchmarks/command_line.py shows both.
+"""
+
+import csv
+import gzip
+import re
+import shutil
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import IO, Self
+
+import duckdb
+
+from ogive.frames._database import Database, TableFileError, first_line, only_file
+from ogive.frames._sources._source import SAMPLE_ROWS, Row, Source, find_header, is_blank
+from ogive.frames._spellings import MISSING, SPELLINGS, is_missing
+
+MAX_LINE_BYTES = 2_000_000
+
+_SAMPLE_CHARACTERS = 4_000_000
+_MISSING = re.compile(MISSING, re.IGNORECASE)
+_NOT_A_NUMBER = "ogive: not a plain number"
+_FAULTS = {
+    "MISSING COLUMNS": "has fewer fields than the header's {n}. "
+    "Give every row a field for each column, even an empty one.",
+    "TOO MANY COLUMNS": "has more fields than the header's {n}. "
+    "Name every column, and put quotes around values that hold the separator.",
+    "UNQUOTED VALUE": "has a stray quote.",
+    "LINE SIZE OVER MAXIMUM": f"is over the limit of {MAX_LINE_BYTES:,} bytes.",
+}
+
+
+class CsvSource(Source):
+    """Files that start with the same header. `lines` are the first of one, maybe with titles."""
+
+    def __init__(
+        self, database: Database, paths: Sequence[Path], label: str, lines: list[str]
+    ) -> None:
+        self.separator = find_separator(lines)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        rows, starts = [], [0]
+        try:
+            for row in reader:
+                rows.append(row)
+                starts.append(reader.line_num)
+        except csv.Error as error:
+            raise TableFileError(
+                f"Line {starts[-1] + 1} of {label} has a stray quote or a huge field ({error})."
+            ) from None
+        top = find_header(rows, label)
+        header, body = rows[top], [row for row in rows[top + 1 :] if not is_blank(row)]
+        while not header[-1].strip() and all(is_blank(row[len(header) - 1 :]) for row in body):
+            header.pop()
+        super().__init__(database, label, header)
+        self.title_lines = starts[top]
+        self._paths, self._is_loaded = paths, False
+        columns = enumerate(zip(*(row for row in body if len(row) >= len(header)), strict=False))
+        self.decimal_marks = {i: mark for i, cells in columns if (mark := _decimal_mark(cells))}
+
+    @classmethod
+    def from_file(cls, database: Database, path: Path, label: str, *, is_gzip: bool) -> Self:
+        """Any one file. DuckDB gets a copy without the titles, and with one kind of line end."""
+        copy = database.folder / "text.csv"
+        try:
+            with (gzip.open if is_gzip else open)(path, "rt", encoding="utf-8-sig") as file:
+                lines = _first_lines(file, label)
+                source = cls(database, [copy], label, lines)
+                with copy.open("w", encoding="utf-8", newline="") as written:
+                    written.writelines(lines[source.title_lines :])
+                    shutil.copyfileobj(file, written)
+        except UnicodeDecodeError as error:
+            raise TableFileError(
+                f"{label} is not UTF-8 text (it holds the byte {error.object[error.start]:#04x}). "
+                'Save it as "CSV UTF-8", xlsx or Parquet, under a name with that ending.'
+            ) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise TableFileError(f"Cannot read {label} as gzip: {error}") from None
+        return source
+
+    @classmethod
+    def from_alike(cls, database: Database, paths: Sequence[Path]) -> Self:
+        """Files whose first line is the same header, read where they are."""
+        with paths[0].open(encoding="utf-8-sig") as file:
+            source = cls(database, paths, str(paths[0]), _first_lines(file, str(paths[0])))
+        if source.title_lines:
+            raise TableFileError(f"{paths[0]} does not start with its header.")
+        return source
+
+    def load(self, as_written: Collection[int] = ()) -> None:
+        if self._is_loaded and self.decimal_marks.keys().isdisjoint(as_written):
+            return
+        self._is_loaded = False
+        self.decimal_marks = {i: m for i, m in self.decimal_marks.items() if i not in as_written}
+        self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+        try:
+            self._parse()
+        except duckdb.InvalidInputException as error:
+            if _NOT_A_NUMBER not in str(error):
+                raise TableFileError(f"Cannot read {self.label}: {first_line(error)}") from None
+            self.load(list(self.decimal_marks))  # The first rows were not typical.
+        self._refuse_bad_lines()
+        self._is_loaded = True
+
+    def _parse(self) -> None:
+        columns = [f"c{i}" for i in range(len(self.names))]
+        values = ", ".join(f"{self._value(i)} AS {column}" for i, column in enumerate(columns))
+        types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
+        # The first cell settles nearly every row, so the rest are seldom joined.
+        is_filled = f"coalesce(nullif(trim(c0), ''), trim(concat({', '.join(columns)}))) != ''"
+        self.database.fetch(
+            f"""CREATE OR REPLACE TABLE cells AS SELECT {values}, file_index::UINTEGER AS file
+                FROM read_csv(?, delim = ?, columns = {{{types}}}, header = true, quote = '"',
+                    escape = '"', auto_detect = false, hive_partitioning = false,
+                    store_rejects = true, max_line_size = {MAX_LINE_BYTES})
+                WHERE {is_filled}""",
+            [only_file(path) for path in self._paths],
+            self.separator,
+        )
+
+    def _value(self, index: int) -> str:
+        """Numbers are converted as they are parsed, which halves the time and the memory."""
+        cell = f"c{index}"
+        if index not in self.decimal_marks:
+            return cell
+        number = SPELLINGS[self.decimal_marks[index]].quickly(cell)
+        return f"coalesce({number}, if({is_missing(cell)}, NULL, error('{_NOT_A_NUMBER}')))"
+
+    def _refuse_bad_lines(self) -> None:
+        query = r"""SELECT line, error_type, error_message FROM reject_errors
+            WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"""
+        for line, fault, message in self.database.fetch(query):
+            cause = _FAULTS.get(fault, "").format(n=len(self.names)) or f"is faulty: {message}"
+            raise TableFileError(f"Line {line + self.title_lines} of {self.label} {cause}")
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that cuts the most lines into the same number of fields."""
+
+    def regularity(separator: str) -> tuple[float, int]:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            widths = Counter(len(row) for row in rows if not is_blank(row))
+        except csv.Error:  # Under the wrong separator, a whole line is one overlong field.
+            return 0, 0
+        count, width = max(((n, width) for width, n in widths.items()), default=(0, 0))
+        return (count / widths.total(), width) if width > 1 else (0, 0)
+
+    return max(",;\t|", key=regularity)
+
+
+def first_line_of(path: Path) -> bytes:
+    """A file's first line, undecoded."""
+    with path.open("rb") as file:
+        return file.readline(MAX_LINE_BYTES)
+
+
+def _first_lines(file: IO[str], label: str) -> list[str]:
+    lines: list[str] = []
+    while len(lines) < SAMPLE_ROWS and sum(map(len, lines)) < _SAMPLE_CHARACTERS:
+        lines.append(file.readline(MAX_LINE_BYTES))
+        if len(lines[-1]) == MAX_LINE_BYTES:
+            fault = _FAULTS["LINE SIZE OVER MAXIMUM"]
+            raise TableFileError(f"Line {len(lines)} of {label} {fault}")
+    return lines
+
+
+def _decimal_mark(cells: Row) -> str | None:
+    """The mark of cells that are all plain numbers, if one shows that it groups no thousands."""
+    values = [cell for cell in cells if not _MISSING.fullmatch(cell)]
+    for name, mark in (("point", r"\."), ("comma", ",")):
+        plain, proof = rf"-?\d+({mark}\d+)?([eE][-+]?\d+)?", rf"{mark}(\d\d?|\d{{4,}})$"
+        if all(map(re.compile(plain).fullmatch, values)) and any(
+            map(re.compile(proof).search, values)
+        ):
+            return name
+    return None

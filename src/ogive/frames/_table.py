@@ -1,0 +1,192 @@
+"""An open file, whose columns are read whole, in batches, or as codes."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ogive._checks import one_of
+from ogive.columns import suggestion
+from ogive.frames._database import TableFileError
+from ogive.frames._kinds import KINDS, Conventions, Conversion, choose_conversions
+from ogive.frames._sources import Source
+from ogive.frames._spellings import SPELLINGS, tidy
+
+Columns = dict[str, np.ndarray]
+Kinds = Mapping[str, str | None]
+
+_BATCH_CELLS = 2**23
+_BATCH_ROWS = 100_000
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+class TableFile:
+    """An open file, from `open_table`. Beyond a limit its cells wait on disk, not in memory.
+
+    `names` lists the columns, `label` names the file, and `notes` says what was left out or chosen.
+    An index that pandas saved is not among `names`, but can be asked for by its name.
+    """
+
+    def __init__(self, source: Source, conventions: Conventions) -> None:
+        self.source, self.database = source, source.database
+        self.label, self.notes, self.is_typed = source.label, source.notes, source.is_typed
+        self.names = [n for i, n in enumerate(source.names) if n and i not in source.index_columns]
+        self._conventions = conventions
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for index, name in enumerate(source.names):
+            if name:
+                self._positions[_loosely(name)].append(index)
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of rows. Until this or a column is asked for, only the header is read."""
+        self.source.load()
+        [(count,)] = self.database.fetch("SELECT count(*) FROM cells")
+        if count == 0:
+            raise TableFileError(f"There are no rows below the header of {self.label}.")
+        return int(count)
+
+    def __contains__(self, name: str) -> bool:
+        return _loosely(name) in self._positions
+
+    def position(self, name: str) -> int:
+        """The index of a column, whatever the letter case and spacing of its name."""
+        similar = self._positions.get(_loosely(name), [])
+        found = [index for index in similar if self.source.names[index] == name] or similar
+        if len(found) > 1:
+            raise TableFileError(
+                f"{len(found)} columns of {self.label} are named {name!r}. Rename them."
+            )
+        if not found:
+            raise TableFileError(f"There is no column {name!r} in {self.label}.{self._hint(name)}")
+        return found[0]
+
+    def find(self, name: str) -> str:
+        """The file's own spelling of a column's name."""
+        return self.source.names[self.position(name)]
+
+    def read(self, kinds: Kinds, *, decimal: str | None = None) -> Columns:
+        """All rows of the columns that `kinds` names. See `read_table`."""
+        conventions = replace(self._conventions, decimal=decimal or self._conventions.decimal)
+        wanted = self._load(kinds)
+        conversions = choose_conversions(self.source, self.rows(), wanted, conventions)
+        return self._fetch(self.rows(), kinds, conversions)
+
+    def batches(self, kinds: Kinds) -> Iterator[Columns]:
+        """The same in consecutive pieces. Every cell is checked before the first is given."""
+        wanted = self._load(kinds)
+        conversions = choose_conversions(self.source, self.rows(), wanted, self._conventions)
+        size = min(_BATCH_ROWS, _BATCH_CELLS // len(kinds))
+        for start in range(0, self.n_rows, size):
+            yield self._fetch(self.rows(start, start + size), kinds, conversions)
+
+    def read_coded(self, kinds: Kinds) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each column as `(codes, values)`, where `values[codes]` is what `read` gives.
+
+        Each distinct cell is read once, in order of first appearance.
+        """
+        if not kinds:
+            return {}
+        wanted = self._load(kinds)
+        codes = [self._encode(index) for index in wanted]
+        rows = " POSITIONAL JOIN ".join(f"distinct{index}" for index in wanted)
+        conversions = choose_conversions(self.source, rows, wanted, self._conventions)
+        return {
+            name: (coded, self._fetch(f"distinct{index}", [name], conversions)[name])
+            for name, index, coded in zip(kinds, wanted, codes, strict=True)
+        }
+
+    def file_of_rows(self) -> np.ndarray:
+        """For each row, the place of its file among those that `read_many` stacked."""
+        query = f"SELECT file FROM {self.rows()}"
+        return np.asarray(self.database.connection.execute(query).fetchnumpy()["file"])
+
+    def rows(self, start: int = 0, stop: int | None = None) -> str:
+        """SQL for these rows of the source's table."""
+        end = min(stop or self.n_rows, self.n_rows)
+        return f"(FROM cells WHERE rowid >= {start} AND rowid < {end})"
+
+    def leave_out_totals(self) -> str | None:
+        """Leave out a last row that is labelled as a total and holds a column's sum, and say so."""
+        last = self.n_rows - 1
+        [row] = [()] if self.is_typed else self.database.fetch(f"FROM {self.rows(last)}")
+        cells = row[: len(self.source.names)]
+        if not any(isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) for cell in cells):
+            return None
+        summed = (i for i, cell in enumerate(cells) if cell and self._ends_in_its_sum(i))
+        if (index := next(summed, None)) is None:
+            return None
+        self.n_rows = last
+        name = self.source.names[index]
+        self.notes.append(f"Left out the last row of {self.label}, the total of {name!r}.")
+        return self.notes[-1]
+
+    def note_unnamed_columns(self) -> None:
+        """Note each column that holds something but has no name, other than row labels."""
+        for index, name in enumerate(self.source.names[1:], start=1):
+            query = f"SELECT count(c{index}) FROM {self.rows()}"
+            if not name and self.database.fetch(query) != [(0,)]:
+                self.notes.append(f"Left out column {index + 1} of {self.label}: it has no name.")
+
+    def _ends_in_its_sum(self, index: int) -> bool:
+        for spelling in ("point", "comma"):
+            value = SPELLINGS[spelling].read(tidy(f"c{index}::VARCHAR"))
+            [(total, n_terms, last)] = self.database.fetch(
+                f"""SELECT sum(value) FILTER (NOT is_last), count_if(value != 0 AND NOT is_last),
+                    max(value) FILTER (is_last)
+                FROM (SELECT {value} AS value, rowid = {self.n_rows - 1} AS is_last FROM cells)"""
+            )
+            # The cells may be rounded, and one equal cell above is mere chance.
+            if last and total and n_terms > 1 and abs(total - last) <= 1e-3 * abs(total):
+                return True
+        return False
+
+    def _hint(self, name: str) -> str:
+        listed = ", ".join(repr(name[:40]) for name in self.names[:12])
+        end = ", ..." if len(self.names) > 12 else "."
+        return suggestion(name, self.names) or f" Its columns are {listed}{end}"
+
+    def _load(self, kinds: Kinds) -> dict[int, str | None]:
+        """Make these columns ready to read, and give their kinds by position."""
+        wanted = {
+            self.position(name): kind and one_of(kind, KINDS, f"The kind of {name!r}")
+            for name, kind in kinds.items()
+        }
+        if len(wanted) < len(kinds):
+            names = [name for name in kinds if self.find(name) != name]
+            raise TableFileError(f"There is no column {names[0]!r} in {self.label}.")
+        self.source.load([i for i, kind in wanted.items() if kind not in (None, "number")])
+        return wanted
+
+    def _fetch(self, rows: str, names: Iterable[str], how: dict[int, Conversion]) -> Columns:
+        chosen = {name: how[self.position(name)] for name in names}
+        values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
+        fetched = self.database.connection.sql(f"SELECT {values} FROM {rows}").fetchnumpy()
+        pairs = zip(chosen.items(), fetched.values(), strict=True)
+        return {name: conversion.to_array(column) for (name, conversion), column in pairs}
+
+    def _encode(self, index: int) -> np.ndarray:
+        """A column's codes. Row i of the table `distinct{index}` holds the cell of code i."""
+        few, column = f"distinct{index}", f"c{index}"
+        columns = ", ".join({column, self.source.written(index)})
+        [(size,)] = self.database.fetch(
+            f"""CREATE OR REPLACE TABLE {few} AS SELECT {columns} FROM cells
+                WHERE rowid < {self.n_rows} GROUP BY ALL ORDER BY min(rowid)"""
+        )
+        codes = np.zeros(self.n_rows, np.min_scalar_type(size))
+        if size > 1:
+            found = self.database.connection.sql(
+                f"""SELECT cells.rowid::UINTEGER AS row, {few}.rowid::UINTEGER AS code FROM cells
+                    JOIN {few} ON cells.{column} IS NOT DISTINCT FROM {few}.{column}
+                    WHERE cells.rowid < {self.n_rows}"""
+            ).fetchnumpy()
+            codes[found["row"]] = found["code"]
+        return codes
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
