@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._typing import Mask
-from ogive.frames import Conventions
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._data._truth import Truth
@@ -19,7 +18,7 @@ from ogive.pooling._hub._config import Target, own_models, read_json, read_targe
 from ogive.pooling._hub._target_data import read_target_data
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import CodedColumn, key, matching
-from ogive.pooling._tables._files import FILE, conventions, is_table_file, read_many
+from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
 from ogive.pooling._tables._long import (
     MODEL,
     ROUND_DATE,
@@ -30,6 +29,9 @@ from ogive.pooling._tables._long import (
     constant,
     first_of,
 )
+
+# Whose a file is follows from its folder, whatever the file says.
+_FOLDER = "(folder)"
 
 
 class Hub(NamedTuple):
@@ -69,7 +71,7 @@ def read_hub(
     ...     read_hub(hub).forecasts
     Forecasts(1 tasks by origin_date; 1 models)
     """
-    hub, stated = Path(path), conventions(decimal, dates)
+    hub, stated = Path(path), ReadOptions(decimal=decimal, dates=dates)
     admin = read_json(hub / "hub-config" / "admin.json")
     output = hub / str(admin.get("model_output_dir") or "model-output")
     if not output.is_dir():
@@ -159,7 +161,7 @@ def _read_output(
     files: dict[Path, tuple[str, str]],
     hub: Path,
     targets: dict[str, Target],
-    stated: Conventions,
+    stated: ReadOptions,
     notes: list[str],
 ) -> LongTable:
     columns = list(dict.fromkeys(name for each in targets.values() for name in each.allowed))
@@ -167,17 +169,17 @@ def _read_output(
         name for name in columns if all(any(t.allowed.get(name, ())) for t in targets.values())
     ]
     parts, problems, extra = [], [], set()
-    for group, long in read_many(list(files), VALUE[:1], stated):
+
+    def implied(path: Path) -> dict[str, str]:
+        return dict(zip((_FOLDER, "round_id"), files[path], strict=True))
+
+    for group, long in read_files(list(files), VALUE[:1], implied, stated):
         if isinstance(long, LongTable):
-            where = long.labels.pop(FILE, None) or constant("0", len(long.values))
-            owners = [files[group[int(name)]] for name in where.names]
-            long.labels[MODEL[0]] = CodedColumn.of(where.codes, (model for model, _ in owners))
-            rounds = CodedColumn.of(where.codes, (round_ for _, round_ in owners))
+            long.labels[MODEL[0]] = long.labels.pop(_FOLDER)
             lacking = [name for name in needed if name not in long.labels]
             lacking += [each[0] for each in (TYPE, TYPE_ID) if not first_of(each, long.labels)]
             if not lacking:
                 long = with_standard_columns(long, str(group[0]))
-                long.labels.setdefault("round_id", rounds)
                 kept = [MODEL[0], TYPE[0], TYPE_ID[0], *(columns or long.labels), "round_id"]
                 extra |= long.labels.keys() - set(kept)
                 labels = {name: long.labels[name] for name in kept if name in long.labels}

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats
+from ogive.frames import write_table
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 
 # The 23 levels that epidemic hubs ask for.
@@ -73,17 +74,14 @@ def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[s
     ...     path.read_text().split()
     ['reference_date,value', '2025-01-04,1.5']
     """
-    from ogive.frames import register_columns, scratch_database, write_relation
+    write_table({name: _hub_type(name, np.asarray(each)) for name, each in columns.items()}, path)
 
-    arrays = [np.asarray(column) for column in columns.values()]
-    casts = []
-    for index, (name, array) in enumerate(zip(columns, arrays, strict=True)):
-        cast = "::DATE" if array.dtype == "datetime64[D]" else ""
-        if array.dtype.kind in "if" and (name != "value" or array.dtype.kind == "i"):
-            known = array[~np.isnan(array)]
-            cast = "::INTEGER" if np.all((known % 1 == 0) & (abs(known) < 2**31)) else ""
-        casts.append(f"v{index}{'::VARCHAR' if array.dtype == object else cast}")
-    with scratch_database() as database:
-        register_columns(database, "batch", arrays)
-        relation = database.connection.sql(f"SELECT {', '.join(casts)} FROM batch")
-        write_relation(relation, list(columns), path)
+
+def _hub_type(name: str, column: np.ndarray) -> np.ndarray:
+    """Whole numbers as 32-bit integers, unless they are values that came as floats."""
+    if column.dtype.kind != "i" and (column.dtype.kind != "f" or name == "value"):
+        return column
+    missing = np.isnan(column)
+    known = np.where(missing, 0, column)
+    whole = np.all((known == np.round(known)) & (abs(known) < 2**31))
+    return np.ma.array(known.astype(np.int32), mask=missing) if whole else column

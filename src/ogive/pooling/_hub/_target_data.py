@@ -1,20 +1,19 @@
 """Find and read a hub's observations of one target, in its folder target-data."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 
 from ogive._typing import Floats
-from ogive.frames import Conventions
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._learning._consensus import median
 from ogive.pooling._messages import listed
-from ogive.pooling._tables._coded import CodedColumn
-from ogive.pooling._tables._files import FILE, is_table_file, read_many
-from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, constant, standard
+from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
+from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, standard
 
 # The hubverse's own names. A time series comes first, as it can hold versions.
 _STANDARD = ("time-series", "oracle-output")
@@ -25,7 +24,7 @@ def read_target_data(
     forecasts: Forecasts,
     keys: dict[str, str],
     other_targets: Callable[[], dict[str, Forecasts]],
-    stated: Conventions,
+    stated: ReadOptions,
     notes: list[str],
 ) -> Truth | None:
     """The observations of the target that `keys` picks out, or None with a note that says why.
@@ -128,7 +127,7 @@ def _agree(forecasts: Forecasts, y: Floats) -> bool:
     return bool(2 * inside.sum() > len(inside))
 
 
-def _read_target(source: Path, keys: dict[str, str], stated: Conventions) -> Truth:
+def _read_target(source: Path, keys: dict[str, str], stated: ReadOptions) -> Truth:
     long = _read(source, stated)
     for name, value in keys.items():
         if name in long.labels:
@@ -139,24 +138,20 @@ def _read_target(source: Path, keys: dict[str, str], stated: Conventions) -> Tru
     return Truth.from_long(long, str(source))
 
 
-def _read(source: Path, stated: Conventions) -> LongTable:
+def _read(source: Path, stated: ReadOptions) -> LongTable:
     """One file, or a folder of them, whose subfolders may be named as in "as_of=2025-01-08"."""
     files = [source] if source.is_file() else sorted(filter(is_table_file, source.rglob("*")))
     parts = []
-    for group, long in read_many(files, OBSERVATION, stated):
+    for _, long in read_files(files, OBSERVATION, partial(_partition, source), stated):
         if not isinstance(long, LongTable):
             raise long
-        where = long.labels.pop(FILE, None) or constant("0", len(long.values))
-        partitions = [_partition(group[int(name)], source) for name in where.names]
-        for name in {name for partition in partitions for name in partition} - long.labels.keys():
-            long.labels[name] = CodedColumn.of(where.codes, (each.get(name) for each in partitions))
         parts.append(long)
     if not parts:
         raise ValueError("It holds no CSV or Parquet file.")
     return LongTable.joined(parts)
 
 
-def _partition(path: Path, source: Path) -> dict[str, str]:
+def _partition(source: Path, path: Path) -> dict[str, str]:
     folders = path.relative_to(source).parts[:-1]
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {standard(name): unquote(value) for name, value in pairs}
