@@ -243,3 +243,14 @@ def test_misuse_is_named(coins):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_relative_weight_makes_a_row_heavy_but_not_many():
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=400), np.where(np.arange(400) < 80, 10.0, 1.0)
+    noise = rng.normal(size=400) * np.where(weight > 1, 1.0, 0.05)
+    X, y = x[:, None], 5 * x + noise
+    model = ogive.ScaledLasso().fit(X, y, weight)
+    draws = bootstrap(model, X, y, weight, n_resamples=300).draws.toarray()
+    sandwich = np.linalg.norm(weight * x * noise) / (weight @ x**2)
+    assert draws.std() == pytest.approx(sandwich, rel=0.1)

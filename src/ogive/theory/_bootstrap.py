@@ -110,6 +110,8 @@ def bootstrap(
 
     if isinstance(model, SparseGaussianModel):
         names, estimate = model.term_names_, _coefficients(model)
+        if units is None and model.weighting == "relative":
+            units = np.arange(weights.size)  # a heavy row is one draw, not many repeats
         resamples = (row for chunk in _resamples(weights, units, total, 1, rng) for row in chunk)
         X = match_columns(model, X) if is_table(X) else X
         draws, drivers = _selections(model, resampled_fits(model, X, y, weights, resamples, times))
