@@ -251,6 +251,6 @@ def test_a_relative_weight_makes_a_row_heavy_but_not_many():
     noise = rng.normal(size=400) * np.where(weight > 1, 1.0, 0.05)
     X, y = x[:, None], 5 * x + noise
     model = ogive.ScaledLasso().fit(X, y, weight)
-    draws = bootstrap(model, X, y, weight, n_resamples=300).draws.toarray()
+    draws = theory.bootstrap(model, X, y, weight, n_resamples=300).draws.toarray()
     sandwich = np.linalg.norm(weight * x * noise) / (weight @ x**2)
     assert draws.std() == pytest.approx(sandwich, rel=0.1)

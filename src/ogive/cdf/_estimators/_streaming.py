@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import require
-from ogive._typing import Floats, Indices, Rows
+from ogive._typing import Floats, Rows
 from ogive.bases import Basis
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection._validation import Split, leave_each_group_out
 from ogive.cdf._sums._components import Components
 from ogive.cdf._sums._statistics import Statistics
+from ogive.crossfit import dealt_folds
 from ogive.measures import Measure
 
 
@@ -48,9 +47,7 @@ class Stream:
         self, X: Rows, y: Floats, weight: Floats, first_row: int, folds: ArrayLike | None
     ) -> Statistics:
         """The sums of one batch of checked rows, fold by fold."""
-        fold = (first_row + np.arange(len(y))) % self.n_folds
-        if folds is not None and self.n_folds > 1:
-            fold = _checked_folds(folds, len(y), self.n_folds)
+        fold = dealt_folds(len(y), self.n_folds, first_row, folds)
         outcomes = GroupedOutcomes(y, weight, fold, self.n_folds)
         return Statistics.of(Components(self.basis, X), outcomes, self.measure, self.n_jobs)
 
@@ -65,11 +62,3 @@ class Stream:
         if not statistics.weight.any():
             raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
         return leave_each_group_out(statistics) if self.n_folds > 1 else []
-
-
-def _checked_folds(folds: ArrayLike, n_rows: int, n_folds: int) -> Indices:
-    labels = np.asarray(folds)
-    if labels.shape != (n_rows,) or labels.dtype.kind not in "iu":
-        raise ValueError(f"folds must hold one integer for each of {n_rows} rows.")
-    require((labels >= 0) & (labels < n_folds), labels, "folds", f"from 0 to {n_folds - 1}")
-    return labels.astype(np.intp)

@@ -8,13 +8,12 @@ import numpy as np
 
 from ogive._threads import row_slices
 from ogive._typing import Indices, Rows
-from ogive.bases import Basis, evaluate, takes_components
+from ogive.bases import VALUES_PER_CALL, Basis, evaluate, takes_components
 from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution, cell_cost
 
 MOST_COMPONENTS = 20_000_000
 _VALUES_HELD = 1 << 25
-_VALUES_PER_CALL = 1 << 21
 _TILE_ROWS, _TILE_COLUMNS = 512, 2048
 _TILE_VALUES = 1 << 18
 
@@ -87,7 +86,7 @@ class Components:
         return self.width * self._cell_size
 
     def _evaluate_strips(self) -> Iterator[tuple[slice, Distribution]]:
-        for rows in row_slices(self.n_rows, max(_VALUES_PER_CALL // self._row_size, 8)):
+        for rows in row_slices(self.n_rows, max(VALUES_PER_CALL // self._row_size, 8)):
             X = take_rows(self._X, rows)
             batch = evaluate(self._basis, X, self._chosen)
             if batch.shape[1] != self.width:

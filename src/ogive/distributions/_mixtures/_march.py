@@ -5,7 +5,7 @@ both ends. The tail is monotone, so whatever a step passes over shows in the qui
 coefficient, which sets the length of the step. The polylines are read knot by knot.
 
 Key: u is x on the upper side and -x on the lower, so the tail always falls as u grows. `tail`,
-`rate` and `bend` are the curves' tail and its two derivatives in u.
+`rate` and `curvature` are the curves' tail and its two derivatives in u.
 """
 
 import math
@@ -70,8 +70,8 @@ def _crps(
 def _read(
     table: Floats, peaks: Floats, row: int, sign: float, u: float
 ) -> tuple[float, float, float]:
-    below, above, signed, slope, bend, _ = expand(table, peaks, row, sign * u)
-    return (above - signed if sign > 0 else below + signed), -slope, -sign * bend
+    below, above, signed, slope, curvature, _ = expand(table, peaks, row, sign * u)
+    return (above - signed if sign > 0 else below + signed), -slope, -sign * curvature
 
 
 @kernel
@@ -96,7 +96,7 @@ def _march(
             origin = min(origin, sign * median - scale)
     step = farthest - u if math.isinf(step) else step
     after = int(np.searchsorted(places, u, side="right"))
-    tail, rate, bend = _read(table, peaks, row, sign, u)
+    tail, rate, curvature = _read(table, peaks, row, sign, u)
     for _ in range(_MOST_STEPS):
         if u >= end or (u >= farthest and tail * tail * (u - origin) <= _NEGLIGIBLE * total):
             return total
@@ -104,9 +104,9 @@ def _march(
         step = stop - u
         if not 0.0 < step < 1e150:
             break
-        new_tail, new_rate, new_bend = _read(table, peaks, row, sign, stop)
+        new_tail, new_rate, new_curvature = _read(table, peaks, row, sign, stop)
         fall, c1, d1 = new_tail - tail, step * rate, step * new_rate
-        c2, d2 = 0.5 * step * (step * bend), 0.5 * step * (step * new_bend)
+        c2, d2 = 0.5 * step * (step * curvature), 0.5 * step * (step * new_curvature)
         c4 = -15 * fall + 8 * c1 + 7 * d1 + 3 * c2 - 2 * d2
         c5 = 6 * fall - 3 * (c1 + d1) - c2 + d2
         height = tail + (tails[max(after - 1, 0)] if count else 0.0)
@@ -136,6 +136,6 @@ def _march(
                 left = right
                 while after < count and places[after] <= left:
                     after += 1
-            u, tail, rate, bend = stop, new_tail, new_rate, new_bend
+            u, tail, rate, curvature = stop, new_tail, new_rate, new_curvature
         step *= min(max(0.85 * (allowed / error) ** (1 / 6), 0.2), 2.0) if error else 2.0
     return np.nan

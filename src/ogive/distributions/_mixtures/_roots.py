@@ -5,8 +5,8 @@ they are replaced by their Taylor expansion about the last point tried, and that
 for the next. The expansion carries over from one level to the next, so a quantile costs about
 two evaluations. Bisection steps in whenever the model stops making progress.
 
-Key: `gap` is F(x) - level, `slope` and `bend` are the curves' first two derivatives, and `reach`
-is the distance over which their expansion can be trusted.
+Key: `gap` is F(x) - level, `slope` and `curvature` are the curves' first two derivatives, and
+`reach` is the distance over which their expansion can be trusted.
 """
 
 import math
@@ -67,7 +67,7 @@ def expand(
 
     Whole weights and tails are summed apart, so that no tail is lost next to a weight.
     """
-    below = above = tails = slope = bend = 0.0
+    below = above = tails = slope = curvature = 0.0
     reach = np.inf
     for k in range(table.shape[2]):
         weight, family, scale = table[row, 0, k], table[row, 1, k], table[row, 3, k]
@@ -109,25 +109,29 @@ def expand(
         else:
             above, tails = above + weight, tails + weight * tail
         density *= weight / scale
-        slope, bend = slope + density, bend - density * rate / scale
+        slope, curvature = slope + density, curvature - density * rate / scale
         reach = min(reach, trust * scale)
-    if not math.isfinite(bend):
-        bend, reach = 0.0, 1e-3 * reach
-    return below, above, tails, slope, bend, reach
+    if not math.isfinite(curvature):
+        curvature, reach = 0.0, 1e-3 * reach
+    return below, above, tails, slope, curvature, reach
 
 
 @inline
-def _rise(step: float, slope: float, bend: float) -> float:
+def _rise(step: float, slope: float, curvature: float) -> float:
     """The curves' expansion, held to be increasing."""
-    return step * min(max(slope + 0.5 * bend * step, 0.5 * slope), 2 * slope)
+    return step * min(max(slope + 0.5 * curvature * step, 0.5 * slope), 2 * slope)
 
 
 @inline
-def _halley(gap: float, slope: float, bend: float) -> float:
+def _halley(gap: float, slope: float, curvature: float) -> float:
     if gap == 0.0:
         return 0.0
     step = -gap / slope
-    return step / min(max(1 + 0.5 * step * (bend / slope), 0.5), 2.0) if abs(step) < 1e300 else step
+    return (
+        step / min(max(1 + 0.5 * step * (curvature / slope), 0.5), 2.0)
+        if abs(step) < 1e300
+        else step
+    )
 
 
 @kernel
@@ -143,7 +147,7 @@ def _solve(
 ) -> Floats:
     roots, count = np.full(len(rows), np.nan), knots.shape[1]
     row, after = -1, 0
-    x = spread = below = above = tails = slope = bend = reach = 0.0
+    x = spread = below = above = tails = slope = curvature = reach = 0.0
     for at in order:
         if rows[at] != row or not math.isfinite(x):
             row, after, x, spread, heaviest = rows[at], 0, 0.0, 1.0, 0.0
@@ -151,7 +155,7 @@ def _solve(
                 if table[row, 0, k] > heaviest:
                     heaviest, spread = table[row, 0, k], table[row, 3, k]
                     x = table[row, 2, k] + (spread if table[row, 1, k] == LOGNORMAL else 0.0)
-            below, above, tails, slope, bend, reach = expand(table, peaks, row, x)
+            below, above, tails, slope, curvature, reach = expand(table, peaks, row, x)
         level = levels[at]
         from_top = (level > 0.5) != upper
         target = 1 - level if level > 0.5 else level
@@ -162,12 +166,15 @@ def _solve(
             gap = ((target - above) if from_top else (below - target)) + tails
             # Find the first knot at which the model reaches the level.
             while after and (
-                gap + (mass[row, after - 1] - top) + _rise(knots[row, after - 1] - x, slope, bend)
+                gap
+                + (mass[row, after - 1] - top)
+                + _rise(knots[row, after - 1] - x, slope, curvature)
                 >= -slack
             ):
                 after -= 1
             while after < count and (
-                gap + (mass[row, after] - top) + _rise(knots[row, after] - x, slope, bend) < -slack
+                gap + (mass[row, after] - top) + _rise(knots[row, after] - x, slope, curvature)
+                < -slack
             ):
                 after += 1
             left = knots[row, after - 1] if after else -np.inf
@@ -184,7 +191,7 @@ def _solve(
                     gap -= top
                 if gap == 0.0 and slope + steep == 0.0 and x > left:
                     gap = 1.0  # on a flat stretch, make for its left end
-                new = min(max(x + _halley(gap, slope + steep, bend), left), right)
+                new = min(max(x + _halley(gap, slope + steep, curvature), left), right)
             step = abs(new - x)
             if step <= _LAST_STEP * reach and math.isfinite(new):
                 # Too close to a knot to tell which side the root is on: evaluate there.
@@ -208,5 +215,5 @@ def _solve(
                     roots[at] = high
                     break
             x = new
-            below, above, tails, slope, bend, reach = expand(table, peaks, row, x)
+            below, above, tails, slope, curvature, reach = expand(table, peaks, row, x)
     return roots
