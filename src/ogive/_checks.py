@@ -9,14 +9,43 @@ from numpy.typing import ArrayLike
 from ogive._typing import Floats
 
 
-def as_floats(values: ArrayLike, name: str) -> Floats:
-    """Convert to float64 without a needless copy."""
-    if np.iscomplexobj(values):
-        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+def is_missing_value(value: Any) -> bool:
+    """Whether this is None, NaN, NaT, `pandas.NA` or a masked entry."""
     try:
-        return np.asarray(values, dtype=np.float64)
+        return value is None or value is np.ma.masked or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+    except ValueError:  # nor has an array
+        return False
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """Convert to float64 without a needless copy. Every kind of missing value becomes NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    try:
+        array = _with_gaps(values)
+        if array.dtype.kind in "mM":
+            raise TypeError(f"got {array.dtype}.")
+        if array.dtype.kind != "c":
+            floats = array.astype(np.float64, copy=False)
+            return floats.filled(np.nan) if isinstance(floats, np.ma.MaskedArray) else floats
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
+    raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+
+
+def _with_gaps(values: Any) -> np.ndarray:
+    """An array that keeps what NumPy's own conversion loses: masks, and the nulls of categories."""
+    if hasattr(getattr(values, "type", None), "index_type"):  # an Arrow dictionary
+        values = values.cast(values.type.value_type)
+    array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if array.ndim > 1 and isinstance(values, list | tuple) and any(map(np.ma.isMA, values)):
+        array = np.ma.array(values)
+    if array.dtype != object:
+        return array
+    cells = [None if is_missing_value(cell) else cell for cell in array.ravel().tolist()]
+    return np.fromiter(cells, object, len(cells)).reshape(array.shape)
 
 
 def require(holds: Any, values: Any, name: str, rule: str) -> None:
@@ -75,7 +104,7 @@ def check_sample_weight(
     """One weight for each row, counted as repeats. None gives ones."""
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = finite_floats(np.asarray(sample_weight), "sample_weight")
+    weights = finite_floats(sample_weight, "sample_weight")
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -187,7 +187,7 @@ def _recut(pieces: list[Any], lengths: list[int], wanted: list[int]) -> list[Any
         for k in np.flatnonzero((starts < stop) & (ends > start)):
             take = dask.delayed(_run) if is_partitioned(pieces[k]) else _run
             runs.append(take(pieces[k], max(int(start - starts[k]), 0), int(stop - starts[k])))
-        cut.append(runs[0] if len(runs) == 1 else dask.delayed(_joined)(*runs))
+        cut.append(runs[0] if len(runs) == 1 else dask.delayed(joined)(*runs))
     return cut
 
 
@@ -195,5 +195,6 @@ def _run(column: Any, start: int, stop: int) -> Any:
     return getattr(column, "iloc", column)[start:stop]
 
 
-def _joined(*runs: Any) -> Any:
+def joined(*runs: Any) -> Any:
+    """Arrays or series end to end, with any masks that they have."""
     return np.ma.concatenate(runs) if any(map(np.ma.isMA, runs)) else np.concatenate(runs)

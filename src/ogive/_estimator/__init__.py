@@ -2,6 +2,7 @@
 
 from ogive._estimator._base import DistributionalRegressor
 from ogive._estimator._inputs import (
+    check_rows,
     check_target,
     feature_names,
     match_columns,
@@ -12,6 +13,7 @@ from ogive._estimator._inputs import require_finite_columns as require_finite_co
 from ogive._estimator._results import CVCurve, Path
 from ogive._estimator._sampling import draw_sample as draw_sample
 from ogive._estimator._sampling import partition_outcomes as partition_outcomes
+from ogive._estimator._sampling import sample_stride as sample_stride
 from ogive._estimator._sampling import sampled_rows as sampled_rows
 from ogive._estimator._sampling import training_partitions as training_partitions
 from ogive._estimator._summary import Summary, format_table
@@ -22,6 +24,7 @@ __all__ = [
     "DistributionalRegressor",
     "Path",
     "Summary",
+    "check_rows",
     "check_target",
     "feature_names",
     "final_estimator",

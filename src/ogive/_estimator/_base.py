@@ -15,7 +15,7 @@ from ogive._estimator._summary import Summary
 from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.columns import count_rows, take_rows
+from ogive.columns import collected, count_rows, take_rows
 from ogive.distributions import Distribution
 
 # Distributions can be far larger than what is read from them, so only this many exist at once.
@@ -55,6 +55,7 @@ class DistributionalRegressor(RegressorMixin, BaseEstimator, ABC):
         if is_partitioned(X):
             model = copy.copy(self)  # the result is lazy, and must outlast a new fit
             return map_rows(lambda rows: model._read(rows, reading), X)
+        X = collected(X)
         n_rows = count_rows(X)
         if n_rows <= _ROWS_AT_ONCE:
             return reading(self.predict_distribution(X))

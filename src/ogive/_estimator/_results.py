@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ogive._typing import Floats
-from ogive.storage import storable
+from ogive.storage import schema
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,14 @@ class Path:
     names: list[str]
 
 
-@storable("CVCurve")
+@schema(
+    "estimator.CVCurve",
+    option="str",
+    values="float[:]",
+    loss="float[:]",
+    error="float[:]",
+    chosen="float",
+)
 @dataclass(frozen=True)
 class CVCurve:
     """The held-out `loss` and its standard `error` at each of the `values` tried for `option`."""

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
 from ogive._checks import check_sample_weight
 from ogive._estimator._inputs import check_target
-from ogive._partitions import Partition, partitions, sum_over
+from ogive._partitions import Partition, first_rows, joined, partitions, sum_over
 from ogive._typing import Floats, Indices, Rows
 from ogive.columns import count_rows, is_table, take_rows
+
+_MOST_SAMPLE_CELLS = 20_000_000
 
 
 class Sample(NamedTuple):
@@ -29,6 +30,12 @@ def training_partitions(X: Rows, y: Any, sample_weight: Any) -> list[Partition]:
     if y is None:
         check_target(y, 1)
     return partitions(X, y=y, sample_weight=sample_weight)
+
+
+def sample_stride(parts: Sequence[Partition], most_rows: int) -> int:
+    """The least stride whose sample has at most `most_rows` rows and 20 million cells."""
+    n_rows, width = parts[-1].start + parts[-1].n_rows, first_rows(parts).shape[1]
+    return -(-n_rows // max(min(most_rows, _MOST_SAMPLE_CELLS // max(width, 1)), 1))
 
 
 def draw_sample(parts: Sequence[Partition], stride: int) -> Sample:
@@ -59,6 +66,10 @@ def partition_outcomes(X: Rows, y: Any, weights: Any) -> tuple[Floats, Floats]:
 
 
 def _stacked(tables: tuple[Rows, ...]) -> Rows:
-    if is_table(tables[0]):
-        return nw.concat([nw.from_native(table) for table in tables]).to_native()
-    return sparse.vstack(tables) if sparse.issparse(tables[0]) else np.concatenate(tables)
+    if not is_table(tables[0]):
+        return sparse.vstack(tables) if sparse.issparse(tables[0]) else joined(*tables)
+    import pandas as pd
+
+    # Where partitions have different levels, pandas would turn numbered categories into numbers.
+    categories = dict.fromkeys(tables[0].select_dtypes("category"), "category")
+    return pd.concat(tables).astype(categories)

@@ -1,155 +1,221 @@
 """Rows and columns of any table: an array, a sparse matrix, a frame, or a dict of columns."""
 
-import difflib
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import (
+    is_into_dataframe,
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+    is_polars_lazyframe,
+    is_pyarrow_table,
+)
 
 from ogive._typing import Indices, Rows
+from ogive.columns._cells import Coded, Zoned, cells_of
+from ogive.columns._labels import label_text
+from ogive.columns._names import find_names, name_text, numbered_names
+from ogive.columns._numbers import read_numbers
+from ogive.columns._times import read_times
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_table(X: Rows) -> bool:
     """Whether each column has a type of its own: a frame, or a dict of columns."""
-    return (isinstance(X, Mapping) and not hasattr(X, "shape")) or is_into_dataframe(X)
+    if isinstance(X, np.ndarray):
+        return False
+    return _is_dict(X) or is_into_dataframe(X) or is_polars_lazyframe(X)
+
+
+def collected(X: Rows) -> Rows:
+    """A lazy polars frame computed, and a table without any index that pandas saved in it.
+
+    Anything else comes back as it is. Call this first, so that a lazy frame is computed once.
+    """
+    if is_polars_lazyframe(X):
+        X = X.collect()
+    if is_polars_dataframe(X):
+        saved = saved_index(X.columns)
+        return X.drop(saved) if saved else X
+    if is_pyarrow_table(X):
+        return X.drop_columns(saved_index(X.column_names, X.schema.pandas_metadata))
+    return X
+
+
+def saved_index(
+    names: Sequence[str], pandas_metadata: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Which of a stored table's columns are only the index of the pandas frame that it was."""
+    index = (pandas_metadata or {}).get("index_columns", [])
+    return [name for name in names if name in index or _UNNAMED_INDEX.fullmatch(name)]
 
 
 def column_names(X: Rows) -> list[str] | None:
-    """The columns' names. Arrays have none, nor has a frame whose columns are only numbered."""
+    """A table's names as text, with x0, x1, ... for columns numbered from 0. Arrays have none."""
     if not is_table(X):
         return None
-    labels = _labels(X)
-    if not any(isinstance(label, str) for label in labels):
-        return None
-    names = list(map(str, labels))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Several columns are named {repeated[0]!r}. Give each its own name.")
-    return names
+    keys = _keys(collected(X))
+    return numbered_names(len(keys)) if _are_numbered(keys) else _distinct_names(keys)
 
 
 def count_rows(X: Rows) -> int:
     """The number of rows."""
-    if isinstance(X, Mapping) and is_table(X):
-        for name, column in X.items():
-            if isinstance(column, str) or not hasattr(column, "__len__"):
-                raise ValueError(
-                    f"Column {name!r} must hold one value for each row, got {column!r}. "
-                    "For a single row, put each value in a list."
-                )
-        lengths = {name: len(column) for name, column in X.items()}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"The columns differ in length: {lengths}.")
-        return next(iter(lengths.values()), 0)
+    if _is_dict(X):
+        return _common_length(X)
+    X = collected(X)
     shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
     if not shape:
         raise ValueError(f"X must have one row for each case, got {X!r}.")
     return int(shape[0])
 
 
+def count_columns(X: Rows) -> int:
+    """The number of columns."""
+    if is_table(X):
+        return len(_keys(collected(X)))
+    shape = X.shape if hasattr(X, "shape") else np.shape(X)
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must have rows and columns, got shape {shape}. Reshape your data with "
+            "X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row."
+        )
+    return int(shape[1])
+
+
 def take_rows(X: Rows, rows: slice | Indices) -> Rows:
     """Rows by position, in a container of the same kind."""
-    if isinstance(X, Mapping):
+    if _is_dict(X):
         return {name: take_rows(column, rows) for name, column in X.items()}
     if is_pandas_dataframe(X) or is_pandas_series(X):
         return X.iloc[rows]
-    if is_into_dataframe(X):
-        return nw.from_native(X, eager_only=True)[rows].to_native()
-    return X[rows] if hasattr(X, "shape") else _from_list(X)[rows]
+    if is_table(X):
+        return nw.from_native(collected(X), eager_only=True)[rows].to_native()
+    if hasattr(X, "null_count") and not isinstance(rows, slice):  # an Arrow or polars column
+        return X.take(rows) if hasattr(X, "take") else X[rows]
+    return X[rows] if hasattr(X, "shape") or hasattr(X, "null_count") else _from_list(X)[rows]
 
 
 def select_columns(X: Rows, names: Sequence[str]) -> Rows:
-    """The named columns of a table, in that order. A missing one is named in the error."""
-    present = column_names(X) or []
-    if present == list(names):
+    """A table's columns of these names, in that order and so spelt. The error names any it lacks.
+
+    A frame whose columns are only numbered, and not by these names, comes back as it is.
+    """
+    X = collected(X)
+    keys = _keys(X)
+    places = _places(keys, names)
+    if places is None:
         return X
-    labels = dict(zip(present, _labels(X), strict=False))
-    if missing := [name for name in names if name not in labels]:
-        listed = ", ".join(map(repr, missing[:5])) + (", ..." if len(missing) > 5 else "")
-        hint = suggestion(missing[0], sorted(set(present) - set(names)))
-        raise ValueError(f"X lacks {len(missing)} of the columns that are needed: {listed}.{hint}")
-    wanted = [labels[name] for name in names]
-    if isinstance(X, Mapping):
-        return {label: X[label] for label in wanted}
-    return nw.from_native(X, eager_only=True)[:, wanted].to_native()
+    chosen = [keys[place] for place in places]
+    spelt = [n if isinstance(k, str) else k for k, n in zip(chosen, names, strict=True)]
+    if chosen == keys == spelt:
+        return X
+    if _is_dict(X):
+        return {name: X[key] for name, key in zip(spelt, chosen, strict=True)}
+    if is_pandas_dataframe(X):
+        X = X.iloc[:, places]
+        return X if chosen == spelt else X.set_axis(spelt, axis=1)
+    frame = nw.from_native(X, eager_only=True)[:, places]
+    return frame.rename(dict(zip(chosen, spelt, strict=True))).to_native()
 
 
-def suggestion(name: str, choices: Sequence[str]) -> str:
-    """A sentence that offers the choice nearest to a mistyped name, or nothing."""
-    folded = {choice.casefold().strip(): choice for choice in choices}
-    close = difflib.get_close_matches(name.casefold().strip(), folded, n=1)
-    return f" Did you mean {folded[close[0]]!r}?" if close else ""
-
-
-def folded_label(label: str) -> str:
-    """A label without its letter case and width, or a final full stop."""
-    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+def native_columns(X: Rows, names: Sequence[str] | None = None) -> list[Any]:
+    """The columns of a table or an array, each as its library holds it: all, or those named."""
+    if not is_table(X):
+        X = X if isinstance(X, np.ndarray) else _from_list(X)
+        count_columns(X)
+        return list((np.asarray(X) if isinstance(X, np.matrix) else X).T)
+    X = collected(X)
+    keys = _keys(X)
+    if names is not None and (places := _places(keys, names)) is not None:
+        keys = [keys[place] for place in places]
+    else:
+        _distinct_names(keys)
+    if _is_dict(X):
+        _common_length({key: X[key] for key in keys})
+    elif not is_pandas_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        return [frame.get_column(key).to_native() for key in keys]
+    return [X[key] for key in keys]
 
 
 def table_columns(X: Rows) -> list[np.ndarray]:
-    """A table's columns as arrays of numbers, booleans, times, or objects with None if missing."""
-    if isinstance(X, Mapping):
-        count_rows(X)
-        return [plain_column(column) for column in X.values()]
-    if is_pandas_dataframe(X):
-        return [plain_column(X.iloc[:, place]) for place in range(X.shape[1])]
-    frame = nw.from_native(X, eager_only=True)
-    return [plain_column(column.to_native()) for column in frame.iter_columns()]
+    """`plain_column` for each of a table's columns."""
+    return list(map(plain_column, native_columns(X)))
 
 
 def plain_column(column: Any) -> np.ndarray:
     """One column as an array, in which NaN, NaT or None stands for every kind of missing value."""
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _from_series(series)
-    array = column if isinstance(column, np.ndarray) else _from_list(column)
-    if array.ndim != 1:
-        raise ValueError(f"A column must be one-dimensional, got shape {array.shape}.")
-    if array.dtype.kind in "biufcmM":
-        return array
-    return _objects([None if _is_missing(value) else value for value in array.tolist()])
+    cells = cells_of(column)
+    if isinstance(cells, Zoned):
+        return read_times(cells, "").clock
+    if not isinstance(cells, Coded):
+        if not np.ma.isMA(cells):
+            return cells
+        return read_numbers(cells, "") if cells.dtype != bool else np.array(cells.tolist())
+    values = cells.values
+    if cells.is_category:  # numbers that label categories are no quantities
+        values = [label_text(value) or None for value in values]
+    return np.fromiter(values, dtype=object, count=len(values))[cells.codes]
 
 
-def _labels(X: Rows) -> list[Any]:
-    if isinstance(X, Mapping) or is_pandas_dataframe(X):
+def _is_dict(X: Rows) -> bool:
+    return type(X) is dict or (isinstance(X, Mapping) and not hasattr(X, "shape"))
+
+
+def _keys(X: Rows) -> list[Any]:
+    if _is_dict(X):
         return list(X)
+    if is_pandas_dataframe(X):
+        return X.columns.tolist()
     return nw.from_native(X, eager_only=True).columns
 
 
-def _from_series(series: nw.Series[Any]) -> np.ndarray:
-    kind = series.dtype
-    if kind.is_numeric():
-        return series.cast(nw.Float64).to_numpy()
-    if kind == nw.Datetime and getattr(kind, "time_zone", None):
-        # The local clock is what people live by.
-        return series.dt.replace_time_zone(None).to_numpy()
-    array = series.to_numpy()
-    if kind in (nw.Categorical, nw.Enum):
-        # Numbers that label categories are no quantities.
-        array = _objects([None if _is_missing(v) else _label(v) for v in array.tolist()])
-    return plain_column(array)
+def _are_numbered(keys: list[Any]) -> bool:
+    return all(isinstance(key, Integral) and key == place for place, key in enumerate(keys))
 
 
-def _label(value: Any) -> str:
-    # Whole numbers turn into floats in a column that has a missing value.
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _distinct_names(keys: list[Any]) -> list[str]:
+    names = [key if type(key) is str else name_text(key) for key in keys]
+    if len(set(names)) < len(names):
+        [(name, _)] = Counter(names).most_common(1)
+        raise ValueError(f"Several columns are named {name!r}. Give each its own name.")
+    return names
 
 
-def _from_list(column: Any) -> np.ndarray:
-    array = np.asarray(column)
-    # NumPy would spell out a NaN among strings.
-    return np.asarray(column, dtype=object) if array.dtype.kind in "US" else array
+def _places(keys: list[Any], names: Sequence[str]) -> list[int] | None:
+    """Where the named columns are, or None if only their order can tell."""
+    present, names = _distinct_names(keys), list(names)
+    if present == names:
+        return list(range(len(names)))
+    if keys and _are_numbered(keys) and not set(names) <= set(present):
+        return None
+    if "0" in present and "x0" not in present and names == numbered_names(len(names)):
+        names = [name[1:] for name in names]
+    return find_names(names, present)
 
 
-def _objects(values: list[Any]) -> np.ndarray:
-    return np.fromiter(values, dtype=object, count=len(values))
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    lengths = {}
+    for name, column in columns.items():
+        if isinstance(column, str) or not hasattr(column, "__len__"):
+            raise ValueError(
+                f"Column {name!r} must hold one value for each row, got {column!r}. "
+                "For a single row, put each value in a list."
+            )
+        lengths[name] = len(column)
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"The columns differ in length: {lengths}.")
+    return next(iter(lengths.values()), 0)
 
 
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA has no truth value
-        return True
+def _from_list(rows: Any) -> np.ndarray:
+    array = np.asarray(rows)
+    # NumPy would turn numbers and NaN into text, if there is text beside them.
+    return np.asarray(rows, dtype=object) if array.dtype.kind in "US" else array

@@ -1,0 +1,168 @@
+"""Labels: how any value is spelt as one, and which spellings mean the same."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from ogive._checks import is_missing_value
+from ogive._typing import Indices
+from ogive.columns._cells import cells_of, distinct_values
+from ogive.columns._times import ISO_TIME
+
+_NUMBER = re.compile(r"([-+]?)0*([0-9]+)(\.[0-9]*)?")
+_TRUTHS = {"true": "1", "false": "0"}
+_SHOWN = 3
+
+
+@dataclass(slots=True)
+class Labels:
+    """Row i has the label `names[codes[i]]`, or none if its code is -1. The names are sorted.
+
+    `column` is for messages. `are_text` is false if the labels came as numbers, booleans or dates.
+    """
+
+    names: list[str]
+    codes: Indices
+    column: str = ""
+    are_text: bool = True
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return Labels(self.names, self.codes[rows], self.column, self.are_text)
+
+    def among(self, levels: Sequence[str]) -> Indices:
+        """Each row's place in `levels`: their count if it is missing, and one more if it is new.
+
+        A label that is no level counts as the one level that it spells in another way. Where two
+        levels differ only so, spelling matters in this column, and a third spelling is new.
+
+        >>> read_labels(["RYE", None, 6, "Wem"], "town").among(["06", "Rye"]).tolist()
+        [1, 2, 0, 3]
+        """
+        places = dict(zip(levels, range(len(levels)), strict=True))
+        found = [places.get(name) for name in self.names]
+        if None in found or not self.are_text:
+            found = self._places_by_key(levels, found)
+        return np.array([*found, len(levels)])[self.codes]
+
+    def _places_by_key(self, levels: Sequence[str], exact: list[int | None]) -> list[Any]:
+        alike: dict[str, list[int]] = {}
+        for place, level in enumerate(levels):
+            alike.setdefault(label_key(level), []).append(place)
+        found, new = [], len(levels) + 1
+        for name, place in zip(self.names, exact, strict=True):
+            if place is None or not self.are_text:
+                matches = alike.get(label_key(name), ())
+                if len(matches) > 1 and not self.are_text:
+                    raise ValueError(
+                        f"Column {self.column!r} holds {name}, which could be any of the labels "
+                        f"{_listed([levels[k] for k in matches])}. Pass the column as text."
+                    )
+                place = matches[0] if len(matches) == 1 else new
+            found.append(place)
+        if levels and all(place == new for place in found):
+            self._require_same_sort(levels)
+        return found
+
+    def _require_same_sort(self, levels: Sequence[str]) -> None:
+        """Refuse codes in place of names, and the like. One word alone may be just a new label."""
+        if len(self.names) > int(self.are_text) and not _sorts(self.names) & _sorts(levels):
+            raise ValueError(
+                f"Column {self.column!r} holds labels such as {_listed(self.names)}, but those in "
+                f"training were of another sort, such as {_listed(levels)}."
+            )
+
+
+def read_labels(column: Any, name: str) -> Labels:
+    """Any column as labels. Blank text is missing."""
+    codes, values, _ = distinct_values(cells_of(column, exact=True))
+    texts = list(map(label_text, values))
+    names = sorted(set(texts) - {""})
+    ranks = dict(zip(names, range(len(names)), strict=True))
+    recoded = np.array([ranks.get(text, -1) for text in texts], dtype=np.intp)
+    return Labels(names, recoded[codes], name, any(isinstance(value, str) for value in values))
+
+
+def factorize(column: Any) -> tuple[Indices, list[Any]]:
+    """Each row's place in a list of the column's values, in which None stands for a missing one.
+
+    The values keep their types. The list is short if they recur, but may hold one twice.
+    """
+    codes, values, _ = distinct_values(cells_of(column, exact=True))
+    return codes, list(values)
+
+
+def tidy_text(text: str) -> str:
+    """Text in one Unicode form, with ordinary spaces inside it and none around it."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return text.strip()
+
+
+def label_text(value: Any) -> str:
+    """Any value as a label, which is "" if it is missing. A zoned time is spelt in UTC.
+
+    >>> [label_text(v) for v in (" Ely", 6.0, None, "2025-01-04 00:00", "2025-01-04T07:00+01:00")]
+    ['Ely', '6', '', '2025-01-04', '2025-01-04T06:00:00Z']
+    """
+    if isinstance(value, str):
+        text = tidy_text(value)
+        return _respelt_time(text) if text[4:5] == "-" else text
+    if is_missing_value(value):
+        return ""
+    if isinstance(value, float | np.floating | Decimal):
+        if abs(value) != np.inf and value == int(value):
+            return str(int(value))
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        return value.astimezone(datetime.UTC).replace(tzinfo=None).isoformat() + "Z"
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(np.datetime64(value, "us")).removesuffix(".000000").removesuffix("T00:00:00")
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return str(np.timedelta64(value, "us").item())
+    return str(value) if isinstance(value, Number) else tidy_text(str(value))
+
+
+def label_key(label: str) -> str:
+    """What all spellings of a label share: not case, width, a final full stop or padding zeros.
+
+    >>> [label_key(label) for label in ("RYE.", "06", "6.0", "True")]
+    ['rye', '6', '6', '1']
+    """
+    if not label.isascii():
+        label = unicodedata.normalize("NFKC", label)
+    if label[4:5] == "-":
+        label = _respelt_time(label)
+    key = label.casefold().rstrip(".")
+    if number := _NUMBER.fullmatch(key):
+        sign, whole, fraction = number.groups("")
+        return f"{float(key):.15g}" if fraction.strip(".0") else sign.strip("+") + whole
+    return _TRUTHS.get(key, key)
+
+
+def _respelt_time(text: str) -> str:
+    try:
+        is_time = ISO_TIME.fullmatch(text)
+        return label_text(datetime.datetime.fromisoformat(text)) if is_time else text
+    except (ValueError, OverflowError):  # such as 30 February
+        return text
+
+
+def _sorts(labels: Sequence[str]) -> set[str]:
+    return {
+        "date" if ISO_TIME.fullmatch(x) else "number" if _NUMBER.fullmatch(label_key(x)) else "word"
+        for x in labels
+    }
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(repr(label[:40]) for label in labels[:_SHOWN])

@@ -1,0 +1,214 @@
+"""Kinds, labels, numbers and times, read alike from every container."""
+
+import datetime
+import subprocess
+import sys
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from ogive import columns
+from ogive.columns import (
+    TableSchema,
+    column_kind,
+    factorize,
+    missing_rows,
+    read_labels,
+    read_numbers,
+    read_times,
+)
+
+DAY, HOUR = datetime.date(2024, 3, 1), datetime.timedelta(hours=1)
+DENVER = ZoneInfo("America/Denver")
+CONTAINERS = {
+    "list": list,
+    "objects": lambda values: np.array(values, dtype=object),
+    "pandas objects": lambda values: pd.Series(values, dtype=object),
+    "pandas nullable": lambda values: pd.Series(pd.array(values)),
+    "pandas arrow": lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values))),
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow chunks": lambda values: pa.chunked_array([pa.array(values)[:1], pa.array(values)[1:]]),
+}
+
+
+@pytest.fixture(params=CONTAINERS.values(), ids=CONTAINERS)
+def held(request):
+    return request.param
+
+
+def spelt(labels):
+    return [labels.names[code] if code >= 0 else None for code in labels.codes]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "read"),
+    [
+        ([1.5, None, 3.0], "number", [1.5, np.nan, 3]),
+        ([1, None, 3], "number", [1, np.nan, 3]),
+        ([Decimal("1.5"), None, Decimal("3.0")], "number", [1.5, np.nan, 3]),
+        ([HOUR, None, HOUR / 2], "number", [3600, np.nan, 1800]),
+        ([True, None, False], "boolean", [1, np.nan, 0]),
+        (["b ", None, "a"], "category", ["b", None, "a"]),
+        ([DAY, None, DAY], "date", [1709251200, np.nan, 1709251200]),
+        (["2024-03-01", None, "2024-03-01 01:00"], "date", [1709251200, np.nan, 1709254800]),
+        ([datetime.datetime(2024, 3, 1, tzinfo=DENVER), None], "date", [1709276400, np.nan]),
+    ],
+)
+def test_kinds_values_and_gaps(held, values, kind, read):
+    schema, (found,) = TableSchema.learn({"c": held(values)})
+    assert schema.kinds == [kind]
+    for each in found, schema.read({"c": values})[0]:
+        assert_array_equal(
+            spelt(each) if kind == "category" else getattr(each, "seconds", each), read
+        )
+    gaps = [value is None for value in values]
+    assert missing_rows(held(values)).tolist() == missing_rows(found).tolist() == gaps
+    codes, distinct = factorize(held(values))
+    assert [distinct[code] is None for code in codes] == gaps
+
+
+@pytest.mark.parametrize("dtype", [float, int, bool, str, object, "M8[D]", "m8[s]"])
+def test_a_masked_entry_is_missing(dtype):
+    column = np.ma.array(np.array([1, 1, 0]).astype(dtype), mask=[0, 1, 0])
+    (values,) = TableSchema.learn({"c": column})[1]
+    assert missing_rows(values).tolist() == [False, True, False]
+    assert spelt(read_labels(column, "c"))[1] is None
+
+
+@pytest.mark.parametrize(
+    "values", [["b", None, "a"], [7, None, 6], ["2024-01-02", None, "2024-01-01"]]
+)
+def test_a_typed_category_stays_one_and_keeps_its_nulls(values):
+    frame = pd.DataFrame(
+        {"c": pd.Categorical(values).add_categories(["unused"] * (values[0] == "b"))}
+    )
+    for table in frame, pa.Table.from_pandas(frame):
+        schema, (labels,) = TableSchema.learn(table)
+        assert (schema.kinds, labels.codes.tolist()) == (["category"], [1, -1, 0])
+        assert labels.names == [str(values[2]), str(values[0])]
+
+
+def test_big_integers_keep_their_digits(held):
+    big = 2**60 + 1
+    assert spelt(read_labels(held([big, None, big + 1]), "c")) == [str(big), None, str(big + 1)]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["01", "02"], "category"),
+        ([1, 2, "4+"], "category"),
+        ([1, "NA", 2], "number"),
+        ([1.5, "2"], "number"),
+        ([f"{k}.5" for k in range(40)] + ["n/a"], "number"),
+        ([f"note number {k}" for k in range(40)], "text"),
+        ([f"note number {k}" for k in range(40)] * 4, "category"),
+        ([[1], [2]] * 2, "category"),
+    ],
+)
+def test_the_kind_of_untyped_values(values, kind):
+    assert column_kind(values, "c") == kind
+
+
+@pytest.mark.parametrize(
+    ("levels", "labels"),
+    [
+        (["Ely", "Rye"], [" ELY", "rye."]),
+        (["01", "02"], [1, 2.0]),
+        (["1", "2.5"], ["01", "2.50"]),
+        (["False", "True"], [0, 1]),
+        (["0", "1"], [False, True]),
+        (["0", "1"], ["false", "TRUE"]),
+        (["Z\xfcrich", "A 1"], ["Zu\u0308rich", "\uff21\xa01"]),
+        (["2024-03-01", "2024-03-02 00:00:00"], [DAY, pd.Timestamp("2024-03-02")]),
+        (["AA", "aa"], ["AA", "aa"]),
+        (["01", "1"], ["01", "1"]),
+    ],
+)
+def test_labels_match_across_spellings_but_levels_stay_apart(levels, labels):
+    assert read_labels(labels, "c").among(levels).tolist() == [0, 1]
+
+
+def test_new_and_missing_labels():
+    assert read_labels(["Aa", " ", "Wem"], "c").among(["AA", "aa"]).tolist() == [3, 2, 3]
+    assert read_labels(["other"], "c").among(["1", "2"]).tolist() == [3]
+    assert read_labels([9], "c").among(["1", "2"]).tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: read_labels([1], "c").among(["01", "1"]), "'c' holds 1, which could be any"),
+        (lambda: read_labels([0], "c").among(["Ely", "Rye"]), "'c' .* another sort, such as 'Ely'"),
+        (lambda: read_labels(["Ely", "Rye"], "c").among(["1", "2"]), "another sort"),
+        (lambda: column_kind([1.5, "1,5"], "c"), "'c' mixes numbers .* '1,5'"),
+        (lambda: read_numbers(["Ely"], "c"), "'c' must hold a number"),
+        (lambda: read_numbers([DAY], "c"), "'c' must hold a number"),
+        (lambda: read_times([2024], "c"), "'c' must hold a date"),
+        (lambda: read_times(["2024-03-01T00:00Z"], "c", columns.NO_ZONE), "times had none"),
+        (lambda: read_times([DAY], "c", columns.MANY_ZONES), "each needs its offset"),
+    ],
+)
+def test_a_mismatch_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def forms(times):
+    series = times.to_series()
+    objects = [time.astimezone(DENVER) for time in times.to_pydatetime()]
+    return series, pl.from_pandas(series), pa.array(series), objects, [t.isoformat() for t in times]
+
+
+def test_the_training_zone_is_found_in_every_form():
+    times = pd.date_range("2024-03-01", "2024-11-09", freq="150min", tz="America/Denver")
+    later = pd.date_range("2025-01-01", periods=12, freq="MS", tz="UTC")
+    for column in forms(times):
+        schema, (found,) = TableSchema.learn({"at": column})
+        assert_array_equal(found.instant, times.tz_convert(None))
+        assert_array_equal(found.clock, times.tz_localize(None))
+        assert_array_equal(
+            schema.read({"at": later})[0].clock, later.tz_convert(DENVER).tz_localize(None)
+        )
+
+
+def test_one_instant_is_read_alike_on_the_night_that_the_clocks_go_back():
+    times = pd.date_range("2024-11-03", periods=9, freq="30min", tz="America/Denver")
+    for column in *forms(times), *forms(times.tz_convert("Asia/Tokyo")):
+        found = read_times(column, "at", "America/Denver")
+        assert_array_equal(found.instant, times.tz_convert(None))
+        assert_array_equal(found.clock, times.tz_localize(None))
+
+
+def test_a_time_with_no_zone_is_on_the_training_clock():
+    clock = pd.to_datetime(["2024-01-01 09:00", "2024-03-10 04:00", "2024-11-03 01:30", None])
+    wanted = clock.tz_localize(DENVER, ambiguous=True).tz_convert(None)
+    assert_array_equal(read_times(clock, "at", "America/Denver").instant, wanted)
+
+
+def test_offsets_that_are_fixed_or_from_many_places():
+    assert read_times(["2024-01-01T09:00+05:30"], "at").zone == "+05:30"
+    found = read_times(
+        ["2024-01-01T09:00+01:00", "2024-01-01T09:00+09:00", "2024-01-02T09:00Z"], "at"
+    )
+    assert found.zone == columns.MANY_ZONES
+    assert (found.clock_seconds - found.seconds).tolist() == [3600, 32400, 0]
+
+
+def test_an_ignored_zone_leaves_each_time_on_its_own_clock():
+    times = pd.date_range("2024-07-01 09:00", periods=2, freq="h", tz="America/Denver")
+    for column in forms(times):
+        found = read_times(column, "at", columns.ZONE_IGNORED)
+        assert_array_equal([found.instant, found.clock], [times.tz_localize(None)] * 2)
+
+
+def test_importing_loads_no_large_library():
+    script = "import sys, ogive.columns; print({'sklearn', 'pandas', 'duckdb'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
