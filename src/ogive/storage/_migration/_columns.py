@@ -1,4 +1,6 @@
-"""How what all of format 1's estimators share becomes format 2's."""
+"""How the columns of format 1's estimators become format 2's."""
+
+from collections.abc import Iterable
 
 from ogive.storage._migration._rules import Old, Rule
 from ogive.storage._records import Record
@@ -8,3 +10,11 @@ RULES: dict[str, Rule] = {}
 
 def convert_shared(old: Old, new: Record) -> None:
     """Finish `new`, which its own area's rule made from a regressor, fitted or not."""
+
+
+def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
+    """A fitted estimator's columns. Format 1 kept no zone, and read each time on its own clock."""
+    kinds = list(kinds)
+    names = list(estimator["feature_names_in_"]) if "feature_names_in_" in estimator else None
+    zones = ["ignored" if kind == "date" else "" for kind in kinds]
+    return Record("columns.TableSchema", {"names": names, "kinds": kinds, "zones": zones})
