@@ -1,8 +1,6 @@
 import datetime
 import io
-import json
 import pickle
-import zipfile
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,32 +35,6 @@ class Pair(NamedTuple):
     second: str
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.ogive"
-
-
-@pytest.fixture
-def reloaded(path):
-    def reloaded(value):
-        save(value, path)
-        return load(path)
-
-    return reloaded
-
-
-def rewrite(path, edit=None, **members):
-    """Change a saved file's document, or replace its arrays."""
-    with zipfile.ZipFile(path) as archive:
-        contents = {name: archive.read(name) for name in archive.namelist()}
-    document = json.loads(contents["ogive.json"])
-    if edit:
-        edit(document)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in (contents | {"ogive.json": json.dumps(document)} | members).items():
-            archive.writestr(name, data)
-
-
 def test_plain_values_come_back_with_their_types(reloaded):
     values = [None, True, 2**80, 0.1, -0.0, np.inf, np.nan, "ü\0\ud800", b"\xff", (1, [2]), {3}]
     values += [{1: "a", ("dict", 2): {"tuple": []}}, range(1, 9, 2), slice(None, 3), Normal]
@@ -81,6 +53,12 @@ def test_arrays_keep_their_values_types_and_layout(reloaded):
         assert copy.flags.writeable
     assert reloaded(grid.T).flags.f_contiguous
     assert reloaded(pd.Index(["a", "b"])).tolist() == ["a", "b"]
+
+
+def test_objects_inside_arrays_and_keys_are_rebuilt(reloaded):
+    array = np.broadcast_to(np.array([Slotted(1), None]), (10**9, 2))
+    copy = reloaded({Slotted(2): array})[Slotted(2)]
+    assert (copy.strides[0], copy[-1, 0]) == (0, Slotted(1))
 
 
 def test_broadcast_views_are_not_expanded(reloaded, path):
@@ -192,10 +170,18 @@ def test_foreign_files(path):
         load(path)
 
 
-def test_newer_files(path):
+def test_newer_files(path, rewrite):
     save(1, path)
-    rewrite(path, lambda document: document.update(format=3, ogive="9.0"))
+    rewrite(lambda document: document.update(format=3, ogive="9.0"))
     with pytest.raises(ModelFileError, match=r"ogive 9\.0 in format 3.* Upgrade"):
+        load(path)
+
+
+@pytest.mark.parametrize("number", [0, 1, 1.5, "2", None])
+def test_a_wrong_format_number_is_damage(path, rewrite, number):
+    save(Normal(), path)
+    rewrite(lambda document: document.update(format=number))
+    with pytest.raises(ModelFileError, match="damaged"):
         load(path)
 
 
@@ -209,17 +195,17 @@ def test_newer_files(path):
         {"foreign": "Generator", "state": {"dict": [["bit_generator", "seed"]]}},
     ],
 )
-def test_only_registered_classes_are_built(path, record):
+def test_only_registered_classes_are_built(path, rewrite, record):
     save(Holder(), path)
-    rewrite(path, lambda document: document.update(objects=[record]))
+    rewrite(lambda document: document.update(objects=[record]))
     with pytest.raises(ModelFileError, match=r"does not know|unknown kind|unknown field"):
         load(path)
 
 
-def test_pickled_arrays_are_not_read(path):
+def test_pickled_arrays_are_not_read(path, rewrite):
     save(np.ones(1), path)
     np.save(pickled := io.BytesIO(), np.array([Ridge()], dtype=object))
-    rewrite(path, **{"arrays/0.npy": pickled.getvalue()})
+    rewrite(**{"arrays/0.npy": pickled.getvalue()})
     with pytest.raises(ModelFileError, match="allow_pickle"):
         load(path)
 

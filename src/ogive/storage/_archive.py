@@ -107,8 +107,10 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
 
     if content["format"] == 1:
         records = read_format_1(content, read_array, lambda kind: kinds_of(schema_named(kind).cls))
-    else:
+    elif content["format"] == FORMAT:
         records = Decoder(content["objects"], read_array).decode(content["root"])
+    else:
+        raise ValueError(f"unknown format {content['format']}")
     return Builder().rewrite(records)
 
 

@@ -233,17 +233,19 @@ def _declare_core() -> None:
 
 
 def _state(instance: Any) -> dict[str, Any]:
-    """The attributes of an instance, less those that are worked out again when needed."""
+    """The attributes of an instance, less those that ogive works out again when it needs them."""
     if isinstance(instance, tuple):
         return instance._asdict()  # type: ignore[attr-defined]
-    held = object.__getstate__(instance)
+    held: Any = object.__getstate__(instance)
     attributes, slots = held if isinstance(held, tuple) else (held, None)
+    state = (attributes or {}) | (slots or {})
+    # scikit-learn's routing of fit arguments, which predicting does not use.
+    state.pop("_metadata_request", None)
+    declared = next((each.cls for each in lineage(type(instance)) if not each.is_open), None)
     return {
         name: value
-        for name, value in ((attributes or {}) | (slots or {})).items()  # type: ignore[operator]
-        # `_metadata_request` is scikit-learn's routing of fit arguments, unused in predicting.
-        if name != "_metadata_request"
-        and not isinstance(getattr(type(instance), name, None), cached_property)
+        for name, value in state.items()
+        if not isinstance(getattr(declared, name, None), cached_property)
     }
 
 
