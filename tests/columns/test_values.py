@@ -212,3 +212,17 @@ def test_an_ignored_zone_leaves_each_time_on_its_own_clock():
 def test_importing_loads_no_large_library():
     script = "import sys, ogive.columns; print({'sklearn', 'pandas', 'duckdb'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_row_reads_alike_alone_and_in_a_long_table(make):
+    at = datetime.datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=DENVER)
+    values = {"n": 2.5, "flag": True, "town": "Ely", "day": DAY, "at": at, "wait": HOUR}
+    table = make({name: [value, None] * 600 for name, value in values.items()})
+    schema, whole = TableSchema.learn(table)
+    for row in 0, 1:
+        for alone, among in zip(schema.read(table[row : row + 1]), whole, strict=True):
+            if isinstance(alone, columns.Labels):
+                assert spelt(alone) == spelt(among[[row]]) == [["Ely", None][row]]
+            else:
+                assert_array_equal(*(getattr(v, "instant", v) for v in (alone, among[[row]])))

@@ -11,6 +11,7 @@ from narwhals.dependencies import get_pandas, get_pyarrow
 from ogive._checks import is_missing_value
 from ogive._typing import Indices
 
+_MANY_ROWS = 1000  # from here on, a frame library codes its text faster than Python does
 _PLAIN_NUMBERS = {float, int, type(None), np.float64, np.int64}
 
 
@@ -158,9 +159,12 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         return Zoned(np.asarray(series.to_native()).astype("datetime64[us]"), zone)
     if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
         return series.to_numpy()
-    if dtype not in (nw.String, nw.Categorical, nw.Enum) or not len(series):
-        return _from_objects(series.to_list(), exact=True)
+    is_category = dtype in (nw.Categorical, nw.Enum)
+    if not (is_category or dtype == nw.String) or len(series) < _MANY_ROWS:
+        return distinct_values(_from_objects(series.to_list(), True))._replace(
+            is_category=is_category
+        )
     texts = series.cast(nw.String).fill_null("")
     distinct = texts.unique(maintain_order=True).to_list()
     codes = texts.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int64)
-    return Coded(codes.to_numpy(), [text or None for text in distinct], dtype != nw.String)
+    return Coded(codes.to_numpy(), [text or None for text in distinct], is_category)

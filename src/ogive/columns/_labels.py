@@ -115,7 +115,7 @@ def label_text(value: Any) -> str:
     ['Ely', '6', '', '2025-01-04', '2025-01-04T06:00:00Z']
     """
     if isinstance(value, str):
-        text = tidy_text(value)
+        text = value.strip() if value.isascii() else tidy_text(value)
         return _respelt_time(text) if text[4:5] == "-" else text
     if is_missing_value(value):
         return ""

@@ -13,8 +13,8 @@ from ogive._typing import Floats, Mask, Rows
 from ogive.columns._cells import Coded, Zoned, cells_of
 from ogive.columns._labels import Labels, read_labels
 from ogive.columns._names import numbered_names
-from ogive.columns._numbers import is_missing_text, read_numbers
-from ogive.columns._tables import collected, column_names, native_columns
+from ogive.columns._numbers import MISSING_TEXTS, read_numbers
+from ogive.columns._tables import collected, column_names, listed_if_short, native_columns
 from ogive.columns._times import ISO_TIME, NO_ZONE, Times, read_times
 from ogive.storage import schema
 
@@ -69,7 +69,7 @@ class TableSchema:
 
     def read(self, X: Rows) -> list[Values]:
         """The training columns' values in X: by name if both have names, and else by position."""
-        columns = native_columns(X, self.names)
+        columns = native_columns(listed_if_short(X), self.names)
         if len(columns) != len(self.kinds):
             raise ValueError(f"X has {len(columns)} columns, but {len(self.kinds)} are needed.")
         names = self.names or numbered_names(len(columns))
@@ -86,7 +86,9 @@ def column_kind(column: Any, name: str) -> str:
     texts = {value.strip() for value in cells.values if isinstance(value, str)} - {""}
     if not cells.is_category:
         typed = [v for v in cells.values if v is not None and not isinstance(v, str)]
-        if kind := _kind_of_values(typed, {x for x in texts if not is_missing_text(x)}, name):
+        if kind := _kind_of_values(
+            typed, {x for x in texts if x.lower() not in MISSING_TEXTS}, name
+        ):
             return kind
     missing = np.array([value is None for value in cells.values], dtype=bool)
     n_present = len(cells.codes) - np.count_nonzero(missing[cells.codes])

@@ -24,6 +24,7 @@ from ogive.columns._names import find_names, name_text, numbered_names
 from ogive.columns._numbers import read_numbers
 from ogive.columns._times import read_times
 
+_FEW_ROWS = 16
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -139,10 +140,18 @@ def native_columns(X: Rows, names: Sequence[str] | None = None) -> list[Any]:
         _distinct_names(keys)
     if _is_dict(X):
         _common_length({key: X[key] for key in keys})
-    elif not is_pandas_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        return [frame.get_column(key).to_native() for key in keys]
+    elif not (is_pandas_dataframe(X) or is_polars_dataframe(X) or is_pyarrow_table(X)):
+        return [nw.from_native(X, eager_only=True).get_column(key).to_native() for key in keys]
     return [X[key] for key in keys]
+
+
+def listed_if_short(X: Rows) -> Rows:
+    """A frame of a few rows as a dict of lists, which costs far less than a series a column."""
+    if is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS and X.columns.is_unique:
+        return dict(zip(X.columns.tolist(), X.to_numpy(object).T.tolist(), strict=True))
+    if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
+        return collected(X).to_dict(as_series=False)
+    return X
 
 
 def table_columns(X: Rows) -> list[np.ndarray]:

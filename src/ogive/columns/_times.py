@@ -202,19 +202,19 @@ def _instants(clock: np.ndarray, tzinfo: Any) -> np.ndarray:
 
 
 def _offsets(instants: np.ndarray, tzinfo: Any) -> np.ndarray:
-    """How far a zone's clock is ahead of UTC. It is looked up by day, but on days of change."""
-    known = ~np.isnat(instants)
-    offsets = np.full(len(instants), _NOT_A_TIME).view("timedelta64[us]")
-    instants = instants[known]
-    days = instants.astype("datetime64[D]")
-    if len(days) and (span := (days.max() - days.min()) // _DAY + 2) < len(days):
-        midnights = _each_offset(days.min() + np.arange(span), tzinfo)
-        place = (days - days.min()).view(np.int64)
-        found, changing = midnights[place], (midnights[1:] != midnights[:-1])[place]
-        found[changing] = _each_offset(instants[changing], tzinfo)
-    else:
-        found = _each_offset(instants, tzinfo)
-    offsets[known] = found
+    """How far a zone's clock is ahead of UTC at each instant."""
+    if (is_gap := np.isnat(instants)).any():
+        offsets = np.full(len(instants), _NOT_A_TIME).view("timedelta64[us]")
+        offsets[~is_gap] = _offsets(instants[~is_gap], tzinfo)
+        return offsets
+    days = instants.view(np.int64) // 86_400_000_000
+    if len(days) < 3 or (last := days.max()) - (first := days.min()) >= len(days):
+        return _each_offset(instants, tzinfo)
+    # One look-up serves a whole day, unless the clocks change on it.
+    midnights = _each_offset(np.arange(first, last + 2).astype("datetime64[D]"), tzinfo)
+    days -= first
+    offsets, changing = midnights[days], (midnights[1:] != midnights[:-1])[days]
+    offsets[changing] = _each_offset(instants[changing], tzinfo)
     return offsets
 
 
