@@ -11,16 +11,16 @@ import numpy as np
 
 from ogive._checks import check_sample_weight, count, nonnegative_number, one_of
 from ogive._typing import Floats, Indices
-from ogive.columns import is_table
+from ogive.columns import NO_ZONE, is_table, label_text
 from ogive.distributions import Distribution, stack
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._timing import missing_date_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._hub._folder import Hub, read_hub
 from ogive.pooling._messages import counted, listed
-from ogive.pooling._tables._coded import Patterns, as_time, matching, spell
+from ogive.pooling._tables._coded import CodedColumn, Patterns, matching
 from ogive.pooling._tables._files import read_long_table
-from ogive.pooling._tables._long import DATE
+from ogive.pooling._tables._long import DATE, in_memory
 
 
 def is_batch(source: Any) -> bool:
@@ -71,6 +71,7 @@ def as_truth(truth: Any, own: Truth | None) -> Any:
         if own is None:
             raise ValueError("truth is needed: the forecasts came with no observations.")
         return own
+    truth = in_memory(truth)
     return Truth.from_table(truth) if _is_tabular(truth) else truth
 
 
@@ -90,12 +91,12 @@ def check_options(shrinkage: Any, max_members: Any, scale: Any, half_life: Any) 
 def round_time(date: Any, forecasts: Forecasts) -> float:
     """A round's date or number, on the scale of `Forecasts.round_times`."""
     require_rounds(forecasts)
-    time = as_time(spell(date))
+    [time] = CodedColumn.from_column([date]).in_zone(forecasts.zone).times()
     if np.isnan(time):
         raise ValueError(
             f"date must be a date such as 2025-01-18, or a round's number, got {date!r}."
         )
-    return time
+    return float(time)
 
 
 def one_round(forecasts: Forecasts, date: Any = None) -> tuple[Forecasts, str]:
@@ -104,8 +105,8 @@ def one_round(forecasts: Forecasts, date: Any = None) -> tuple[Forecasts, str]:
     times, column = forecasts.round_times(), forecasts.tasks[str(forecasts.round_column)]
     time = times.max() if date is None else round_time(date, forecasts)
     if not np.any(times == time):
-        nearest = column[abs(times - time) == abs(times - time).min()].used()[0]
-        raise ValueError(f"There is no round of {spell(date)}. The nearest is {nearest}.")
+        nearest = column[abs(times - time) == abs(times - time).min()].in_zone(NO_ZONE).used()[0]
+        raise ValueError(f"There is no round of {label_text(date)}. The nearest is {nearest}.")
     return forecasts.take(times == time), column[times == time].used()[0]
 
 
@@ -185,7 +186,7 @@ def members_only(
 
 def row_weights(forecasts: Forecasts, sample_weight: Any) -> Floats:
     """One weight for each task, from as many numbers or from a table with a column `weight`."""
-    if _is_tabular(sample_weight):
+    if _is_tabular(sample_weight := in_memory(sample_weight)):
         long, _ = read_long_table(sample_weight, ("weight",), "sample_weight", None, None)
         if not long.labels or (unknown := long.labels.keys() - forecasts.tasks.keys()):
             raise ValueError(

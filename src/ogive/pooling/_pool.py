@@ -13,6 +13,7 @@ from ogive import storage
 from ogive._estimator import Summary, format_table
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
+from ogive.columns import label_key
 from ogive.distributions import Distribution
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._timing import checked_lag, timing_notes
@@ -32,12 +33,23 @@ from ogive.pooling._learning._consensus import consensus
 from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
 from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
 from ogive.pooling._messages import counted
-from ogive.pooling._tables._coded import Patterns, key
+from ogive.pooling._tables._coded import Patterns
+from ogive.pooling._tables._long import in_memory
+from ogive.storage import fitted, options
 
 _CELLS_AT_ONCE = 1 << 17
 
 
-@storage.storable("pooling.ForecastPool")
+@storage.schema(
+    "pooling.ForecastPool",
+    **options("shrinkage", "max_members", "scale", "half_life", "screen", "exclude", "include"),
+    record=fitted("pooling.TrackRecord", "_record"),
+    truth=fitted("pooling.Truth | None", "_truth"),
+    names=fitted("list[str]", "_names"),
+    notes_=fitted("list[str]"),
+    n_outcomes_=fitted("int"),
+    weights_=fitted("dict[str, float]"),
+)
 class ForecastPool(BaseEstimator):
     """A linear pool: a mixture of forecasters' distributions, weighted by their track record.
 
@@ -207,13 +219,14 @@ class ForecastPool(BaseEstimator):
         if is_batch(forecasts):
             pooled = self.predict_distribution(forecasts, names=names, present=present)
             return pooled if levels is None else pooled.quantiles(levels)
+        forecasts = in_memory(forecasts)
         new = self._new(forecasts, names, present)[1]
         chosen = choose_levels(new, levels)
         values = np.empty((len(new), len(chosen)))
         at_once = new.members.rows_at_once(_CELLS_AT_ONCE // len(new.models))
         for rows, pool in self._pools(new, at_once):
             values[rows] = as_submitted(pool.quantiles(chosen), new.rules)
-        return frame_like(forecasts, long_table(new, chosen, values))
+        return frame_like(forecasts, long_table(new, chosen, values), new)
 
     def summary(self, forecasts: Any = None) -> Summary:
         """Each member's weight and record: of all members, or of those in these forecasts."""
@@ -251,9 +264,10 @@ class ForecastPool(BaseEstimator):
     def _screened(self, forecasts: Forecasts, evidence: ScoreSums) -> Mask:
         if not self.screen:
             return np.zeros_like(forecasts.present)
-        # The weight of a member that usually strays already allows for it.
+        # The weight of a member that is usually an outlier already allows for it.
         columns = self._record.columns(forecasts.models)
-        return consensus(forecasts.members).stray & ~(evidence.strays[columns] & (columns >= 0))
+        outlier = consensus(forecasts.members, self._record.constants).outlier
+        return outlier & ~(evidence.usual_outliers[columns] & (columns >= 0))
 
     def _pools(self, forecasts: Forecasts, at_once: int) -> Iterator[tuple[slice, Distribution]]:
         """Groups of rows with their pools. Each round has the weights of its own members."""
@@ -277,10 +291,10 @@ def _describe(record: TrackRecord, weights: dict[str, float], notes: list[str]) 
     """The members from the heaviest down, each with its score relative to the others'."""
     known = ~np.isnan(record.y)
     counts, scores = record.forecasts.present[known].sum(axis=0), record.relative_scores(known)
-    columns = {key(name): column for column, name in enumerate(record.forecasts.models)}
+    columns = {label_key(name): column for column, name in enumerate(record.forecasts.models)}
     rows = []
     for name in sorted(weights, key=lambda name: -round(weights[name], 12)):
-        column = columns.get(key(name))
+        column = columns.get(label_key(name))
         count = 0 if column is None else counts[column]
         score = "" if column is None or np.isnan(scores[column]) else f"{scores[column]:.3f}"
         rows.append([name, f"{weights[name]:.4f}", count, score])

@@ -90,13 +90,13 @@ def backtest(
     record = TrackRecord(members, times, row_weights(given, sample_weight)[rows], pool.scale)
     rounds = members.rounds()
     weights, best = np.full((2, len(rounds), len(members.models)), np.nan)
-    n_known, screened = np.zeros(len(rounds), int), np.zeros_like(record.stray)
+    n_known, screened = np.zeros(len(rounds), int), np.zeros_like(record.outlier)
     for number, (now, tasks) in enumerate(rounds):
         record.observe(np.where(times < now, training.known(rows, times, now, lag), np.nan))
         active = np.flatnonzero(members.members.take(tasks).present.any(axis=0))
         evidence = record.evidence(pool.half_life)
         weights[number, active] = pool._weights(evidence, active)
-        screened[tasks] = record.stray[tasks] & ~evidence.strays & bool(pool.screen)
+        screened[tasks] = record.outlier[tasks] & ~evidence.usual_outliers & bool(pool.screen)
         best[number, active] = _best_recent(record, number, active)
         n_known[number] = np.sum(~np.isnan(record.y))
         if progress:

@@ -7,11 +7,11 @@ import numpy as np
 
 from ogive._estimator import Summary, format_table
 from ogive._typing import Floats, Indices, Mask
+from ogive.columns import NO_ZONE
 from ogive.metrics import weighted_interval_score
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._hub._submission import long_table
 from ogive.pooling._messages import counted
-from ogive.pooling._tables._coded import CodedColumn
 
 POOL, EQUAL_POOL, EQUAL_MEDIAN, TOP_TEN = (
     "trained pool",
@@ -199,7 +199,7 @@ class Backtest:
             raise ValueError(
                 f"There is no task column {column!r}: see {list(self.forecasts.tasks)}."
             )
-        labels: CodedColumn = self.forecasts.tasks[column][self.scored]
+        labels = self.forecasts.tasks[column][self.scored].in_zone(NO_ZONE)
         names = labels.used()
         step = -(-len(names) // (most or len(names)))
         codes = np.unique(labels.codes, return_inverse=True)[1] // step

@@ -9,26 +9,30 @@ from numpy.typing import ArrayLike
 
 from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
-from ogive.columns import suggestion
+from ogive.columns import NO_ZONE, label_key, label_text, suggestion
 from ogive.distributions import Distribution
 from ogive.pooling._data._members import Members
 from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._messages import listed
-from ogive.pooling._tables._coded import (
-    CodedColumn,
-    Patterns,
-    as_date,
-    key,
-    matching,
-    months_later,
-    spell,
-)
+from ogive.pooling._tables._coded import CodedColumn, Patterns, matching, months_later
 from ogive.pooling._tables._files import read_long_table
 from ogive.pooling._tables._long import AS_OF, DATE, ROUND, VALUE, first_of, standard
-from ogive.storage import storable
+from ogive.storage import schema
 
 
-@storable("pooling.Rules")
+@schema(
+    "pooling.HubRules",
+    round_column="str | None",
+    date_column="str | None",
+    horizon_unit="str | None",
+    lag="float | None",
+    levels="float[:] | None",
+    minimum="float",
+    maximum="float",
+    integer="bool",
+    added_columns="tuple[str, ...]",
+    spellings="dict[str, str]",
+)
 @dataclass(frozen=True)
 class HubRules:
     """What a hub's configuration says of a target. A plain table has the defaults."""
@@ -45,7 +49,15 @@ class HubRules:
     spellings: dict[str, str] = field(default_factory=dict)  # The hub's names for task columns.
 
 
-@storable("pooling.Forecasts")
+@schema(
+    "pooling.Forecasts",
+    tasks="dict[str, pooling.CodedColumn]",
+    models="list[str]",
+    members="pooling.Members",
+    rules="pooling.HubRules",
+    outsiders="tuple[str, ...]",
+    notes="list[str]",
+)
 @dataclass(frozen=True, repr=False)
 class Forecasts:
     """n tasks by d models. A task is one combination of the task columns' values.
@@ -94,7 +106,7 @@ class Forecasts:
             long = long.without(long.labels["target"].places_in(wanted) < 0, "of other targets")
         tasks, models, members = gather_forecasts(usable_rows(long), label, strict=True)
         if round_column and standard(round_column) not in tasks:
-            hint = suggestion(round_column, list(tasks))
+            hint = suggestion(str(round_column), list(tasks))
             raise ValueError(f"There is no task column {round_column!r} in {label}.{hint}")
         rules = HubRules(round_column=round_column and standard(round_column))
         return cls(tasks, models, members, rules, notes=long.notes)
@@ -118,8 +130,8 @@ class Forecasts:
             )
             raise ValueError(f"batch must be (rows, members) distributions, got {got}.")
         n_rows, n_members = batch.shape
-        models = [spell(name) for name in (range(n_members) if names is None else names)]
-        if len(models) != n_members or len(set(map(key, models))) != n_members:
+        models = [label_text(name) for name in (range(n_members) if names is None else names)]
+        if len(models) != n_members or len(set(map(label_key, models))) != n_members:
             raise ValueError(f"names must be {n_members} different names, got {listed(models)}.")
         mask = np.ones(batch.shape, bool) if present is None else np.asarray(present)
         if mask.shape != batch.shape or mask.dtype != bool:
@@ -161,11 +173,12 @@ class Forecasts:
     def rows_where(self, **wanted: Any) -> Indices:
         """The positions of the tasks that `select` keeps."""
         keep = np.ones(len(self), bool)
-        for name, values in wanted.items():
-            if name not in self.tasks:
-                raise ValueError(f"There is no task column {name!r}: see {list(self.tasks)}.")
+        for given, values in wanted.items():
+            if (name := standard(given)) not in self.tasks:
+                raise ValueError(f"There is no task column {given!r}: see {list(self.tasks)}.")
             values = [values] if isinstance(values, str) or not np.iterable(values) else values
-            keep &= self.tasks[name].places_in([spell(value) for value in values]) >= 0
+            column, chosen = self.tasks[name], CodedColumn.from_column(list(values))
+            keep &= column.places_in(chosen.in_zone(column.zone).names) >= 0
         if not keep.any():
             raise ValueError(f"No task has {wanted}.")
         return np.flatnonzero(keep)
@@ -197,10 +210,10 @@ class Forecasts:
                 f"The new forecasts' task columns are {list(other.tasks)}, but the earlier ones' "
                 f"are {list(self.tasks)}."
             )
-        places = {key(name): column for column, name in enumerate(self.models)}
-        models = [*self.models, *(name for name in other.models if key(name) not in places)]
-        places = {key(name): column for column, name in enumerate(models)}
-        columns = np.array([places[key(name)] for name in other.models], np.intp)
+        places = {label_key(name): column for column, name in enumerate(self.models)}
+        models = [*self.models, *(name for name in other.models if label_key(name) not in places)]
+        places = {label_key(name): column for column, name in enumerate(models)}
+        columns = np.array([places[label_key(name)] for name in other.models], np.intp)
         tasks = {
             name: CodedColumn.joined([each, other.tasks[name]]) for name, each in self.tasks.items()
         }
@@ -211,6 +224,11 @@ class Forecasts:
     def round_column(self) -> str | None:
         """The task column that says when a forecast was made."""
         return self.rules.round_column or first_of(ROUND, self.tasks)
+
+    @property
+    def zone(self) -> str:
+        """The time zone of the rounds, or "" if they have none."""
+        return self.tasks[self.round_column].zone if self.round_column in self.tasks else NO_ZONE
 
     def round_times(self) -> Floats:
         """Each task's round, in days since 1970 or as its number. NaN if there are no rounds."""
@@ -243,7 +261,9 @@ class Forecasts:
         later = [
             name
             for name, column in self.tasks.items()
-            if name not in (*ROUND, AS_OF) and column.is_dates and np.any(column.times() > made)
+            if name not in (*ROUND, AS_OF)
+            and column.is_dates
+            and np.any(column.in_zone(self.zone).times() > made)
         ]
         return later[0] if len(later) == 1 else None
 
@@ -254,8 +274,7 @@ class Forecasts:
         unit, horizon = self.rules.horizon_unit, self.tasks.get("horizon")
         if horizon is None or unit is None or not self.round_column:
             return None
-        start, steps = self.round_times(), horizon.times()
+        start, steps = self.tasks[self.round_column].in_zone(NO_ZONE).times(), horizon.times()
         days = start + steps * {"week": 7, "biweek": 14}.get(unit, 1)
         days = months_later(start, steps) if unit == "month" else days
-        distinct, codes = np.unique(days, return_inverse=True)
-        return CodedColumn.of(codes, map(as_date, distinct), "date")
+        return CodedColumn.from_days(days).in_zone(self.zone)

@@ -10,7 +10,7 @@ from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf import component_distances
 from ogive.distributions import Distribution, Merged, concatenate, stack
-from ogive.storage import storable
+from ogive.storage import schema
 
 # A forecast with this many times the usual number of knots is not padded together with the others.
 UNEVEN = 3
@@ -18,7 +18,7 @@ _KNOTS_AT_ONCE = 1 << 22
 _FINE_LEVELS = np.linspace(0, 1, 101).clip(1e-3, 1 - 1e-3)
 
 
-@storable("pooling.PiecewiseLinear")
+@schema("pooling.PiecewiseLinear", x="float[...]", p="float[...]")
 class PiecewiseLinear(Merged):
     """The CDF through the knots `(x, p)`, each `(..., k)`, which the caller has put in order."""
 
@@ -45,7 +45,13 @@ def histogram(edges: ArrayLike, probabilities: ArrayLike) -> Distribution:
     return PiecewiseLinear(edges.copy(), shares)
 
 
-@storable("pooling.Members")
+@schema(
+    "pooling.Members",
+    blocks="list[distributions.Distribution]",
+    levels="list[float[:] | None]",
+    block="int[:, :]",
+    place="int[:, :]",
+)
 @dataclass(frozen=True)
 class Members:
     """Member j's forecast of row i is `blocks[block[i, j]][place[i, j]]`, or absent at block -1.

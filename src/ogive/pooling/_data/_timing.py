@@ -63,7 +63,7 @@ def missing_date_notes(forecasts: Forecasts, truth: Truth) -> list[str]:
     ours, name = forecasts.target_dates(), date_column_of(truth, forecasts)
     if ours is None or name is None or not any(ours.names) or not any(truth.labels[name].names):
         return []
-    theirs = truth.labels[name]
+    theirs = truth.labels[name].in_zone(ours.zone)
     unknown, span = ours.places_in(theirs.used()) < 0, theirs.times()
     skipped = (
         unknown & (ours.times() > np.fmin.reduce(span)) & (ours.times() < np.fmax.reduce(span))

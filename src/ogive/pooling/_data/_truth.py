@@ -13,12 +13,14 @@ from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, group_rows
 from ogive.pooling._tables._files import read_long_table
 from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, ROUND, TYPE, LongTable, first_of
-from ogive.storage import storable
+from ogive.storage import schema
 
 _PLAIN_TYPES = ("quantile", "sample", "mean", "median", "", "NA")
 
 
-@storable("pooling.Truth")
+@schema(
+    "pooling.Truth", labels="dict[str, pooling.CodedColumn]", values="float[:]", notes="list[str]"
+)
 @dataclass(frozen=True, repr=False)
 class Truth:
     """Observations by task columns. With a column `as_of`, each may come in several versions.
@@ -76,11 +78,13 @@ class MatchedTruth:
 
     def __init__(self, forecasts: Forecasts, truth: Any) -> None:
         dates = forecasts.target_dates()
-        self.dates = None if dates is None else dates.times()
+        self.dates = None if dates is None else dates.in_zone(forecasts.zone).times()
         self.versioned = isinstance(truth, Truth) and AS_OF in truth.labels
         if isinstance(truth, Truth):
             self.unit, unit, values = _match(forecasts, dates, truth)
-            published = truth.labels[AS_OF].times() if self.versioned else np.zeros(len(values))
+            published = np.zeros(len(values))
+            if self.versioned:
+                published = truth.labels[AS_OF].in_zone(forecasts.zone).times()
         else:
             values = as_floats(truth, "truth")
             if values.shape != (len(forecasts),):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import yaml
 
+from ogive.columns import label_text
 from ogive.pooling._data._forecasts import HubRules
-from ogive.pooling._tables._coded import CodedColumn, spell
+from ogive.pooling._tables._coded import CodedColumn
 from ogive.pooling._tables._long import standard
 
 _MOST_METADATA_BYTES = 1 << 20
@@ -54,7 +55,7 @@ def read_targets(hub: Path) -> dict[str, Target]:
             for task in round_["model_tasks"]:
                 for about in task.get("target_metadata") or _implied_targets(task):
                     new = _target(round_, task, about, date_column and standard(date_column))
-                    name = spell(about.get("target_id") or " ".join(new.keys.values()))
+                    name = label_text(about.get("target_id") or " ".join(new.keys.values()))
                     targets[name] = _merged(targets[name], new) if name in targets else new
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(
@@ -81,9 +82,11 @@ def _implied_targets(task: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _target(round_: dict, task: dict, about: dict, date_column: str | None) -> Target:
     values = {standard(name): _values(choices) for name, choices in task["task_ids"].items()}
-    allowed = {name: list(map(spell, each)) or [""] for name, each in values.items()}
+    allowed = {name: list(map(label_text, each)) or [""] for name, each in values.items()}
     kinds = {name: _kind(each) for name, each in values.items() if each}
-    keys = {standard(name): spell(each) for name, each in (about.get("target_keys") or {}).items()}
+    keys = {
+        standard(name): label_text(each) for name, each in (about.get("target_keys") or {}).items()
+    }
     outputs = task.get("output_type", {})
     quantile = outputs.get("quantile") or {}
     # Before version 2 of the schema the ids were called type_id.

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._typing import Mask
+from ogive.columns import NO_ZONE, label_key
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._data._truth import Truth
 from ogive.pooling._hub._config import Target, own_models, read_json, read_targets
 from ogive.pooling._hub._target_data import read_target_data
 from ogive.pooling._messages import counted, listed
-from ogive.pooling._tables._coded import CodedColumn, key, matching
+from ogive.pooling._tables._coded import CodedColumn, matching
 from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
 from ogive.pooling._tables._long import (
     MODEL,
@@ -183,6 +184,8 @@ def _read_output(
                 kept = [MODEL[0], TYPE[0], TYPE_ID[0], *(columns or long.labels), "round_id"]
                 extra |= long.labels.keys() - set(kept)
                 labels = {name: long.labels[name] for name in kept if name in long.labels}
+                if columns:  # The dates in tasks.json have no zone.
+                    labels = {name: each.in_zone(NO_ZONE) for name, each in labels.items()}
                 parts.append(replace(long, labels=labels))
                 continue
         why = f"It has no column {listed(lacking)}." if isinstance(long, LongTable) else str(long)
@@ -231,12 +234,14 @@ def _within_config(long: LongTable, target: Target) -> LongTable:
     """Only the tasks that the hub asks for, spelt as it spells them."""
     for name, allowed in target.allowed.items():
         column = long.labels[name]
-        spelling = {key(value): value for value in allowed}
+        spelling = {label_key(value): value for value in allowed}
         if "" in spelling:
             spelling.setdefault("na", "")
-        unknown = np.array([key(label) not in spelling for label in column.names])[column.codes]
+        unknown = np.array([label_key(label) not in spelling for label in column.names])[
+            column.codes
+        ]
         example = listed(column[unknown].used(), 3) if unknown.any() else ""
         long = long.without(unknown, f"whose {name} is not in tasks.json: {example}")
-        names = [spelling.get(key(label), "") for label in column.names]
+        names = [spelling.get(label_key(label), "") for label in column.names]
         long.labels[name] = CodedColumn.of(long.labels[name].codes, names, target.kinds.get(name))
     return long

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
 from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats
+from ogive.columns import NO_ZONE, is_table, read_times
 from ogive.frames import write_table
 from ogive.pooling._data._forecasts import Forecasts, HubRules
+from ogive.pooling._tables._coded import CodedColumn
 
 # The 23 levels that epidemic hubs ask for.
 HUB_LEVELS = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
@@ -44,8 +46,8 @@ def as_submitted(values: Floats, rules: HubRules) -> Floats:
 def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str, np.ndarray]:
     """The (n, k) quantiles of the tasks, with one row each."""
     columns = {
-        forecasts.rules.spellings.get(name, name): each.repeat(len(levels))
-        for name, each in forecasts.task_table().items()
+        forecasts.rules.spellings.get(name, name): _as_written(each).repeat(len(levels))
+        for name, each in forecasts.tasks.items()
     }
     return columns | {
         "output_type": np.full(values.size, "quantile", dtype=object),
@@ -54,14 +56,29 @@ def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str
     }
 
 
-def frame_like(example: Any, columns: dict[str, np.ndarray]) -> Any:
-    """The columns as a frame of the same library as `example`, if that is a frame."""
-    if not is_into_dataframe(example):
+def _as_written(column: CodedColumn) -> np.ndarray:
+    """The column as an array. NumPy's dates have no zone, so zoned times are ISO text in UTC."""
+    return (replace(column, kind="text", zone=NO_ZONE) if column.zone else column).array()
+
+
+def frame_like(example: Any, columns: dict[str, np.ndarray], forecasts: Forecasts) -> Any:
+    """A long table as a frame of the same library as `example`, if that is a frame.
+
+    Its times get the zones that they have in `forecasts`.
+    """
+    if isinstance(example, Mapping) or not is_table(example):
         return columns
+    zones = {name: column.zone for name, column in forecasts.tasks.items() if column.zone}
+    columns = columns | {name: read_times(columns[name], name).instant for name in zones}
     plain = {
         name: each.tolist() if each.dtype == object else each for name, each in columns.items()
     }
-    return nw.from_dict(plain, backend=nw.get_native_namespace(example)).to_native()
+    frame = nw.from_dict(plain, backend=nw.get_native_namespace(example))
+    for name, zone in zones.items():
+        instants = nw.col(name).dt.replace_time_zone("UTC")
+        # A bare offset is no zone to every library.
+        frame = frame.with_columns(instants.dt.convert_time_zone(zone) if "/" in zone else instants)
+    return frame.to_native()
 
 
 def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:

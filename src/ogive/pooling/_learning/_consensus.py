@@ -7,24 +7,24 @@ import numpy as np
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats, Mask
 from ogive.pooling._data._members import Members
+from ogive.pooling._learning._constants import Constants
 
-_LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
-_WIDTHS_AWAY = 5.0
 _CELLS_AT_ONCE = 1 << 16
 
 
 class Consensus(NamedTuple):
-    """`size`, (n,), is how uncertain the members are. `stray`, (n, d), marks the far outliers."""
+    """`size`, (n,), is how uncertain the members are. `outlier`, (n, d), marks far forecasts."""
 
     size: Floats
-    stray: Mask
+    outlier: Mask
 
 
-def consensus(members: Members) -> Consensus:
+def consensus(members: Members, constants: Constants) -> Consensus:
     """How uncertain the members are on each row, and which forecasts lie far from the others."""
     n_rows, width = members.block.shape
     pieces = (members.take(rows) for rows in row_slices(n_rows, _CELLS_AT_ONCE // width))
-    return Consensus(*map(np.concatenate, zip(*map_threads(_consensus, pieces), strict=True)))
+    parts = map_threads(lambda piece: _consensus(piece, constants), pieces)
+    return Consensus(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def median(values: Floats) -> Floats:
@@ -34,14 +34,13 @@ def median(values: Floats) -> Floats:
     return (low + high) / 2
 
 
-def _consensus(members: Members) -> Consensus:
-    values = members.quantiles(_LEVELS)
+def _consensus(members: Members, constants: Constants) -> Consensus:
+    values = members.quantiles(np.array(constants.levels))
     quartiles = values[:, :, 1:4].reshape(len(values), -1)
     size = np.nanmean(abs(quartiles - median(quartiles)[:, None]), axis=1)
     middle = median(values)
     width = (middle[:, -1] - middle[:, 0])[:, None]
     distance = abs(values - middle[:, None])[:, :, ::2].mean(axis=2)
+    limit = constants.outlier_widths * (width + median(distance)[:, None])
     # Where most members state no uncertainty, nothing says how far is too far.
-    return Consensus(
-        size, (width > 0) & (distance > _WIDTHS_AWAY * (width + median(distance)[:, None]))
-    )
+    return Consensus(size, (width > 0) & (distance > limit))

@@ -17,31 +17,56 @@ from ogive._checks import require
 from ogive._groups import rows_by_group
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
+from ogive.columns import label_key
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._members import Members, member_distances
 from ogive.pooling._learning._consensus import Consensus, consensus
-from ogive.pooling._tables._coded import group_rows, key
-from ogive.storage import storable
+from ogive.pooling._learning._constants import Constants
+from ogive.pooling._tables._coded import group_rows
+from ogive.storage import Field, schema
 
 _PAIRS_AT_ONCE = 1 << 21
 _MOST_SUMS = 1 << 28
-# Added to each row's size, as a share of its round's mean, so that no tiny row takes over.
-_SIZE_FLOOR = 0.2
-_HALF_LIFE = 10.0  # rounds, or weeks if rounds come more often
 
 
 @dataclass(frozen=True)
 class ScoreSums:
-    """Weighted sums over the rows with an outcome. `strays` marks the members that usually do."""
+    """All that the weights are solved from: the sums above, over the rows with an outcome.
+
+    `usual_outliers` marks the members whose forecasts were outliers more often than not.
+    """
 
     equal: float
     excess: Floats
     spread: Floats
     n_rounds: float
-    strays: Mask
+    usual_outliers: Mask
+    constants: Constants
 
 
-@storable("pooling.Record")
+@schema(
+    "pooling.TrackRecord",
+    forecasts="pooling.Forecasts",
+    scale="'relative' | 'plain' | 'log'",
+    constants="pooling.Constants",
+    # By row.
+    round="int[:]",
+    weight="float[:]",
+    y="float[:]",
+    scores="float[:, :]",
+    outlier="bool[:, :]",
+    log_scores=Field("float[:, :] | None", "_log_scores"),
+    size=Field("float[:]", "_size"),
+    loss_weight=Field("float[:]", "_loss_weight"),
+    variance=Field("float[:]", "_variance"),
+    # By round.
+    times="float[:]",
+    equal=Field("float[:]", "_equal"),
+    excess=Field("float[:, :]", "_excess"),
+    spread=Field("float[:, :, :]", "_spread"),
+    outlying=Field("float[:, :]", "_outlying"),
+    count=Field("float[:]", "_count"),
+)
 class TrackRecord:
     """Past forecasts with their outcomes `y`, NaN while unknown, and the members' `scores`."""
 
@@ -51,9 +76,11 @@ class TrackRecord:
         rounds: Floats,
         weight: Floats,
         scale: str,
+        constants: Constants | None = None,
         agreed: Consensus | None = None,
     ) -> None:
         self.forecasts, self.weight, self.scale = forecasts, weight, scale
+        self.constants = constants or Constants()
         self.times, self.round = np.unique(rounds, return_inverse=True)
         n_rounds, (n_rows, width) = len(self.times), forecasts.present.shape
         if n_rounds * width**2 > _MOST_SUMS:
@@ -61,17 +88,21 @@ class TrackRecord:
                 f"There are {n_rounds:,} rounds and {width:,} members, and the limit on rounds "
                 f"times members squared is {_MOST_SUMS:,}."
             )
-        self._size, self.stray = agreed or consensus(forecasts.members)
+        self._size, self.outlier = agreed or consensus(forecasts.members, self.constants)
         self._loss_weight = weight * self._per_size() if scale == "relative" else weight
         self.y = np.full(n_rows, np.nan)
         self.scores = np.zeros((n_rows, width))
         # By row: the members' mean squared distance from their equal pool.
         self._variance = np.zeros(n_rows)
-        # By round. `_strayed` counts the rows on which a member strayed, less those on which not.
+        # By round. `_outlying` counts the rows on which a member was an outlier, less the others.
         self._spread = np.zeros((n_rounds, width, width))
-        self._excess, self._strayed = np.zeros((2, n_rounds, width))
+        self._excess, self._outlying = np.zeros((2, n_rounds, width))
         self._equal, self._count = np.zeros((2, n_rounds))
-        self._losses = self.scores if scale != "log" else np.zeros((n_rows, width))
+        self._log_scores = np.zeros((n_rows, width)) if scale == "log" else None
+
+    @property
+    def _losses(self) -> Floats:
+        return self.scores if self._log_scores is None else self._log_scores
 
     def extended(self, forecasts: Forecasts, rounds: Floats, weight: Floats) -> "TrackRecord":
         """A record with these rounds too. They replace earlier ones of the same time."""
@@ -82,17 +113,19 @@ class TrackRecord:
         whole = Forecasts(tasks, old.models, members).followed_by(forecasts)
         times = np.r_[self.times[self.round[rows]], rounds]
         n_rows, width = rows.sum(), len(old.models)
-        size, stray = consensus(whole.members.take(slice(n_rows, None)))
-        earlier = np.pad(self.stray[rows], ((0, 0), (0, len(whole.models) - width)))
-        agreed = Consensus(np.r_[self._size[rows], size], np.r_[earlier, stray])
-        new = TrackRecord(whole, times, np.r_[self.weight[rows], weight], self.scale, agreed)
+        size, outlier = consensus(whole.members.take(slice(n_rows, None)), self.constants)
+        earlier = np.pad(self.outlier[rows], ((0, 0), (0, len(whole.models) - width)))
+        agreed = Consensus(np.r_[self._size[rows], size], np.r_[earlier, outlier])
+        new = TrackRecord(
+            whole, times, np.r_[self.weight[rows], weight], self.scale, self.constants, agreed
+        )
         new.y[:n_rows], new._variance[:n_rows] = self.y[rows], self._variance[rows]
         new.scores[:n_rows, :width] = self.scores[rows]
         new._losses[:n_rows, :width] = self._losses[rows]
         at = np.searchsorted(new.times, self.times[kept])
         new._spread[at, :width, :width], new._equal[at] = self._spread[kept], self._equal[kept]
         new._excess[at, :width] = self._excess[kept]
-        new._strayed[at, :width], new._count[at] = self._strayed[kept], self._count[kept]
+        new._outlying[at, :width], new._count[at] = self._outlying[kept], self._count[kept]
         return new
 
     def observe(self, y: Floats) -> None:
@@ -115,16 +148,16 @@ class TrackRecord:
         learnt = np.flatnonzero(self._equal > 0)
         decay = np.zeros(len(self.times))
         decay[learnt] = self._decay(self.times[learnt], half_life)
-        equal, excess, spread, count, strayed = (
+        equal, excess, spread, count, outlying = (
             np.tensordot(decay, sums, 1)
-            for sums in (self._equal, self._excess, self._spread, self._count, self._strayed)
+            for sums in (self._equal, self._excess, self._spread, self._count, self._outlying)
         )
-        return ScoreSums(float(equal), excess, spread, float(count), strayed > 0)
+        return ScoreSums(float(equal), excess, spread, float(count), outlying > 0, self.constants)
 
     def columns(self, names: list[str]) -> Indices:
         """Where each of these members is in the record, or -1 for a newcomer."""
-        places = {key(name): place for place, name in enumerate(self.forecasts.models)}
-        return np.array([places.get(key(name), -1) for name in names], np.intp)
+        places = {label_key(name): place for place, name in enumerate(self.forecasts.models)}
+        return np.array([places.get(label_key(name), -1) for name in names], np.intp)
 
     def relative_scores(self, rows: Mask) -> Floats:
         """Each member's mean CRPS over the others', pair by pair on shared rows. NaN if none."""
@@ -145,14 +178,15 @@ class TrackRecord:
         if isinstance(half_life, str):
             column = self.forecasts.round_column
             dated = column is not None and self.forecasts.tasks[column].is_dates
-            half_life = _HALF_LIFE * max(1.0, 7 / step) if dated else None
+            half_life = self.constants.half_life * max(1.0, 7 / step) if dated else None
         return 0.5 ** ((times[-1] - times) / step / (half_life or np.inf))
 
     def _per_size(self) -> Floats:
         totals, mass = (
             np.bincount(self.round, each) for each in (self.weight * self._size, self.weight)
         )
-        size = self._size + _SIZE_FLOOR * (totals / np.where(mass > 0, mass, 1.0))[self.round]
+        floors = self.constants.size_floor * (totals / np.where(mass > 0, mass, 1.0))
+        size = self._size + floors[self.round]
         # Members that are all the same point tell nothing about their weights.
         return np.divide(1.0, size, out=np.zeros_like(size), where=size > 0)
 
@@ -186,7 +220,7 @@ class TrackRecord:
             self._losses[rows] = members.logged().crps(np.log1p(self.y[rows]))
 
     def _sum_rounds(self, rounds: Indices) -> None:
-        for sums in (self._equal, self._excess, self._strayed, self._count):
+        for sums in (self._equal, self._excess, self._outlying, self._count):
             sums[rounds] = 0.0
         rows = np.flatnonzero(np.isin(self.round, rounds) & ~np.isnan(self.y))
         for group in rows_by_group(self.round[rows]):
@@ -196,7 +230,7 @@ class TrackRecord:
             equal = np.maximum(losses.sum(axis=1) / present.sum(axis=1) - self._variance[here], 0.0)
             self._equal[at] = weight @ equal
             self._excess[at] = weight @ losses - (weight * equal) @ present
-            self._strayed[at] = self.weight[here] @ (2.0 * self.stray[here] - present)
+            self._outlying[at] = self.weight[here] @ (2.0 * self.outlier[here] - present)
             # The rows of a round share their errors. With no rounds, each row is a case of its own.
             self._count[at] = 1.0 if self.forecasts.round_column else self.weight[here].sum()
 
@@ -205,6 +239,11 @@ def with_forecasts(
     record: TrackRecord, new: Forecasts, weight: Floats
 ) -> tuple[TrackRecord, Floats, Indices]:
     """The record with these forecasts too, the outcomes that it knew, and the new tasks' rows."""
+    zones = {
+        name: column.zone for name, column in record.forecasts.tasks.items() if column.is_dates
+    }
+    tasks = {name: each.in_zone(zones.get(name, each.zone)) for name, each in new.tasks.items()}
+    new = replace(new, tasks=tasks)
     rounds = np.nan_to_num(new.round_times(), nan=record.times[-1] + 1)
     again = np.flatnonzero(np.isin(record.times[record.round], rounds))
     y, rows = np.full(len(new), np.nan), np.arange(len(new))

@@ -10,10 +10,6 @@ from ogive.pooling._learning._record import ScoreSums
 from ogive.pooling._messages import counted, listed
 from ogive.solvers import DenseQuadratic
 
-# After this many rounds, the pool's own score counts as much as its members' scores.
-_ROUNDS_TO_TRUST = 20.0
-_FIRST_SHRINKAGE = 0.8
-
 
 def learn_weights(
     evidence: ScoreSums, columns: Indices, shrinkage: float | str, max_members: int | None
@@ -29,8 +25,8 @@ def learn_weights(
     if isinstance(shrinkage, str):
         # Who is good persists from round to round. Who offsets the others' errors depends on which
         # way the pool happened to miss, and takes many more rounds to tell from chance.
-        trust = evidence.n_rounds / (evidence.n_rounds + _ROUNDS_TO_TRUST)
-        shrinkage = _FIRST_SHRINKAGE / np.sqrt(evidence.n_rounds)
+        trust = evidence.n_rounds / (evidence.n_rounds + evidence.constants.rounds_to_trust)
+        shrinkage = evidence.constants.first_shrinkage / np.sqrt(evidence.n_rounds)
     # On the simplex, the pull towards equal weights is a ridge penalty.
     matrix = trust * spread + float(shrinkage) * np.eye(len(columns))
     linear = (trust * spread.diagonal() - excess) / 2

@@ -1,64 +1,42 @@
-"""Columns with few distinct values, held as codes, and matched however they were spelt."""
+"""Columns with few distinct values, held as codes. `ogive.columns` spells and matches labels."""
 
-import datetime
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_series
 
 from ogive._typing import Floats, Indices
-from ogive.columns import plain_column, suggestion
+from ogive.columns import NO_ZONE, factorize, label_key, label_text, read_times, suggestion
 from ogive.pooling._messages import listed
-from ogive.storage import storable
+from ogive.storage import schema
 
-_WHOLE = re.compile(r"([-+]?\d+)(\.0*)?")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
-_DAY = np.timedelta64(1, "D")
+Patterns = str | Iterable[str] | None
 
-
-def _is_date(label: str) -> bool:
-    try:
-        return bool(_DATE.fullmatch(label)) and not np.isnat(np.datetime64(label))
-    except ValueError:  # Such as 30 February.
-        return False
+_DAY = 86400  # seconds
 
 
-def spell(value: Any) -> str:
-    """Any cell as text: ISO for dates, no decimals for whole numbers, and "" if missing."""
-    if isinstance(value, str):
-        value = unicodedata.normalize("NFC", value).strip()
-        if not _is_date(value):
-            return str(value)
-    elif value is None or value != value:
-        return ""
-    elif isinstance(value, float | np.floating):
-        return f"{value:.15g}"
-    elif not isinstance(value, datetime.date | np.datetime64):
-        return str(value)
-    if isinstance(value, datetime.datetime):
-        value = value.replace(tzinfo=None)
-    return str(np.datetime64(value, "s")).removesuffix("T00:00:00")
+def _moment(label: str) -> datetime | None:
+    """The time that a label spells, as `label_text` writes times, or None."""
+    if label[4:5] == label[7:8] == "-" and label[10:11] in ("", "T"):
+        with suppress(ValueError):
+            return datetime.fromisoformat(label)
+    return None
 
 
-def key(label: str) -> str:
-    """What two spellings of one label share. Spreadsheets turn the location "06" into 6."""
-    label = unicodedata.normalize("NFKC", label)
-    whole = _WHOLE.fullmatch(label)
-    return str(int(whole[1])) if whole else label.casefold().removesuffix(".")
+def _is_zoned(label: str) -> bool:
+    return label.endswith("Z") and _moment(label) is not None
 
 
-def as_time(label: str) -> float:
-    """A date in days since 1970, a number as itself, and NaN for anything else."""
-    if _is_date(label):
-        return float((np.datetime64(label, "s") - np.datetime64(0, "s")) / _DAY)
-    return as_number(label)
+def _as_time(label: str) -> float:
+    moment = _moment(label)
+    if moment is None:
+        return as_number(label)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _DAY
 
 
 def as_number(label: str) -> float:
@@ -67,11 +45,6 @@ def as_number(label: str) -> float:
         return float(label)
     except ValueError:
         return np.nan
-
-
-def as_date(days: float) -> str:
-    """The inverse of `as_time` for dates."""
-    return spell(np.datetime64(round(days * 86400), "s")) if np.isfinite(days) else ""
 
 
 def months_later(days: Floats, months: Floats) -> Floats:
@@ -85,74 +58,102 @@ def months_later(days: Floats, months: Floats) -> Floats:
     return np.where(np.isnan(months), np.nan, np.minimum(later_start + day, later_end - 1))
 
 
-@storable("pooling.Labels")
+@schema(
+    "pooling.CodedColumn",
+    codes="int[:]",
+    names="list[str]",
+    kind="'text' | 'number' | 'date' | ''",
+    zone="str",
+)
 @dataclass(frozen=True)
 class CodedColumn:
-    """Row i holds `names[codes[i]]`. `kind` is "text", "number", "date", or "" if unknown."""
+    """A column in which row i holds the label `names[codes[i]]`, which is "" if it is missing.
+
+    `kind` is the type that the labels came in: "text", "number", "date", or "" if all are missing.
+    Times that came with a `zone` are spelt in UTC, so that equal instants have equal labels.
+    """
 
     codes: np.ndarray
     names: list[str]
     kind: str = "text"
+    zone: str = NO_ZONE
 
     @classmethod
     def of(cls, codes: np.ndarray, values: Iterable[Any], kind: str | None = None) -> "CodedColumn":
-        """Join the values that are spellings of one label, and put the labels in order."""
+        """The column `values[codes]`, with the spellings of one label joined, and names sorted."""
         values = list(values)
-        spelt = [spell(value) for value in values]
+        spelt = list(map(label_text, values))
+        if any(map(_is_zoned, spelt)) and all(_moment(label) for label in spelt if label):
+            times = read_times(values, "")
+            return cls._of_instants(codes, times.instant, times.zone)
         if kind is None:
             kind = _common(
                 _kind(value) for value, label in zip(values, spelt, strict=True) if label
             )
-        chosen: dict[str, str] = {}
+        return cls._of_labels(codes, spelt, kind)
+
+    @classmethod
+    def _of_labels(cls, codes: np.ndarray, spelt: list[str], kind: str) -> "CodedColumn":
+        keys = {label: label_key(label) for label in spelt}
         ranked = spelt
-        if len(set(map(key, spelt))) < len(set(spelt)):
-            ranked = [
-                spelt[i]
-                for i in np.argsort(-np.bincount(codes, minlength=len(spelt)), kind="stable")
-            ]
+        if len(set(keys.values())) < len(keys):
+            counts = np.bincount(codes, minlength=len(spelt))
+            ranked = [spelt[i] for i in np.argsort(-counts, kind="stable")]
+        chosen: dict[str, str] = {}
         # The longest spelling has kept its leading zeros. Among equals the commonest is kept.
         for label in sorted(ranked, key=lambda label: -len(label.partition(".")[0])):
-            chosen.setdefault(key(label), label)
+            chosen.setdefault(keys[label], label)
         names = sorted(chosen.values(), key=_order)
-        place = {key(name): index for index, name in enumerate(names)}
-        recoded = np.array([place[key(label)] for label in spelt], np.min_scalar_type(len(names)))
+        place = {keys[name]: index for index, name in enumerate(names)}
+        recoded = np.array([place[keys[label]] for label in spelt], np.min_scalar_type(len(names)))
         return cls(recoded[codes], names, kind)
+
+    @classmethod
+    def _of_instants(cls, codes: np.ndarray, instants: np.ndarray, zone: str) -> "CodedColumn":
+        spelt = [label_text(each and each.replace(tzinfo=UTC)) for each in instants.tolist()]
+        return replace(cls._of_labels(codes, spelt, "date"), zone=zone)
 
     @classmethod
     def from_column(cls, column: Any) -> "CodedColumn":
         """The labels in a series, an array or a list."""
-        if is_pandas_series(column):
-            codes, distinct = column.factorize(use_na_sentinel=False)
-            return cls.of(codes, plain_column(distinct.to_series()))
-        series = nw.from_native(column, series_only=True, pass_through=True)
-        if isinstance(series, nw.Series) and series.dtype in (nw.String, nw.Categorical, nw.Enum):
-            series = series.cast(nw.String).fill_null("")
-            names = series.unique(maintain_order=True).to_list()
-            coded = series.replace_strict(names, list(range(len(names))), return_dtype=nw.Int32)
-            return cls.of(coded.to_numpy(), names)
-        is_text = isinstance(column, np.ndarray) and column.dtype.kind in "UO" and column.ndim == 1
-        array = column if is_text else plain_column(column)
-        if array.dtype.kind != "O":
-            first, codes = distinct_rows(array)
-            return cls.of(codes, array[first])
-        cells = array.tolist()
-        seen = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
-        codes = np.fromiter(map(seen.__getitem__, cells), np.int32, len(cells))
-        return cls.of(codes, plain_column(np.fromiter(seen, object, len(seen))))
+        coded = cls.of(*factorize(column))
+        # A series' distinct times come in UTC, so only the series knows its zone.
+        return replace(coded, zone=read_times(column, "").zone) if coded.zone else coded
+
+    @classmethod
+    def from_days(cls, days: Floats) -> "CodedColumn":
+        """Dates, from days since 1970, with NaN for a missing one."""
+        distinct, codes = np.unique(days, return_inverse=True)
+        return cls.of(codes, np.round(distinct * _DAY).astype("datetime64[s]"), "date")
 
     @classmethod
     def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
-        """The rows of all the parts, one after another."""
+        """The rows of all the parts, one after another, with times in the zone of the first."""
+        zone = next((part.zone for part in parts if part.is_dates), NO_ZONE)
+        parts = [part.in_zone(zone) for part in parts]
         names = [name for part in parts for name in part.names]
-        whole = cls.of(np.arange(len(names)), names)
+        whole = cls._of_labels(np.arange(len(names)), names, _common(part.kind for part in parts))
         starts = np.cumsum([0, *(len(part.names) for part in parts)])
         codes = [
             whole.codes[start:][part.codes] for start, part in zip(starts, parts, strict=False)
         ]
-        return cls(np.concatenate(codes), whole.names, _common(part.kind for part in parts))
+        return replace(whole, codes=np.concatenate(codes), zone=zone if whole.is_dates else NO_ZONE)
+
+    def in_zone(self, zone: str) -> "CodedColumn":
+        """These times, made comparable with those of a column in `zone`. Other labels stay.
+
+        Times without a zone are taken to be in that one. Under `NO_ZONE`, each time is what its
+        own clock showed.
+        """
+        if bool(zone) == bool(self.zone) or not self.is_dates:
+            return self
+        times = read_times(self.names, "", zone or self.zone)
+        if zone:
+            return self._of_instants(self.codes, times.instant, zone)
+        return self.of(self.codes, times.clock, "date")
 
     def __getitem__(self, rows: Any) -> "CodedColumn":
-        return CodedColumn(self.codes[rows], self.names, self.kind)
+        return CodedColumn(self.codes[rows], self.names, self.kind, self.zone)
 
     def used(self) -> list[str]:
         """The labels that some row holds."""
@@ -160,22 +161,27 @@ class CodedColumn:
 
     def places_in(self, names: Sequence[str]) -> Indices:
         """For each row, where its label stands in `names`, or -1."""
-        place = {key(name): index for index, name in enumerate(names)}
-        return np.array([place.get(key(name), -1) for name in self.names], np.intp)[self.codes]
+        place = {label_key(name): index for index, name in enumerate(names)}
+        return np.array([place.get(label_key(name), -1) for name in self.names], np.intp)[
+            self.codes
+        ]
 
     def times(self) -> Floats:
-        """`as_time` for each row."""
-        return np.array([as_time(name) for name in self.names])[self.codes]
+        """Each row's date in days since 1970, or its number, or else NaN."""
+        return np.array([_as_time(name) for name in self.names])[self.codes]
 
     @property
     def is_dates(self) -> bool:
         """Whether every label that is not missing is a date."""
-        return any(self.names) and all(_is_date(name) for name in self.names if name)
+        return any(self.names) and all(_moment(name) for name in self.names if name)
 
     def array(self) -> np.ndarray:
-        """The column as dates, numbers, or text with None for what is missing."""
+        """The column as dates on its own clock, numbers, or text with None for what is missing."""
+        if self.zone:
+            return self.in_zone(NO_ZONE).array()
         if self.kind == "date":
-            unit = "s" if any("T" in name for name in self.names) else "D"
+            text = "".join(self.names)
+            unit = "us" if "." in text else "s" if "T" in text else "D"
             values = np.array([name or "NaT" for name in self.names], dtype=f"datetime64[{unit}]")
         elif self.kind == "number":
             values = np.array([as_number(name) for name in self.names])
@@ -187,7 +193,7 @@ class CodedColumn:
 
 
 def _kind(value: Any) -> str:
-    if isinstance(value, datetime.date | np.datetime64):
+    if isinstance(value, date | np.datetime64):
         return "date"
     return "number" if isinstance(value, Real) and not isinstance(value, bool) else "text"
 
@@ -224,17 +230,18 @@ def group_rows(columns: Iterable[np.ndarray], n_rows: int) -> tuple[Indices, Ind
     return distinct_rows(combined)
 
 
-Patterns = str | Iterable[str] | None
-
-
 def matching(patterns: Patterns, names: Sequence[str], noun: str | None = None) -> list[str]:
     """The names that fit a pattern such as "FluSight-*". With a `noun`, each pattern must fit."""
     found: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
-        wanted = key(spell(pattern))
-        fits = {name for name in names if key(name) == wanted or fnmatchcase(key(name), wanted)}
+        wanted = label_key(label_text(pattern))
+        fits = {
+            name
+            for name in names
+            if label_key(name) == wanted or fnmatchcase(label_key(name), wanted)
+        }
         if noun and not fits:
-            hint = suggestion(spell(pattern), names) or f" There are {listed(names, 12)}."
+            hint = suggestion(label_text(pattern), names) or f" There are {listed(names, 12)}."
             raise ValueError(f"No {noun} matches {pattern!r}.{hint}")
         found |= fits
     return [name for name in names if name in found]

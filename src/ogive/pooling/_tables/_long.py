@@ -7,9 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ogive._checks import as_floats
+from ogive._partitions import is_partitioned
 from ogive._typing import Floats
-from ogive.columns import column_names, count_rows, is_table, plain_column, suggestion
+from ogive.columns import (
+    collected,
+    column_names,
+    count_rows,
+    is_table,
+    label_text,
+    name_key,
+    native_columns,
+    read_numbers,
+    suggestion,
+)
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import CodedColumn
 
@@ -68,9 +78,10 @@ def constant(label: str, n_rows: int) -> CodedColumn:
     return CodedColumn(np.zeros(n_rows, np.uint8), [label], "text" if label else "")
 
 
-def standard(name: str) -> str:
+def standard(name: Any) -> str:
     """A column's name as the hubverse would write it: "Target End Date" is target_end_date."""
-    return re.sub(r"[\s_.-]+", "_", name.strip().casefold())
+    # R spells a space in a name as a full stop.
+    return name_key(re.sub("[.-]", "_", label_text(name)))
 
 
 def first_of(choices: Sequence[str | None], names: Any) -> str | None:
@@ -93,15 +104,24 @@ def find_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tu
     return found, found.pop(value)
 
 
+def in_memory(table: Any) -> Any:
+    """A lazy polars frame or a Dask collection computed, and anything else as it is."""
+    return table.compute() if is_partitioned(table) else collected(table)
+
+
 def from_frame(table: Any, numbers: Sequence[str], label: str) -> LongTable:
     """A frame or a dict of columns, whose numbers are in the first of `numbers` that it has."""
-    if not is_table(table):
+    if not is_table(table := in_memory(table)):
         raise TypeError(
             f"{label} must be a long table: a frame, a dict of columns or the path of a file, "
             f"got {type(table).__name__}."
         )
     if not count_rows(table):
         raise ValueError(f"{label} has no rows.")
-    columns, value = find_columns(column_names(table) or [], numbers, label)
-    labels = {name: CodedColumn.from_column(table[given]) for name, given in columns.items()}
-    return LongTable(labels, as_floats(plain_column(table[value]), f"Column {value!r} of {label}"))
+    given = dict(zip(column_names(table) or [], native_columns(table), strict=True))
+    columns, value = find_columns(list(given), numbers, label)
+    labels = {name: CodedColumn.from_column(given[spelt]) for name, spelt in columns.items()}
+    try:
+        return LongTable(labels, read_numbers(given[value], value))
+    except ValueError as error:
+        raise ValueError(f"Cannot read {label}. {error}") from None

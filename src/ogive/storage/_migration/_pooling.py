@@ -1,5 +1,38 @@
 """How format 1's pools become format 2's."""
 
-from ogive.storage._migration._rules import Rule
+from ogive.storage._migration._rules import Becomes, Old, Rule
+from ogive.storage._records import Record
 
-RULES: dict[str, Rule] = {}
+# Format 1 left these in the code.
+_CONSTANTS = {
+    "levels": (0.025, 0.25, 0.5, 0.75, 0.975),
+    "outlier_widths": 5.0,
+    "size_floor": 0.2,
+    "half_life": 10.0,
+    "rounds_to_trust": 20.0,
+    "first_shrinkage": 0.8,
+}
+_SUMS = ("size", "loss_weight", "variance", "equal", "excess", "spread", "count")
+
+
+def _track_record(old: Old) -> Record:
+    return old.to(
+        "pooling.TrackRecord",
+        renamed={f"_{name}": name for name in _SUMS} | {"stray": "outlier", "_strayed": "outlying"},
+        added={
+            "constants": Record("pooling.Constants", dict(_CONSTANTS)),
+            "log_scores": old["_losses"] if old["scale"] == "log" else None,
+        },
+        dropped=["_losses"],
+    )
+
+
+RULES: dict[str, Rule] = {
+    "pooling.ForecastPool": Becomes(
+        "pooling.ForecastPool", renamed={"_record": "record", "_truth": "truth", "_names": "names"}
+    ),
+    # Format 1 kept each time as its own clock showed it, with no zone.
+    "pooling.Labels": Becomes("pooling.CodedColumn", added={"zone": ""}),
+    "pooling.Record": _track_record,
+    "pooling.Rules": Becomes("pooling.HubRules"),
+}
