@@ -1,34 +1,44 @@
-"""A table's columns as numbers: categories become codes, and dates days since 1970."""
+"""A table's columns as one matrix: labels become codes of levels, and dates days since 1970."""
 
-import datetime
-import unicodedata
+import warnings
 from dataclasses import dataclass, field
-from decimal import Decimal
-from numbers import Integral, Real
+from itertools import compress
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from ogive._estimator import feature_names, match_columns, numeric_rows, record_columns
 from ogive._typing import Floats, Rows
-from ogive.columns import is_table, plain_column, suggestion, table_columns
+from ogive.columns import Labels, TableSchema, Times, Values, find_names, is_table
 from ogive.storage import schema
 
 MOST_LEVELS = 100
 OTHER = "(other)"
+# The code of a label that is no level, and stands for the average of the levels.
+UNSEEN = -1
+SECONDS_IN_A_DAY = 86_400
 
 
-@schema("heteroscedastic.Encoding", levels="dict[int, list[str]]", dates="tuple[int, ...]")
+@schema(
+    "heteroscedastic.Encoding",
+    table="columns.TableSchema | None",
+    levels="dict[int, list[str]]",
+    fallbacks="dict[int, int]",
+)
 @dataclass(frozen=True)
 class Encoding:
-    """`levels` lists each category column's levels, commonest first. A code is a place in it.
+    """How the training columns are read. `table` is None if they were all numbers.
 
-    Levels seen once, or beyond the commonest 100, are pooled as "(other)". A new level counts as
-    that, or as the commonest if nothing was pooled.
+    `levels` lists each category column's levels, commonest first, and a code is a place in that
+    list. Levels seen once, or beyond the commonest 100, are pooled in a last one, "(other)".
+    `fallbacks` is each column's code for any further label: that of "(other)", or else `UNSEEN`.
+    In a model from a format 1 file it can be a named level's, and then using it gives a warning.
     """
 
+    table: TableSchema | None = None
     levels: dict[int, list[str]] = field(default_factory=dict)
-    dates: tuple[int, ...] = ()
+    fallbacks: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, estimator: Any, X: Rows, weights: Floats) -> tuple[Self, Any]:
@@ -39,63 +49,68 @@ class Encoding:
         if not is_table(X):
             return cls(), _by_rows(numeric_rows(estimator, X, reset=True, accept_sparse=True))
         record_columns(estimator, X)
-        columns, levels, dates = table_columns(X), {}, []
-        for place, (column, name) in enumerate(zip(columns, feature_names(estimator), strict=True)):
-            kind = _kind(column, name)
-            if kind == "category":
-                levels[place] = _common_levels(column, weights)
-            elif kind == "date":
-                dates.append(place)
-        encoding = cls(levels, tuple(dates))
-        return encoding, encoding._encode_columns(estimator, columns)
+        table, columns = TableSchema.learn(X)
+        levels = {
+            place: _common_levels(column, weights)
+            for place, column in enumerate(columns)
+            if isinstance(column, Labels)
+        }
+        fallbacks = {j: len(each) - 1 if OTHER in each else UNSEEN for j, each in levels.items()}
+        encoding = cls(table if levels or "date" in table.kinds else None, levels, fallbacks)
+        return encoding, encoding._matrix(estimator, columns)
 
     def encode(self, estimator: Any, X: Rows) -> Any:
         """New rows as a float array, or a CSR matrix if they are sparse."""
-        if not self.levels and not self.dates:
+        if self.table is None:
             return _by_rows(numeric_rows(estimator, X, reset=False, accept_sparse=True))
-        X = match_columns(estimator, X)
-        if is_table(X):
-            return self._encode_columns(estimator, table_columns(X))
-        return self._encode_columns(estimator, list(map(plain_column, np.asarray(X, object).T)))
+        return self._matrix(estimator, self.table.read(match_columns(estimator, X)))
 
-    def _encode_columns(self, estimator: Any, columns: list[np.ndarray]) -> Floats:
-        table = dict(zip(feature_names(estimator), columns, strict=True))
-        names = list(table)
-        for place, levels in self.levels.items():
-            labels, places = _distinct_labels(columns[place])
-            codes: dict[str | None, float] = {level: code for code, level in enumerate(levels)}
-            codes[None] = np.nan
-            table[names[place]] = np.array([codes.get(k, codes.get(OTHER, 0)) for k in labels])[
-                places
-            ]
-        for place in self.dates:
-            table[names[place]] = days(columns[place], f"Column {names[place]!r}")
-        return numeric_rows(estimator, table, reset=False)
+    def kind(self, place: int) -> str:
+        """Whether a column is read as a "number", a "category" or a "date"."""
+        if place in self.levels:
+            return "category"
+        return "date" if self.table and self.table.kinds[place] == "date" else "number"
+
+    def _matrix(self, estimator: Any, columns: list[Values]) -> Floats:
+        numbers = {}
+        for place, (name, column) in enumerate(zip(feature_names(estimator), columns, strict=True)):
+            if isinstance(column, Labels):
+                numbers[name] = self._codes(place, column)
+            else:
+                numbers[name] = days(column) if isinstance(column, Times) else column
+        return numeric_rows(estimator, numbers, reset=False)
+
+    def _codes(self, place: int, labels: Labels) -> Floats:
+        levels, fallback = self.levels[place], self.fallbacks[place]
+        named = [level for level in levels if level != OTHER]
+        found = labels.among(named)
+        new = np.flatnonzero(found > len(named))
+        if new.size and 0 <= fallback < len(named):
+            warnings.warn(
+                f"Column {labels.column!r} holds labels that were not in training, such as "
+                f"{labels.names[labels.codes[new[0]]]!r}. This model reads them as "
+                f"{named[fallback]!r}. Fit it again, and they will get the average effect.",
+                stacklevel=2,
+            )
+        return np.r_[np.arange(len(named)), np.nan, fallback][found]
 
 
-def days(times: np.ndarray, name: str) -> Floats:
-    """Dates as days since 1970, with NaN where they are missing."""
+def days(times: Times) -> Floats:
+    """Days since 1970 on the training zone's clock, so that a daily cycle has a period of 1."""
+    return times.clock_seconds / SECONDS_IN_A_DAY
+
+
+def column_places(columns: list[Any], names: list[str], rule: str) -> list[int]:
+    """The positions of columns that are given by name or by position. `rule` starts any error."""
+    is_name = [isinstance(each, bool) or not isinstance(each, Integral) for each in columns]
     try:
-        if times.dtype.kind not in "MO":
-            raise TypeError(f"got {times.dtype}")
-        return (times.astype("datetime64[us]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold dates: {error}.") from None
-
-
-def column_place(column: Any, names: list[str]) -> int:
-    """The position of a column that the `volatility` option gives by name or by position."""
-    if isinstance(column, Integral) and not isinstance(column, bool):
-        if not -len(names) <= int(column) < len(names):
-            raise ValueError(f"volatility names column {column}, but X has {len(names)} columns.")
-        return int(column) % len(names)
-    if not isinstance(column, str) or column not in names:
-        hint = suggestion(column, [*names, "auto", "constant"]) if isinstance(column, str) else ""
-        raise ValueError(
-            f"volatility must be 'auto', 'constant', columns of X, a function or a transformer, "
-            f"but X has no column {column!r}.{hint}"
-        )
-    return names.index(column)
+        found = iter(find_names(list(compress(columns, is_name)), names))
+    except ValueError as error:
+        raise ValueError(f"{rule}, but {error}") from None
+    places = [next(found) if named else int(c) for c, named in zip(columns, is_name, strict=True)]
+    if outside := [place for place in places if not -len(names) <= place < len(names)]:
+        raise ValueError(f"{rule}, but X has {len(names)} columns, and so no column {outside[0]}.")
+    return [place % len(names) for place in places]
 
 
 def _is_ready(X: Rows) -> bool:
@@ -110,39 +125,8 @@ def _by_rows(matrix: Any) -> Any:
     return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
 
 
-def _kind(column: np.ndarray, name: str) -> str:
-    if column.dtype.kind != "O":
-        return "date" if column.dtype.kind == "M" else "number"
-    types = set(map(type, column.tolist())) - {type(None)}
-    numbers = [issubclass(each, Real | Decimal | np.bool_) for each in types]
-    if all(numbers):
-        return "number"
-    if any(numbers):
-        text = next(v for v in column if v is not None and not isinstance(v, Real | Decimal))
-        raise ValueError(f"Column {name!r} mixes numbers with other values, such as {text!r}.")
-    return "date" if all(issubclass(each, datetime.date) for each in types) else "category"
-
-
-def _common_levels(column: np.ndarray, weights: Floats) -> list[str]:
-    labels, places = _distinct_labels(column)
-    counts: dict[str, float] = {}
-    for label, count in zip(labels, np.bincount(places, weights), strict=True):
-        if label is not None and count > 0:
-            counts[label] = counts.get(label, 0.0) + count
-    ranked = sorted(counts, key=lambda label: (-counts[label], label))
-    levels = [label for label in ranked[:MOST_LEVELS] if counts[label] > 1 and label != OTHER]
-    return levels if 0 < len(levels) == len(ranked) else [*levels, OTHER]
-
-
-def _distinct_labels(column: np.ndarray) -> tuple[list[str | None], np.ndarray]:
-    """The label of each distinct value, and each row's place among them."""
-    seen: dict[Any, int] = {}
-    places = np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], np.intp)
-    return list(map(_label, seen)), places
-
-
-def _label(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+def _common_levels(labels: Labels, weights: Floats) -> list[str]:
+    counts = np.bincount(labels.codes + 1, weights, len(labels.names) + 1)[1:]
+    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    levels = [labels.names[k] for k in commonest if counts[k] > 1 and labels.names[k] != OTHER]
+    return levels if 0 < len(levels) == len(labels.names) else [*levels, OTHER]

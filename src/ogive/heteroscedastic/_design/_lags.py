@@ -8,7 +8,16 @@ import numpy as np
 
 from ogive._estimator import check_target
 from ogive._typing import Floats, Rows
-from ogive.columns import column_names, count_rows, is_table, table_columns
+from ogive.columns import (
+    collected,
+    column_kind,
+    column_names,
+    count_rows,
+    is_table,
+    native_columns,
+    numbered_names,
+    read_numbers,
+)
 
 
 class Lagged(NamedTuple):
@@ -33,21 +42,19 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
     steps = list(range(1, int(lags) + 1)) if isinstance(lags, Integral) else np.ravel(lags).tolist()
     if not steps or not all(isinstance(step, Integral) and int(step) > 0 for step in steps):
         raise ValueError(f"lags must be a positive whole number or a list of them, got {lags!r}.")
+    others = collected(others)
     target, longest = check_target(y, count_rows(y if others is None else others)), max(steps)
     if target.size <= longest:
         raise ValueError(f"A lag of {longest} needs more rows than the {target.size} in y.")
 
-    series = [(str(getattr(y, "name", None) or "y"), target)]
+    series: list[tuple[str, Any]] = [(str(getattr(y, "name", None) or "y"), target)]
     if others is not None:
-        columns = (
-            table_columns(others)
-            if is_table(others)
-            else list(np.asarray(others).reshape(target.size, -1).T)
-        )
-        names = column_names(others) or [f"x{place}" for place in range(len(columns))]
+        rows = others if is_table(others) else np.asanyarray(others).reshape(target.size, -1)
+        columns = native_columns(rows)
+        names = column_names(others) or numbered_names(len(columns))
         if series[0][0] in names:
             raise ValueError(f"others has a column named {series[0][0]!r}, as y is. Drop it.")
-        series += zip(names, columns, strict=True)
+        series += zip(names, map(_sliceable, columns, names), strict=True)
     table = {
         f"{name}[t-{step}]": values[longest - step : target.size + 1 - step]
         for name, values in series
@@ -57,6 +64,15 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
         native = nw.from_native(source, allow_series=True, pass_through=True)
         if isinstance(native, nw.DataFrame | nw.Series):
             frame = nw.from_dict(table, backend=nw.get_native_namespace(native))
+            frame = nw.maybe_reset_index(frame)
             return Lagged(frame[:-1].to_native(), target[longest:], frame[-1:].to_native())
     matrix = np.column_stack(list(table.values()))
     return Lagged(matrix[:-1], target[longest:], matrix[-1:])
+
+
+def _sliceable(column: Any, name: str) -> Any:
+    """Numbers as floats, and other columns with their own types, such as a category or a zone."""
+    if column_kind(column, name) in ("number", "boolean"):
+        return read_numbers(column, name)
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else np.asarray(column)

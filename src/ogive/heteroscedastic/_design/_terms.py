@@ -11,7 +11,9 @@ from scipy import sparse
 
 from ogive._splines import quantile_knots
 from ogive._typing import Floats, Indices
+from ogive.columns import numbered_names
 from ogive.heteroscedastic._data import column_of
+from ogive.heteroscedastic._design._encoding import UNSEEN, column_places
 from ogive.storage import options, schema
 
 _MOST_TERMS, _MOST_ENTRIES = 500_000, 10**9
@@ -44,6 +46,7 @@ class Pairwise:
     "heteroscedastic.Terms",
     count="int",
     levels="dict[int, list[str]]",
+    shares="dict[int, float[:]]",
     knots="dict[int, float[:]]",
     pair_knots="dict[int, float[:]]",
     pair_means="dict[int, float[:]]",
@@ -54,11 +57,13 @@ class Terms:
 
     A column in `levels` gives an indicator for each level but the first, one in `knots` a spline,
     and any other itself. Each of the `pairs` multiplies the two columns' coarse terms, less their
-    training means.
+    training means. For a label that is no level, the indicators are the levels' `shares` of the
+    training rows, so its effect is their average.
     """
 
     count: int
     levels: dict[int, list[str]]
+    shares: dict[int, Floats]
     knots: dict[int, Floats] = field(default_factory=dict)
     pair_knots: dict[int, Floats] = field(default_factory=dict)
     pair_means: dict[int, Floats] = field(default_factory=dict)
@@ -72,6 +77,11 @@ class Terms:
     def is_plain(self) -> bool:
         """Whether the terms are the columns themselves."""
         return not self.levels and not self.knots
+
+    @property
+    def linear(self) -> "Terms":
+        """The terms with no splines or pairs: each number, and each level of a category."""
+        return Terms(self.count, self.levels, self.shares)
 
     def owners(self) -> Indices:
         """For each term, its column, or `count` plus the place of its pair."""
@@ -127,7 +137,11 @@ class Terms:
     def _basis(self, values: Any, place: int, knots: dict[int, Floats]) -> Floats:
         column = column_of(values, place)
         if place in self.levels:
-            return (column[:, None] == np.arange(1, max(2, len(self.levels[place])))).astype(float)
+            codes = np.arange(1, max(2, len(self.levels[place])))
+            indicators = (column[:, None] == codes).astype(float)
+            if (unseen := column == UNSEEN).any():
+                indicators[unseen] = self.shares[place][codes]
+            return indicators
         return _natural_spline(column, knots[place]) if place in knots else column[:, None]
 
     def _names(self, place: int, name: str, knots: dict[int, Floats]) -> list[str]:
@@ -144,8 +158,14 @@ def learn_terms(
     if isinstance(dictionary, str):
         named = {"linear": None, "additive": Additive(), "pairwise": Pairwise()}
         dictionary = named.get(dictionary, dictionary)
+    shares = {
+        place: np.bincount(values[:, place].astype(np.intp), weights, max(2, len(each)))
+        / weights.sum()
+        for place, each in levels.items()
+    }
+    terms = Terms(count, levels, shares)
     if dictionary is None:
-        return Terms(count, levels)
+        return terms
     if not isinstance(dictionary, Additive | Pairwise):
         raise ValueError(
             "dictionary must be 'linear', 'additive', 'pairwise', Additive(...) or Pairwise(...), "
@@ -164,7 +184,6 @@ def learn_terms(
         )
 
     values = values.tocsc() if sparse.issparse(values) else values
-    terms = Terms(count, levels)
     for place in range(count):
         if place not in levels:
             column = column_of(values, place)
@@ -188,9 +207,10 @@ def group_terms(groups: Any, terms: Terms, names: list[str] | None) -> tuple[Ind
     if groups is None:
         return terms.owners(), own + pairs
     if isinstance(groups, Mapping):
-        if unknown := groups.keys() - set(own):
-            raise ValueError(f"groups names {unknown.pop()!r}, which is not a column of X.")
-        labels = [groups.get(column, column) for column in own]
+        known = names or numbered_names(terms.count)
+        places = column_places(list(groups), known, "The keys of groups must be columns of X")
+        given = dict(zip(places, groups.values(), strict=True))
+        labels = [given.get(place, column) for place, column in enumerate(own)]
     elif isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != terms.count:
         got = f"{len(groups)}" if isinstance(groups, list | tuple | np.ndarray) else repr(groups)
         raise ValueError(f"groups must have a label for each of {terms.count} columns, got {got}.")

@@ -14,8 +14,9 @@ from ogive._checks import finite_floats, nonnegative_number
 from ogive._estimator import feature_names
 from ogive._splines import hat_functions, knot_count, quantile_knots
 from ogive._typing import Floats, Rows
+from ogive.columns import column_kind, read_times
 from ogive.heteroscedastic._data import column_of
-from ogive.heteroscedastic._design._encoding import column_place, days
+from ogive.heteroscedastic._design._encoding import Encoding, column_places, days
 from ogive.storage import options, schema
 
 MOST_COLUMNS = 200
@@ -33,11 +34,11 @@ class HatVolatility:
     column: str | int
     knots: int | Sequence[float] | Floats | None = None
 
-    def fitted(self, values: Floats, weights: Floats) -> Self:
-        """This dictionary with its knots placed."""
+    def fitted(self, values: Floats, weights: Floats, zone: str | None = None) -> Self:
+        """This dictionary with its knots placed. Dates are read on the clock of `zone`."""
         knots = knot_count(weights.sum()) if self.knots is None else self.knots
         if not isinstance(knots, Integral):
-            return replace(self, knots=_increasing(knots, "knots"))
+            return replace(self, knots=_increasing(knots, "knots", zone))
         return replace(self, knots=quantile_knots(values, weights, _count(knots, "knots", 2)))
 
     def basis(self, values: Floats) -> Floats:
@@ -61,9 +62,9 @@ class BlockVolatility:
     column: str | int
     edges: Sequence[float] | Floats | None = None
 
-    def fitted(self, values: Floats, weights: Floats) -> "Blocks":
+    def fitted(self, values: Floats, weights: Floats, zone: str | None = None) -> "Blocks":
         """The blocks that these rows occupy."""
-        edges = None if self.edges is None else _increasing(self.edges, "edges")
+        edges = None if self.edges is None else _increasing(self.edges, "edges", zone)
         keys = np.unique(values if edges is None else np.searchsorted(edges, values, "right"))
         if keys.size > MOST_COLUMNS:
             raise ValueError(
@@ -116,7 +117,7 @@ class PeriodicVolatility:
     period: float
     harmonics: int = 2
 
-    def fitted(self, values: Floats, weights: Floats) -> Self:
+    def fitted(self, values: Floats, weights: Floats, zone: str | None = None) -> Self:
         """This dictionary, checked."""
         _count(self.harmonics, "harmonics", 1)
         if nonnegative_number(self.period, "period") == 0:
@@ -177,7 +178,7 @@ def given_noise(
     values: Any,
     weights: Floats,
     estimator: Any,
-    levels: dict[int, list[str]],
+    encoding: Encoding,
 ) -> GivenNoise:
     """Fit whatever the `volatility` option holds, other than "auto"."""
     if isinstance(volatility, str) and volatility == "constant":
@@ -195,18 +196,23 @@ def given_noise(
             "and pass a function that takes them from there."
         )
     single = isinstance(volatility, str) or not isinstance(volatility, Iterable)
-    places, parts, names = [], [], feature_names(estimator)
-    for entry in [volatility] if single else volatility:
+    entries = [volatility] if single else list(volatility)
+    names, levels, parts = feature_names(estimator), encoding.levels, []
+    places = column_places(
+        [entry.column if isinstance(entry, _DICTIONARIES) else entry for entry in entries],
+        names,
+        "volatility must be 'auto', 'constant', columns of X, a function or a transformer",
+    )
+    for place, entry in zip(places, entries, strict=True):
         part = entry if isinstance(entry, _DICTIONARIES) else None
-        place = column_place(entry if part is None else part.column, names)
         column = column_of(values, place)
         if place not in levels:
-            parts.append((part or HatVolatility(place)).fitted(column, weights))
+            zone = encoding.table.zones[place] if encoding.table else None
+            parts.append((part or HatVolatility(place)).fitted(column, weights, zone))
         elif part is None or part == BlockVolatility(part.column):
             parts.append(Blocks(np.unique(column), levels=levels[place]))
         else:
             raise ValueError(f"{part} needs numbers, but column {names[place]!r} is a category.")
-        places.append(place)
     return GivenNoise(tuple(places), tuple(parts))
 
 
@@ -226,11 +232,10 @@ def _count(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
-def _increasing(values: Any, name: str) -> Floats:
-    given = np.asarray(values)
-    if given.dtype.kind in "MU" or (given.size and hasattr(given.flat[0], "year")):
-        values = days(given.astype(object) if given.dtype.kind == "U" else given, name)
-    array = finite_floats(values, name)
+def _increasing(values: Any, name: str, zone: str | None) -> Floats:
+    """Knots or edges, which may be dates, in the units of the encoded column."""
+    is_date = np.ndim(values) == 1 and column_kind(values, name) == "date"
+    array = finite_floats(days(read_times(values, name, zone)) if is_date else values, name)
     if array.ndim != 1 or array.size == 0 or (np.diff(array) <= 0).any():
         raise ValueError(f"{name} must be a list of increasing numbers, got {values!r}.")
     return array

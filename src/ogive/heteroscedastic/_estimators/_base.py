@@ -24,12 +24,12 @@ from ogive._partitions import is_partitioned
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
 from ogive._weighting import as_counts
-from ogive.columns import is_table
-from ogive.crossfit import Fold, make_folds
+from ogive.columns import collected, is_table
+from ogive.crossfit import Fold, Folds, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._design._encoding import Encoding
-from ogive.heteroscedastic._design._terms import Terms, group_terms, learn_terms
+from ogive.heteroscedastic._design._terms import group_terms, learn_terms
 from ogive.heteroscedastic._design._volatility import MOST_COLUMNS, GivenNoise, given_noise
 from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._estimators._partitioned import fit_partitioned
@@ -127,9 +127,7 @@ class SparseGaussianModel(DistributionalRegressor):
     @property
     def column_kinds_(self) -> dict[str, str]:
         """For each column, "number", "category" or "date"."""
-        kinds = dict.fromkeys(self.encoding_.levels, "category")
-        kinds |= dict.fromkeys(self.encoding_.dates, "date")
-        return {name: kinds.get(place, "number") for place, name in enumerate(feature_names(self))}
+        return {name: self.encoding_.kind(place) for place, name in enumerate(feature_names(self))}
 
     @property
     def term_names_(self) -> list[str]:
@@ -150,7 +148,7 @@ class SparseGaussianModel(DistributionalRegressor):
         self.terms_ = learn_terms(self.dictionary, values, weights, levels)
         self.noise_ = LearntNoise()
         if not (isinstance(volatility, str) and volatility == "auto"):
-            self.noise_ = given_noise(volatility, X, values, weights, self, levels)
+            self.noise_ = given_noise(volatility, X, values, weights, self, self.encoding_)
             basis = self.noise_.basis(X, values)
             if basis.shape[1] > MOST_COLUMNS:
                 limit = f"the limit is {MOST_COLUMNS}"
@@ -231,11 +229,8 @@ class SparseGaussianModel(DistributionalRegressor):
 
     def _inputs(self, values: Any, terms: Any) -> Any:
         """The candidates to drive the noise: each column, and each level of a category."""
-        return (
-            terms
-            if not self.terms_.knots and not self.terms_.pair_means
-            else (Terms(self.terms_.count, self.terms_.levels).expand(values))
-        )
+        is_linear = not self.terms_.knots and not self.terms_.pair_means
+        return terms if is_linear else self.terms_.linear.expand(values)
 
     def _cross_validate(self, rows: Observations, data: Data, settings: Settings) -> Fit:
         # Folds number the user's rows, of which those with no weight are gone.
@@ -246,7 +241,7 @@ class SparseGaussianModel(DistributionalRegressor):
         folds = [(train, test) for train, test in folds if train.size and test.size]
         if not folds:
             raise ValueError("penalty='cv' needs at least two rows with weight, got 1 sample.")
-        in_time_order = all(train.max() < test.min() for train, test in folds)
+        in_time_order = Folds.given(folds, data.y.size).kind == "time"
         relearn = partial(self._fold_design, rows) if in_time_order else None
         fit, levels, scores, weights = cross_validate(data, settings, folds, relearn)
         unit = self._unit(data)
@@ -286,7 +281,7 @@ class SparseGaussianModel(DistributionalRegressor):
         if isinstance(noise, GivenNoise):
             return None if noise.source else np.unique(np.array(noise.places, np.intp))
         drivers = np.array(noise.drivers, np.intp)
-        columns = Terms(self.terms_.count, self.terms_.levels).columns_of(drivers[drivers >= 0])
+        columns = self.terms_.linear.columns_of(drivers[drivers >= 0])
         return np.union1d(columns, self.support_) if FITTED_MEAN in drivers else columns
 
     def _moments(self, X: Rows) -> tuple[Floats, Floats]:
@@ -296,7 +291,7 @@ class SparseGaussianModel(DistributionalRegressor):
         estimate = Estimate(coef, np.ravel(self.intercept_), alpha, self.support_)
         floor = 1 / (self.max_widening_ * self.scale_range_[1])
         step = None if self.terms_.is_plain else _ENTRIES_AT_ONCE // coef.size
-        chunks = self._chunks(X, step)
+        chunks = self._chunks(collected(X), step)
         parts = [moments(estimate, terms, basis, floor, linear) for _, terms, basis in chunks]
         means, scales = zip(*parts, strict=True)
         return np.concatenate(means), np.concatenate(scales)

@@ -12,11 +12,11 @@ from ogive._checks import chance, check_sample_weight, finite_floats, require
 from ogive._estimator import Path, check_target, match_columns
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
-from ogive.columns import count_rows, is_table, plain_column
+from ogive.columns import column_kind, count_rows, is_table, read_numbers, read_times
 from ogive.crossfit import Fold, forward_folds, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._design._encoding import days
+from ogive.heteroscedastic._design._encoding import SECONDS_IN_A_DAY
 from ogive.heteroscedastic._design._volatility import GivenNoise, evaluate
 from ogive.heteroscedastic._estimators._base import SparseGaussianModel
 from ogive.heteroscedastic._estimators._joint import read_solver
@@ -121,7 +121,7 @@ class DiffusionLasso(SparseGaussianModel):
         drift, volatility = self._moments(X)
         if self.is_known_:
             volatility = self._known_volatility(X)[:, 0]
-        steps = finite_floats(self.dt_ if dt is None else _in_days(dt), "dt")
+        steps = _in_days(self.dt_ if dt is None else dt, "dt")
         if steps.shape not in ((), drift.shape):
             raise ValueError(f"dt must be a number or have shape {drift.shape}, got {steps.shape}.")
         require(steps >= 0, steps, "dt", "non-negative")
@@ -208,12 +208,12 @@ def path_steps(X: Rows, y: Any, times: Any, sample_weight: Any, weighting: str) 
     return replace(rows, kept=kept, steps=steps[kept])
 
 
-def _in_days(durations: Any) -> np.ndarray:
+def _in_days(values: Any, name: str) -> Floats:
     """Durations as numbers of days. Numbers stay as they are."""
-    values = np.asarray(durations)
-    if values.dtype == object and values.size and isinstance(values.flat[0], timedelta):
-        values = values.astype("timedelta64[us]")
-    return values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values
+    cells = np.asanyarray(values)
+    if cells.size and isinstance(cells.flat[0], timedelta | np.timedelta64):
+        values = read_numbers(cells.ravel(), name).reshape(cells.shape) / SECONDS_IN_A_DAY
+    return finite_floats(values, name)
 
 
 def _steps(times: Any, n_rows: int) -> Floats:
@@ -221,8 +221,8 @@ def _steps(times: Any, n_rows: int) -> Floats:
         return np.ones(n_rows - 1)
     if np.shape(times) != (n_rows,):
         raise ValueError(f"times must have shape ({n_rows},), got {np.shape(times)}.")
-    values = plain_column(times)
-    if values.dtype.kind == "M" or hasattr(values[0], "year"):
-        moments = values.astype("datetime64[us]")
-        values = days(moments - moments[0] + np.datetime64(0, "D"), "times")
-    return np.diff(finite_floats(_in_days(values), "times"))
+    if column_kind(times, "times") == "date":
+        # By instants, since a clock that is put back or forward changes no step's length.
+        instants = read_times(times, "times").instant
+        times = instants - instants[0]
+    return np.diff(_in_days(times, "times"))

@@ -11,7 +11,7 @@ from ogive._estimator import check_target
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive._weighting import as_counts
-from ogive.columns import count_rows, is_table, take_rows
+from ogive.columns import collected, count_rows, is_table, take_rows
 
 
 @dataclass(frozen=True)
@@ -54,4 +54,4 @@ def in_memory(X: Rows) -> Rows:
         raise ValueError("Paths and diffusions need X in memory. Call X.compute() first.")
     if hasattr(X, "tocsr"):
         return X.tocsr()
-    return X if hasattr(X, "shape") or is_table(X) else np.asarray(X)
+    return collected(X) if hasattr(X, "shape") or is_table(X) else np.asarray(X)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ogive._checks import check_sample_weight
-from ogive._estimator import draw_sample, partition_outcomes, training_partitions
+from ogive._estimator import draw_sample, partition_outcomes, sample_stride, training_partitions
 from ogive._partitions import Partition, first_rows, sum_over
 from ogive._typing import Floats, Rows
 from ogive._weighting import count_per_weight
@@ -30,7 +30,6 @@ from ogive.solvers.grouped import LogTerm, independent_rows, solve_schel
 
 SAMPLE_ROWS = 100_000
 MOST_TERMS = 4_000
-_SAMPLE_ENTRIES = 20_000_000
 
 
 def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
@@ -40,9 +39,8 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
             "penalty='cv' needs the rows in memory. With Dask, use a rule or a number."
         )
     parts = training_partitions(X, y, sample_weight)
-    width, n_rows = first_rows(parts).shape[1], parts[-1].start + parts[-1].n_rows
-    _check_size(width)
-    stride = -(-n_rows // min(SAMPLE_ROWS, _SAMPLE_ENTRIES // max(width, 1)))
+    _check_size(first_rows(parts).shape[1])
+    stride = sample_stride(parts, SAMPLE_ROWS)
     drawn = draw_sample(parts, stride)
     observed = Observations.read(drawn.X, drawn.y, drawn.weights, model.weighting)
     sample = model._learn_design(observed)

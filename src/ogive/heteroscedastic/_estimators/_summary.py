@@ -7,7 +7,6 @@ import numpy as np
 from ogive._estimator import Summary, feature_names, format_table
 from ogive._typing import Floats, Mask
 from ogive.heteroscedastic._data import Data, Estimate
-from ogive.heteroscedastic._design._terms import Terms
 from ogive.heteroscedastic._design._volatility import GivenNoise
 from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
 from ogive.solvers.grouped import UnboundedError
@@ -83,7 +82,7 @@ def _spread(model: Any) -> str:
 
 
 def _driver_names(model: Any) -> list[str]:
-    inputs = Terms(model.terms_.count, model.terms_.levels).names(feature_names(model))
+    inputs = model.terms_.linear.names(feature_names(model))
     return ["(fitted mean)" if j == FITTED_MEAN else inputs[j] for j in model.noise_.drivers]
 
 
