@@ -85,6 +85,12 @@ def test_any_attribute_that_is_renamed_or_missing_is_refused(name, path, rewrite
             load(path)
 
 
+def test_a_sparse_model_needs_coefficients_of_one_sort(path, rewrite):
+    rewrite(lambda d: d["objects"][0]["attributes"].pop("coef_"), FOLDER / "ScaledLasso.ogive")
+    with pytest.raises(ModelFileError, match="lacks the field 'coef_', 'phi_'"):
+        load(path)
+
+
 def test_a_model_whose_last_fit_failed_opens_unfitted(path, rewrite):
     rewrite(lambda d: d["objects"][0]["attributes"].pop("weights_"), FOLDER / "CDFRidge.ogive")
     model = load(path)["model"]

@@ -172,7 +172,16 @@ def test_a_field_that_does_not_fit_the_schema_is_named(Model, path, rewrite, cha
         load(path)
 
 
-def test_a_users_subclass_keeps_its_own_attributes_and_our_stored_names(Model, path, rewrite):
+def test_the_loss_of_an_optional_field_is_noticed(Model, path, rewrite):
+    model = Model().fit()
+    model.columns_ = 2
+    save(model, path)
+    rewrite(lambda document: document["objects"][0]["fields"].pop("columns_"))
+    with pytest.raises(ModelFileError, match="lacks the field 'columns_'"):
+        load(path)
+
+
+def test_a_users_subclass_keeps_its_own_attributes_and_our_stored_names(Model, path):
     @storable("storage.Model")  # users' names cannot clash with ours
     class Mine(Model):
         @cached_property
@@ -180,15 +189,13 @@ def test_a_users_subclass_keeps_its_own_attributes_and_our_stored_names(Model, p
             raise NotImplementedError
 
     model = Mine().fit()
-    model.note = "kept"
+    model.note, model.names = "kept", "not ours"
     save(model, path)
     copy = load(path)
     assert (type(copy), copy.note, copy._names) == (Mine, "kept", ["a", "b"])
     assert_array_equal(copy.coef_, model.coef_)
-    assert b'"names"' in path.read_bytes()
-    model.names = "would be taken for ours"
-    with pytest.raises(NotStorableError, match="'names'"):
-        save(model, path)
+    assert copy.names == "not ours"
+    assert b"_names" not in path.read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_a_wrong_format_number_is_damage(path, rewrite, number):
     [
         {"kind": "pathlib.Path", "fields": {}},
         {"kind": "distributions.Distribution", "fields": {}},
-        {"kind": "user.test.Slotted", "fields": {"__class__": {"class": "user.test.Holder"}}},
+        {"kind": "user.test.Slotted", "fields": {"user.__class__": {"class": "user.test.Holder"}}},
         {"foreign": "GridSearchCV", "state": {"dict": []}},
         {"foreign": "Generator", "state": {"dict": [["bit_generator", "seed"]]}},
     ],

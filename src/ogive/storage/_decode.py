@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.storage._foreign import rebuild
 from ogive.storage._records import ClassRecord, Record, Rewriter, expanded, object_array
-from ogive.storage._schemas import schema_named
+from ogive.storage._schemas import check_names, schema_named
 
 
 class Decoder:
@@ -49,7 +49,7 @@ class Decoder:
         """An empty record and the JSON of its fields, if this entry of `objects` is a record."""
         match entry:
             case {"kind": str(kind), "fields": dict(fields)}:
-                return Record(kind, {}), fields
+                return Record(kind, {}, entry.get("absent", [])), fields
         return None
 
     def _object(self, index: int) -> Any:
@@ -82,6 +82,8 @@ class Builder(Rewriter):
         instance = None if is_tuple else self.remember(record, object.__new__(schema.cls))
         values = self.rewrite(record.fields)
         schema.check(values)
+        if record.absent is not None:
+            check_names(record.kind, set(schema.absent(values)) - set(record.absent), [])
         if is_tuple:
             return schema.cls(**schema.by_attribute(values))
         schema.fill(instance, values)

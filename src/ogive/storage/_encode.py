@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.storage._foreign import UnsavedSplitter, take_apart
 from ogive.storage._records import unbroadcast
-from ogive.storage._schemas import Schema, SchemaError, schema_of
+from ogive.storage._schemas import USER, Schema, SchemaError, schema_of
 
 
 class NotStorableError(TypeError):
@@ -66,7 +66,8 @@ class Encoder:
         if cls in (np.ndarray, np.memmap) or _is_frame_column(value):
             return self._array(np.asarray(value), where)
         if schema := schema_of(cls):
-            return {"kind": schema.kind, "fields": self._fields(schema, value, where)}
+            record = {"kind": schema.kind, "fields": (fields := self._fields(schema, value, where))}
+            return record | {"absent": absent} if (absent := schema.absent(fields)) else record
         if parts := take_apart(value):
             return {"foreign": parts[0], "state": self.encode(parts[1], where)}
         raise _refusal(value, where)
@@ -89,8 +90,9 @@ class Encoder:
                 "dict that holds both with ogive.storage.save."
             ) from None
         for name, value in values.items():
-            encode = self._splitter if name == "cv" else self.encode
-            values[name] = encode(value, f"{where}.{name}")
+            plain = name.removeprefix(USER)
+            encode = self._splitter if plain == "cv" else self.encode
+            values[name] = encode(value, f"{where}.{plain}")
         return values
 
     def _splitter(self, cv: Any, where: str) -> Any:

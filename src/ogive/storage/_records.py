@@ -9,10 +9,14 @@ import numpy as np
 
 @dataclass(eq=False)
 class Record:
-    """An object as its kind and its fields."""
+    """An object as its kind and its fields.
+
+    A file lists the optional fields that are `absent`, so that the loss of one can be noticed.
+    """
 
     kind: str
     fields: dict[str, Any]
+    absent: list[str] | None = None
 
 
 @dataclass(eq=False)

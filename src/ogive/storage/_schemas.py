@@ -1,6 +1,7 @@
 """The kinds of object that a model file may hold: each one's name, fields and class."""
 
 import importlib
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -27,7 +28,9 @@ HOMES = {
     "storage": None,
     "tabular": "ogive.tabular",
 }
+# Starts the kinds of users' classes and the fields of their own, so that none can clash with ours.
 USER = "user."
+_USERS_FIELD = re.compile(r"user\.(?!__)")
 
 
 class SchemaError(ValueError):
@@ -40,7 +43,7 @@ class UnknownKindError(LookupError):
 
 @dataclass(frozen=True)
 class Schema:
-    """How the instances of `cls` are stored. An open schema also takes undeclared attributes."""
+    """How the instances of `cls` are stored. A user's is open: it takes any attribute."""
 
     kind: str | None
     cls: type
@@ -72,12 +75,12 @@ class Schema:
                 value = state.pop(attribute)
                 if name in self.fields:
                     values[name] = value
-        if state and (not self.is_open or state.keys() & self.declared.keys()):
-            unknown = state.keys() & self.declared.keys() or state
-            raise SchemaError(f"{self.kind} has no place for the attribute {_listed(unknown)}")
-        if not self.is_open and _is_half_fitted(instance, self._missing(values)):
+        if self.is_open:
+            values |= {USER + attribute: value for attribute, value in state.items()}
+        elif state:
+            raise SchemaError(f"{self.kind} has no place for the attribute {_listed(state)}")
+        elif self._missing(values) and _says_unfitted(instance):  # a fit failed half way
             values = {n: v for n, v in values.items() if self.fields[n].presence == "always"}
-        values |= state
         self.check(values)
         return values
 
@@ -92,13 +95,18 @@ class Schema:
     def by_attribute(self, values: dict[str, Any]) -> dict[str, Any]:
         """Fields by the names of the attributes that hold them."""
         renamed = {name: field.attribute for name, field in self.fields.items()}
-        return {renamed.get(name) or name: value for name, value in values.items()}
+        return {
+            renamed.get(name) or name.removeprefix(USER): value for name, value in values.items()
+        }
 
     def check(self, values: dict[str, Any]) -> None:
         """Raise `SchemaError` if a field is missing, unknown or of the wrong type."""
         unknown = [name for name in values if name not in self.fields]
         if self.is_open:
-            unknown = [name for name in unknown if name.startswith("__")]
+            is_ours = any(
+                s.is_open and not str(s.kind).startswith(USER) for s in lineage(self.cls)
+            )  # TRANSITION
+            unknown = [n for n in unknown if not (is_ours or _USERS_FIELD.match(n))]
         check_names(str(self.kind), self._missing(values), unknown)
         for name, field in self.fields.items():
             if name in values and not type_test(field.type, kinds_of)(values[name]):
@@ -106,6 +114,10 @@ class Schema:
                     f"the field {name!r} of {self.kind} must be {field.type}, "
                     f"not {describe_type(values[name])}"
                 )
+
+    def absent(self, names: Collection[str]) -> list[str]:
+        """The optional fields that are not among `names`."""
+        return [n for n, f in self.fields.items() if f.presence == "optional" and n not in names]
 
     def _missing(self, names: Collection[str]) -> list[str]:
         needed = {"always", *(self.fields[n].presence for n in names if n in self.fields)}
@@ -249,9 +261,8 @@ def _state(instance: Any) -> dict[str, Any]:
     }
 
 
-def _is_half_fitted(instance: Any, missing: list[str]) -> bool:
-    """Whether a fit that failed left fields behind, on an estimator that knows it is unfitted."""
-    return bool(missing) and not getattr(instance, "__sklearn_is_fitted__", lambda: True)()
+def _says_unfitted(instance: Any) -> bool:
+    return hasattr(instance, "__sklearn_is_fitted__") and not instance.__sklearn_is_fitted__()
 
 
 def _listed(names: Collection[str]) -> str:

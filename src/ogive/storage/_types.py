@@ -95,7 +95,7 @@ def _subscript_test(name: str, parts: list[ast.expr], kinds_of: KindsOf) -> Test
     raise ValueError(f"{name}[...] is not a type that a schema can declare.")
 
 
-def _container_test(cls: type, is_item: Test) -> Test:
+def _container_test(cls: Any, is_item: Test) -> Test:
     return lambda value: type(value) is cls and all(map(is_item, value))
 
 

@@ -13,6 +13,8 @@ from ogive.storage._records import ClassRecord, Record, Rewriter
 from ogive.storage._schemas import USER, check_names
 
 RULES = _tables.RULES | _cdf.RULES | _heteroscedastic.RULES | _pooling.RULES | _columns.RULES
+_KINDS = {name: getattr(RULES.get(name), "kind", NEW_KINDS.get(name, name)) for name in CLASSES}
+_OLD_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def read_format_1(
@@ -43,7 +45,7 @@ class _Converter(Rewriter):
 
     def replace(self, record: Record) -> Any:
         if isinstance(record, ClassRecord):
-            return ClassRecord(_new_kind(record.kind), {})
+            return ClassRecord(_KINDS.get(record.kind, USER + record.kind), {})
         if isinstance(record, Old):
             new = _convert(record) if record.kind in CLASSES else self._convert_users(record)
             return self.rewrite(self.remember(record, new))
@@ -53,27 +55,19 @@ class _Converter(Rewriter):
 
     def _convert_users(self, old: Old) -> Record:
         """A user's class keeps its attributes, but those that it inherits from ours move on."""
-        kind, names = USER + old.kind, {_new_kind(name): name for name in CLASSES}
-        base = next((names[each] for each in self._ancestors(kind) if each in names), None)
-        if base is None or not set(CLASSES[base].always.split()) <= old.fields.keys():
-            return old.to(kind)
-        known = CLASSES[base].names()
-        inherited = {name: value for name, value in old.fields.items() if name in known}
-        own = {name: value for name, value in old.fields.items() if name not in known}
-        return Record(kind, _convert(Old(base, inherited)).fields | own)
+        kind, own, inherited = USER + old.kind, dict(old.fields), {}
+        base = next((_OLD_NAMES[k] for k in self._ancestors(kind) if k in _OLD_NAMES), None)
+        if base is not None and set(CLASSES[base].always.split()) <= own.keys():
+            ours = {name: own.pop(name) for name in sorted(CLASSES[base].names() & own.keys())}
+            inherited = _convert(Old(base, ours)).fields
+        return Record(kind, inherited | {USER + name: value for name, value in own.items()})
 
 
 def _convert(old: Old) -> Any:
-    new = RULES[old.kind](old) if old.kind in RULES else old.to(_new_kind(old.kind))
+    new = RULES[old.kind](old) if old.kind in RULES else old.to(_KINDS[old.kind])
     if old.kind in ESTIMATORS:
         _columns.convert_shared(old, new)
     return new
-
-
-def _new_kind(name: str) -> str:
-    if name not in CLASSES:
-        return USER + name
-    return getattr(RULES.get(name), "kind", NEW_KINDS.get(name, name))
 
 
 def _checked(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -83,5 +77,7 @@ def _checked(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     signs = [layout.sign] if layout.sign else fitted
     is_fitted = any(sign in attributes for sign in signs)
     needed = always + fitted if is_fitted else always
+    if is_fitted and not attributes.keys() & layout.either.split():
+        needed += layout.either.split()
     check_names(name, set(needed) - attributes.keys(), attributes.keys() - known)
     return attributes if is_fitted else {each: attributes[each] for each in always}

@@ -6,18 +6,19 @@ from typing import NamedTuple
 class Layout(NamedTuple):
     """The attributes of a class, as names between spaces.
 
-    An estimator has all of `fitted` or none. Where a failed fit could leave some of them behind,
-    `sign` is the one that shows a finished fit.
+    An estimator has all of `fitted`, with one of `either`, or none. Where a failed fit could leave
+    some of them behind, `sign` is the one that shows a finished fit.
     """
 
     always: str
     fitted: str = ""
     sometimes: str = ""
     sign: str = ""
+    either: str = ""
 
     def names(self) -> set[str]:
         """Every attribute that an instance could have."""
-        return set(f"{self.always} {self.fitted} {self.sometimes}".split())
+        return set(f"{self.always} {self.fitted} {self.sometimes} {self.either}".split())
 
 
 def _cdf(options: str, fitted: str) -> Layout:
@@ -35,7 +36,8 @@ def _sparse_gaussian(options: str, fitted: str = "") -> Layout:
         f"penalty fit_intercept refit cv n_jobs {options}",
         "n_features_in_ encoding_ terms_ noise_ group_labels_ intercept_ support_ "
         f"inverse_scale_coef_ scale_range_ effects_ penalty_ objective_ dual_gap_ {fitted}",
-        "feature_names_in_ cv_curve_ coef_ phi_",
+        "feature_names_in_ cv_curve_",
+        either="coef_ phi_",
     )
 
 
