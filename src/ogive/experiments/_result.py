@@ -1,5 +1,6 @@
 """What the experiments share: their steps, their tables and their plots."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -39,9 +40,11 @@ class Result:
 
     def write(self, folder: Path, name: str) -> None:
         """Write NAME.csv and NAME.png."""
-        write_table(self.table, folder / f"{name}.csv")
+        write_table(self.table, table := folder / f"{name}.csv")
+        # By this mark the command knows both files as its own, and so may replace them.
+        mark = f"ogive {hashlib.sha256(table.read_bytes()).hexdigest()}"
         with atomic_path(folder / f"{name}.png") as draft:
-            self.figure.savefig(draft, dpi=130)
+            self.figure.savefig(draft, dpi=130, metadata={"Source": mark})
 
 
 def column(rows: Iterable[Row], name: str) -> np.ndarray:

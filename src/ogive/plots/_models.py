@@ -56,7 +56,7 @@ def weights(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def weights_height(model: Any) -> float:
     """How many inches of height `weights(model)` needs."""
-    return 0.8 + 0.27 * min(np.count_nonzero(model.weights_), MOST_BARS)
+    return 0.8 + 0.27 * min(int(np.count_nonzero(model.weights_)), MOST_BARS)
 
 
 def effects(

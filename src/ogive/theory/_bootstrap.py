@@ -14,7 +14,7 @@ from ogive._estimator import feature_names, format_table, match_columns
 from ogive._threads import row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
 from ogive._weighting import as_counts
-from ogive.columns import count_rows, is_table
+from ogive.columns import collected, count_rows, is_table
 from ogive.distributions import random_generator
 from ogive.heteroscedastic import DiffusionLasso, SparseGaussianModel, resampled_fits
 from ogive.theory._training import group_numbers, require_in_memory
@@ -92,6 +92,7 @@ def bootstrap(
         )
     check_is_fitted(model)
     require_in_memory(X)
+    X = collected(X)
     is_path = isinstance(model, DiffusionLasso)
     if times is not None and not is_path:
         raise ValueError("times is for a DiffusionLasso alone.")

@@ -3,7 +3,6 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -27,7 +26,7 @@ from ogive._partitions import is_partitioned, sum_over
 from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
 from ogive.bases import Basis, CrossFitted, Precomputed, component_names, evaluate, is_same_basis
-from ogive.cdf._estimators._contexts import checked_contexts, recorded_columns, restore_columns
+from ogive.cdf._estimators._contexts import checked_contexts, restore_columns, with_columns
 from ogive.cdf._estimators._streaming import Stream, require_streamable
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection._validation import Split, group_rows, usable_splits
@@ -53,6 +52,7 @@ _MOST_KEPT_ENTRIES = 1 << 17
     support_=fitted("int[:]"),
     loss_=fitted("float"),
     names=fitted("list[str] | None", "_names"),
+    zones=fitted("dict[str, str]", "_zones"),
     cv_curve_=fitted("estimator.CVCurve | None"),
     statistics_=fitted("cdf.Statistics | None"),
     n_features_in_=optional("int"),
@@ -111,7 +111,7 @@ class CDFRegressor(DistributionalRegressor):
         if isinstance(sums, Statistics) and sums.pairs.size <= _MOST_KEPT_ENTRIES:
             has_usual_folds = isinstance(self.cv, Integral) and self.cv == sums.weight.size
             if hasattr(self, "partial_fit") and (has_usual_folds or not self._validates):
-                self.statistics_ = replace(sums, columns=recorded_columns(self))
+                self.statistics_ = with_columns(sums, self)
         return self
 
     @within_n_jobs
@@ -133,7 +133,7 @@ class CDFRegressor(DistributionalRegressor):
         reader, is_fitted = copy.copy(self), hasattr(self, "n_features_in_")
         X = checked_contexts(reader, stream.basis, X, reset=not is_fitted)
         sums = stream.add_up(X, *partition_outcomes(X, y, sample_weight), first_row, folds)
-        return replace(sums, columns=recorded_columns(reader))
+        return with_columns(sums, reader)
 
     @within_n_jobs
     def fit_statistics(self, statistics: Statistics) -> Self:
@@ -141,7 +141,7 @@ class CDFRegressor(DistributionalRegressor):
         stream = self._stream()
         splits = stream.splits(statistics)
         self.basis_, self.measure_ = stream.basis, stream.measure
-        restore_columns(self, statistics.columns)
+        restore_columns(self, statistics)
         self._finish(statistics, splits)
         self.statistics_ = statistics
         return self

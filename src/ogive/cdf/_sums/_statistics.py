@@ -10,7 +10,7 @@ With C the centred Gram matrix, every form of the loss is `U = C + a 1' + 1 a' +
 All three agree where the coefficients sum to one. Only the first is finite under Lebesgue measure.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -75,6 +75,7 @@ class Sums:
     pairs="float[:, :, :]",
     n_rows="int",
     columns="tuple[str, ...] | int | None",
+    zones="dict[str, str]",
 )
 @dataclass(frozen=True)
 class Statistics(Sums):
@@ -84,6 +85,8 @@ class Statistics(Sums):
     n_rows: int
     # The names of X's columns, or their count if they have none.
     columns: tuple[str, ...] | int | None = None
+    # The time zone of each column of times, or "" if it has none.
+    zones: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -122,8 +125,14 @@ class Statistics(Sums):
                 "Statistics must come from the same columns, in the same order, to be added, "
                 f"got {self.columns} and {other.columns}."
             )
+        if (zones := self.zones | other.zones) != other.zones | self.zones:
+            raise ValueError(
+                "Statistics must come from times in the same zones to be added, "
+                f"got {self.zones} and {other.zones}."
+            )
         names = ("weight", "mass_above", "singles", "pairs", "n_rows")
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
+        sums = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return replace(self, zones=zones, **sums)
 
     def __radd__(self, other: int) -> Self:
         return self if other == 0 else NotImplemented  # where `sum` starts
