@@ -1,5 +1,8 @@
 """How format 1's pools become format 2's."""
 
+import unicodedata
+from typing import Any
+
 from ogive.storage._migration._rules import Becomes, Old, Rule
 from ogive.storage._records import Record
 
@@ -13,6 +16,20 @@ _CONSTANTS = {
     "first_shrinkage": 0.8,
 }
 _SUMS = ("size", "loss_weight", "variance", "equal", "excess", "spread", "count")
+
+
+def _name(name: str | None) -> str | None:
+    """A column's standard name, which now has no apostrophes and one width of letters."""
+    return name and unicodedata.normalize("NFKC", name.replace("'", ""))
+
+
+def _by_name(columns: dict[str, Any]) -> dict[str | None, Any]:
+    return {_name(name): column for name, column in columns.items()}
+
+
+def _hub_rules(old: Old) -> Record:
+    names = {field: _name(old[field]) for field in ("round_column", "date_column")}
+    return old.to("pooling.HubRules", added={**names, "spellings": _by_name(old["spellings"])})
 
 
 def _track_record(old: Old) -> Record:
@@ -34,5 +51,7 @@ RULES: dict[str, Rule] = {
     # Format 1 kept each time as its own clock showed it, with no zone.
     "pooling.Labels": Becomes("pooling.CodedColumn", added={"zone": ""}),
     "pooling.Record": _track_record,
-    "pooling.Rules": Becomes("pooling.HubRules"),
+    "pooling.Rules": _hub_rules,
+    "pooling.Forecasts": lambda old: old.to(old.kind, added={"tasks": _by_name(old["tasks"])}),
+    "pooling.Truth": lambda old: old.to(old.kind, added={"labels": _by_name(old["labels"])}),
 }
