@@ -19,10 +19,9 @@ def opened(
     path: Path, sheet: str | None, decimal: str | None, dates: str | None
 ) -> Iterator[TableFile]:
     """Open a table and, if all goes well, tell the user what was left out of it."""
-    with open_table(path, sheet=sheet, decimal=decimal, dates=dates) as table:
-        table.leave_out_totals()
-        table.note_unnamed_columns()
+    with open_table(path, sheet=sheet, decimal=decimal, dates=dates, skip_totals=True) as table:
         yield table
+        table.note_unnamed_columns()
     for line in table.notes:
         note(line)
 

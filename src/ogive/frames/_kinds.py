@@ -84,7 +84,7 @@ def choose_conversions(
         else:
             to_survey.append(index)
     surveys = survey_columns(source.database, rows, to_survey)
-    proven = {mark for index, mark in source.decimal_marks.items() if index in kinds}
+    proven = {mark for index, mark in source.converted.items() if index in kinds}
     for pair in (("point", "comma"), ("day-first", "month-first")):
         fitting = ([name for name in pair if survey.fits(name)] for survey in surveys.values())
         proven |= {names[0] for names in fitting if len(names) == 1}

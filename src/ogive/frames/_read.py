@@ -29,11 +29,15 @@ def open_table(
     sheet: str | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    skip_totals: bool = False,
 ) -> Iterator[TableFile]:
-    """Open a file to read some of its columns, or to read it in batches. See `read_table`."""
+    """Open a file to read some of its columns, or to read it in batches. See `read_table`.
+
+    `skip_totals` leaves out a last row that is labelled as a total and holds a column's sum.
+    """
     conventions = Conventions(decimal, dates)
     with scratch_database() as database:
-        yield TableFile(open_source(database, path, sheet), conventions)
+        yield TableFile(open_source(database, path, sheet), conventions, skip_totals)
 
 
 def read_table(
@@ -59,11 +63,12 @@ def read_table(
     ...     read_table(path)
     {'state': array(['06', '36'], dtype=object), 'rent': array([1250.5,    nan])}
     """
-    with open_table(path, sheet=sheet, decimal=decimal, dates=dates) as table:
+    with open_table(path, sheet=sheet, decimal=decimal, dates=dates, skip_totals=True) as table:
         stated = {table.find(name): kind for name, kind in (kinds or {}).items()}
-        if left_out := table.leave_out_totals():
-            warnings.warn(left_out, stacklevel=2)
-        return table.read(dict.fromkeys(table.names) | stated)
+        columns = table.read(dict.fromkeys(table.names) | stated)
+    if table.totals_note:
+        warnings.warn(table.totals_note, stacklevel=2)
+    return columns
 
 
 def read_many(

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 # In a column of text these stay as written: NA is also Namibia.
-MISSING = (
-    r"\s*(n/?a|nan|nat|null|none|<na>|\\n|[-?.]|#(n/a|div/0|value|num|ref|name|null)[!?]?)?\s*"
-)
+MISSING = [
+    *("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "?", "-", "."),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+]
 # The offset from UTC that may end a time.
 OFFSET = r"(:[\d.]+) ?(Z|UTC|[-+][\d:]+)$"
 _CURRENCY = "[$€£¥]"
@@ -21,7 +22,7 @@ def tidy(column: str) -> str:
 
 def is_missing(column: str) -> str:
     """Whether a cell is empty, or marks a missing number, truth value or date."""
-    return f"regexp_full_match(coalesce({column}, ''), '{MISSING}', 'i')"
+    return f"""contains('|{"|".join(MISSING)}|', concat('|', lower(trim({column})), '|'))"""
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,12 @@ class TableFile:
     An index that pandas saved is not among `names`, but can be asked for by its name.
     """
 
-    def __init__(self, source: Source, conventions: Conventions) -> None:
+    def __init__(self, source: Source, conventions: Conventions, skip_totals: bool = False) -> None:
         self.source, self.database = source, source.database
         self.label, self.notes, self.is_typed = source.label, source.notes, source.is_typed
         self.names = [n for i, n in enumerate(source.names) if n and i not in source.index_columns]
-        self._conventions = conventions
+        self.totals_note: str | None = None
+        self._conventions, self._skip_totals = conventions, skip_totals and not source.is_typed
         self._positions: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(source.names):
             if name:
@@ -48,6 +49,10 @@ class TableFile:
         [(count,)] = self.database.fetch("SELECT count(*) FROM cells")
         if count == 0:
             raise TableFileError(f"There are no rows below the header of {self.label}.")
+        if self._skip_totals and (name := self._column_totalled(count - 1)) is not None:
+            self.totals_note = f"Left out the last row of {self.label}, the total of {name!r}."
+            self.notes.append(self.totals_note)
+            count -= 1
         return int(count)
 
     def __contains__(self, name: str) -> bool:
@@ -110,21 +115,6 @@ class TableFile:
         end = min(stop or self.n_rows, self.n_rows)
         return f"(FROM cells WHERE rowid >= {start} AND rowid < {end})"
 
-    def leave_out_totals(self) -> str | None:
-        """Leave out a last row that is labelled as a total and holds a column's sum, and say so."""
-        last = self.n_rows - 1
-        [row] = [()] if self.is_typed else self.database.fetch(f"FROM {self.rows(last)}")
-        cells = row[: len(self.source.names)]
-        if not any(isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) for cell in cells):
-            return None
-        summed = (i for i, cell in enumerate(cells) if cell and self._ends_in_its_sum(i))
-        if (index := next(summed, None)) is None:
-            return None
-        self.n_rows = last
-        name = self.source.names[index]
-        self.notes.append(f"Left out the last row of {self.label}, the total of {name!r}.")
-        return self.notes[-1]
-
     def note_unnamed_columns(self) -> None:
         """Note each column that holds something but has no name, other than row labels."""
         for index, name in enumerate(self.source.names[1:], start=1):
@@ -132,16 +122,23 @@ class TableFile:
             if not name and self.database.fetch(query) != [(0,)]:
                 self.notes.append(f"Left out column {index + 1} of {self.label}: it has no name.")
 
-    def _ends_in_its_sum(self, index: int) -> bool:
+    def _column_totalled(self, last: int) -> str | None:
+        """A column whose sum the last row holds, if that row is labelled as a total."""
+        [row] = self.database.fetch(f"FROM cells WHERE rowid = {last}")
+        labels = (cell.strip() for cell in row if isinstance(cell, str))
+        names = enumerate(self.source.names if any(map(_TOTAL.fullmatch, labels)) else ())
+        return next((name for i, name in names if name and self._ends_in_its_sum(i, last)), None)
+
+    def _ends_in_its_sum(self, index: int, last: int) -> bool:
         for spelling in ("point", "comma"):
             value = SPELLINGS[spelling].read(tidy(f"c{index}::VARCHAR"))
-            [(total, n_terms, last)] = self.database.fetch(
+            [(total, n_terms, cell)] = self.database.fetch(
                 f"""SELECT sum(value) FILTER (NOT is_last), count_if(value != 0 AND NOT is_last),
                     max(value) FILTER (is_last)
-                FROM (SELECT {value} AS value, rowid = {self.n_rows - 1} AS is_last FROM cells)"""
+                FROM (SELECT {value} AS value, rowid = {last} AS is_last FROM cells)"""
             )
             # The cells may be rounded, and one equal cell above is mere chance.
-            if last and total and n_terms > 1 and abs(total - last) <= 1e-3 * abs(total):
+            if cell and total and n_terms > 1 and abs(total - cell) <= 1e-3 * abs(total):
                 return True
         return False
 
@@ -165,7 +162,7 @@ class TableFile:
     def _fetch(self, rows: str, names: Iterable[str], how: dict[int, Conversion]) -> Columns:
         chosen = {name: how[self.position(name)] for name in names}
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
-        fetched = self.database.connection.sql(f"SELECT {values} FROM {rows}").fetchnumpy()
+        fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
         return {name: conversion.to_array(column) for (name, conversion), column in pairs}
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ogive import plots
 from ogive.metrics import predict_distribution
-from ogive.plots import MOST_BARS, MOST_LABELS, has_labels, literal
+from ogive.plots import effects_height, literal, weights_height
 from ogive.report._page import Section, chart, write_page
 
 if TYPE_CHECKING:
@@ -62,10 +62,9 @@ def _prediction_sections(evaluation: "Evaluation", target: str) -> list[Section]
 def _model_sections(model: Any) -> list[Section]:
     charts = []
     if hasattr(model, "component_names_"):
-        n_bars = min(int((model.weights_ != 0).sum()), MOST_BARS)
         draw = lambda ax: plots.weights(model, ax=ax)  # noqa: E731
         caption = "Each prediction is a mixture of these components."
-        charts.append(chart(caption, draw, wide=True, height=0.8 + 0.27 * n_bars))
+        charts.append(chart(caption, draw, wide=True, height=weights_height(model)))
     summary = str(model.summary()) if hasattr(model, "summary") else ""
     sections = [Section("Model", charts=charts, verbatim=summary)] if charts or summary else []
     if effects := model.effects() if hasattr(model, "effects") else None:
@@ -77,21 +76,18 @@ def _effects_section(effects: dict[Any, Any]) -> Section:
     shown = list(effects)[:_MOST_EFFECTS]
 
     def draw(column: Any, on: str, ax: Axes) -> None:
-        plots.effects(effects, column, on=on, ax=ax)
         # One range for all columns, so that a small effect looks small.
         heights = np.concatenate([getattr(effects[each], on) for each in shown])
         margin = 0.05 * np.ptp(heights)
-        if margin > 1e-9 * abs(heights).max():
-            set_range = ax.set_xlim if has_labels(effects[column]) else ax.set_ylim
-            set_range(heights.min() - margin, heights.max() + margin)
-
-    def height(effect: Any) -> float:
-        n_labels = min(len(effect.values), MOST_LABELS) if has_labels(effect) else 0
-        return max(2.4, 0.6 + 0.17 * n_labels)
+        varies = margin > 1e-9 * abs(heights).max()
+        limits = (heights.min() - margin, heights.max() + margin) if varies else None
+        plots.effects(effects, column, on=on, limits=limits, ax=ax)
 
     charts = [
         chart(
-            f"The {on} against {column}.", partial(draw, column, on), height=height(effects[column])
+            f"The {on} against {column}.",
+            partial(draw, column, on),
+            height=effects_height(effects[column]),
         )
         for column in shown
         for on in ("centre", "spread")

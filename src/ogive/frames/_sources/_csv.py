@@ -23,8 +23,13 @@ from ogive.frames._spellings import MISSING, SPELLINGS, is_missing
 MAX_LINE_BYTES = 2_000_000
 
 _SAMPLE_CHARACTERS = 4_000_000
-_MISSING = re.compile(MISSING, re.IGNORECASE)
-_NOT_A_NUMBER = "ogive: not a plain number"
+# What a column's first cells match, one a line, if DuckDB's cast can read it. A decimal mark must
+# show somewhere that it does not group thousands.
+_PLAIN_NUMBERS = {
+    "whole": re.compile(r"((0|-?[1-9]\d{0,17})\n)+"),
+    "point": re.compile(r"(?=[^,]*\.(\d\d?|\d{4,})\n)(-?\d+(\.\d+)?([eE][-+]?\d+)?\n)+"),
+    "comma": re.compile(r"(?=[^.]*,(\d\d?|\d{4,})\n)(-?\d+(,\d+)?([eE][-+]?\d+)?\n)+"),
+}
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header's {n}. "
     "Give every row a field for each column, even an empty one.",
@@ -60,7 +65,7 @@ class CsvSource(Source):
         self.title_lines = starts[top]
         self._paths, self._is_loaded = paths, False
         columns = enumerate(zip(*(row for row in body if len(row) >= len(header)), strict=False))
-        self.decimal_marks = {i: mark for i, cells in columns if (mark := _decimal_mark(cells))}
+        self.converted = {i: form for i, cells in columns if (form := _plain_form(cells))}
 
     @classmethod
     def from_file(cls, database: Database, path: Path, label: str, *, is_gzip: bool) -> Self:
@@ -92,17 +97,18 @@ class CsvSource(Source):
         return source
 
     def load(self, as_written: Collection[int] = ()) -> None:
-        if self._is_loaded and self.decimal_marks.keys().isdisjoint(as_written):
+        if self._is_loaded and self.converted.keys().isdisjoint(as_written):
             return
         self._is_loaded = False
-        self.decimal_marks = {i: m for i, m in self.decimal_marks.items() if i not in as_written}
+        self.converted = {i: m for i, m in self.converted.items() if i not in as_written}
         self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
         try:
             self._parse()
         except duckdb.InvalidInputException as error:
-            if _NOT_A_NUMBER not in str(error):
+            untypical = [i for i, f in self.converted.items() if str(error).endswith(f"not {f}")]
+            if not untypical:
                 raise TableFileError(f"Cannot read {self.label}: {first_line(error)}") from None
-            self.load(list(self.decimal_marks))  # The first rows were not typical.
+            self.load(untypical)
         self._refuse_bad_lines()
         self._is_loaded = True
 
@@ -125,10 +131,12 @@ class CsvSource(Source):
     def _value(self, index: int) -> str:
         """Numbers are converted as they are parsed, which halves the time and the memory."""
         cell = f"c{index}"
-        if index not in self.decimal_marks:
+        if not (form := self.converted.get(index)):
             return cell
-        number = SPELLINGS[self.decimal_marks[index]].quickly(cell)
-        return f"coalesce({number}, if({is_missing(cell)}, NULL, error('{_NOT_A_NUMBER}')))"
+        # A code such as 06 does not come back from the cast as it was.
+        whole = f"if(try_cast({cell} AS BIGINT)::VARCHAR = {cell}, {cell}::BIGINT, NULL)"
+        number = whole if form == "whole" else SPELLINGS[form].quickly(cell)
+        return f"coalesce({number}, if({is_missing(cell)}, NULL, error('not {form}')))"
 
     def _refuse_bad_lines(self) -> None:
         query = r"""SELECT line, error_type, error_message FROM reject_errors
@@ -169,13 +177,6 @@ def _first_lines(file: IO[str], label: str) -> list[str]:
     return lines
 
 
-def _decimal_mark(cells: Row) -> str | None:
-    """The mark of cells that are all plain numbers, if one shows that it groups no thousands."""
-    values = [cell for cell in cells if not _MISSING.fullmatch(cell)]
-    for name, mark in (("point", r"\."), ("comma", ",")):
-        plain, proof = rf"-?\d+({mark}\d+)?([eE][-+]?\d+)?", rf"{mark}(\d\d?|\d{{4,}})$"
-        if all(map(re.compile(plain).fullmatch, values)) and any(
-            map(re.compile(proof).search, values)
-        ):
-            return name
-    return None
+def _plain_form(cells: Row) -> str | None:
+    text = "".join(f"{cell}\n" for cell in cells if cell.strip().lower() not in MISSING)
+    return next((form for form, lines in _PLAIN_NUMBERS.items() if lines.fullmatch(text)), None)

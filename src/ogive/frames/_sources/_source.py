@@ -32,7 +32,7 @@ class Source:
         self.database, self.label = database, label
         self.names = [name.strip() for name in header]
         self.notes: list[str] = []
-        self.decimal_marks: dict[int, str] = {}  # Of text that `load` turns into numbers.
+        self.converted: dict[int, str] = {}  # Text that `load` casts: "whole", "point" or "comma".
         self.categories: set[int] = set()  # Labels, whatever their type in `cells`.
         self.index_columns: set[int] = set()
         self.arrow_types: dict[int, Any] = {}  # Those that DuckDB does not keep.
