@@ -66,6 +66,30 @@ def test_a_column_of_codes_stays_text_when_the_new_rows_look_like_numbers(
     assert_allclose(printed_table(ogive("predict", model_file, "new.csv"))["mean"], expected)
 
 
+def test_every_command_reads_standard_input(ogive, houses_csv, model_file, monkeypatch):
+    def piped(*arguments, source=houses_csv):
+        with Path(source).open(encoding="utf-8") as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            return ogive(*arguments)
+
+    options = ["-t", "price", "--id", "id", "--experts", "additive", "-o", "piped.ogive"]
+    assert piped("fit", "-", *options).status == 0
+    for command in ("predict", "evaluate"):
+        assert piped(command, "piped.ogive", "-") == ogive(command, model_file, houses_csv)
+    shutil.copy(houses_csv, "new.csv")
+    assert (
+        "also an input" in piped("predict", model_file, "-", "-o", "new.csv", source="new.csv").err
+    )
+
+
+def test_reproduce_replaces_its_own_files_until_they_are_edited(ogive):
+    command = ["reproduce", "solvers", "--quick"]
+    assert [ogive(*command).status for _ in range(2)] == [0, 0]
+    with Path("solvers.csv").open("a", encoding="utf-8") as file:
+        file.write("my own note")
+    assert "not as ogive wrote it" in ogive(*command).err
+
+
 def test_batches_give_the_same_file(ogive, houses_csv, model_file, monkeypatch):
     whole = printed_table(ogive("predict", model_file, houses_csv))
     monkeypatch.setattr(_table, "_BATCH_ROWS", 53)
@@ -79,11 +103,13 @@ def test_fit_leaves_out_what_it_is_told_to(ogive, houses):
     table.loc[:4, "price"] = np.nan
     table.to_csv("sales.csv", index=False)
     options = "-t PRICE --ignore id,sold --ignore garden --text floor --weights times"
+    options += " --weighting frequency"
     options += " --groups street --skip-missing --experts additive -o model.ogive"
     result = ogive("fit", "sales.csv", *options.split())
     assert "Left out 5 of 160 rows" in result.err
     model = load("model.ogive")
     assert model.column_kinds_ == {"state": "category", "area": "number", "floor": "category"}
+    assert model.weighting == "frequency"
     kept = table[5:].astype({"floor": str, "street": str})
     X = kept[list(model.column_kinds_)]
     predicted = model.predict(X)
@@ -112,12 +138,13 @@ def test_other_estimators_saved_from_python(ogive, houses, named):
 def test_new_labels_and_empty_rows_are_pointed_out(ogive, houses, houses_csv, model_file, command):
     assert not ogive(command, model_file, houses_csv).err
     new = houses.astype({"garden": object})
-    new.loc[:2, "state"] = "6"
+    new.loc[:2, "state"] = "48"
+    new.loc[3, "state"] = "6"
     new.loc[5, FEATURES] = None
     new.to_csv("new.csv", index=False)
     result = ogive(command, model_file, "new.csv")
     assert result.status == 0
-    assert re.search("'state' .* 3 of its rows, such as '6'.* knows '06', '12'", result.err)
+    assert re.search("'state' .* 3 of its rows, such as '48'.* knows '06', '12'", result.err)
     assert "empty in 1 of the rows" in result.err
 
 
@@ -130,7 +157,7 @@ def test_formulas_stay_text_in_the_output(ogive, houses, model_file):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("fit houses.csv -t prise -o old", 1, "no column 'prise' .* Did you mean 'price'"),
+        ("fit houses.csv -t prise -o old", 1, "lacks .* 'prise'. Did you mean 'price'"),
         ("fit houses.csv -t price --ignore aera -o old", 1, "Did you mean 'area'"),
         ("fit houses.csv -t price -o ./houses.csv", 1, "also an input"),
         ("fit houses.csv -t price -o link.csv", 1, "also an input"),
@@ -145,7 +172,7 @@ def test_formulas_stay_text_in_the_output(ogive, houses, model_file):
         ("predict model.ogive houses.csv -o old", 1, r"must end in \.csv"),
         ("predict model.ogive houses.csv -q 5,95", 2, "levels between 0 and 1"),
         ("predict model.ogive houses.csv --above much", 2, "takes numbers"),
-        ("predict model.ogive narrow.csv", 1, "no column 'area'"),
+        ("predict model.ogive narrow.csv", 1, "lacks .* 'area'"),
         ("predict model.ogive typo.csv -o gaps.csv", 1, "'area' .* row 160 has 'tbd'"),
         ("predict houses.csv model.ogive", 1, "houses.csv is not an ogive model file"),
         ("predict absent.ogive houses.csv", 1, "absent.ogive: No such file"),
@@ -156,6 +183,7 @@ def test_formulas_stay_text_in_the_output(ogive, houses, model_file):
         ("predict model.ogive houses.csv -o model.csv", 1, "is not a table"),
         ("evaluate model.ogive houses.csv --report gaps.csv", 1, "is not an HTML page"),
         ("demo", 1, "is not a report of ogive's"),
+        ("reproduce solvers --quick", 1, "solvers.csv: .* is not as ogive wrote it"),
         ("fitt", 2, "No such command"),
     ],
 )
@@ -172,6 +200,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(
     shutil.copy(model_file, "old")
     shutil.copy(model_file, "model.csv")
     Path("ogive-demo.html").write_text("<html>My own notes</html>")
+    shutil.copy(houses_csv, "solvers.csv")
     save([], "list.ogive")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = ogive(*shlex.split(command))

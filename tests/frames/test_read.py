@@ -3,6 +3,7 @@ import gzip
 import os
 import signal
 import threading
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -11,7 +12,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from ogive.columns import TableSchema
 from ogive.frames import TableFileError, open_table, read_many, read_table
+from ogive.frames._sources import _csv
 
 CLEAN = """\
 state,city,area,garden,sold
@@ -51,8 +54,11 @@ SPELLED = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["short", "long"])
+def read(tmp_path, monkeypatch, request):
+    """Read text as a short file is read, and as a long one, whose numbers are cast early."""
+    monkeypatch.setattr(_csv, "_LONG_COLUMN_BYTES", 0 if request.param == "long" else 10**9)
+
     def read(text, *args, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -88,7 +94,7 @@ def test_parquet_keeps_its_types_unless_told_otherwise(tmp_path):
     with open_table(path) as table:
         inferred = table.read(dict.fromkeys(["zip", "n", "flag"]))
         assert inferred["zip"].tolist() == ["10001", None]
-        assert_array_equal(inferred["flag"], [1, np.nan])
+        assert inferred["flag"].tolist() == [True, None]
         told = table.read({"zip": "number", "n": "text"})
         assert_array_equal(told["zip"], [10001, np.nan])
         assert told["n"].tolist() == ["6", None]
@@ -99,13 +105,27 @@ def test_parquet_keeps_its_types_unless_told_otherwise(tmp_path):
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
-def test_parquet_times_are_read_on_their_own_clock_as_frames_are(tmp_path, zone):
-    clock = pd.to_datetime(["2024-01-31 09:00", "2024-07-31 09:00"])
-    frame = pd.DataFrame({"at": clock.tz_localize(zone)})
-    frame.to_parquet(tmp_path / "pandas.parquet")
+def test_a_parquet_file_reads_as_its_frame_does(tmp_path, zone):
+    frame = pd.DataFrame(
+        {
+            "at": pd.to_datetime(["2024-01-31 09:00", "2024-07-31 09:00", None]).tz_localize(zone),
+            "wait": pd.to_timedelta([1.5, None, 30], "h"),
+            "code": ["1,5", "NA", None],
+            "price": [Decimal("1.10"), None, Decimal("2.25")],
+            "flag": [True, None, False],
+        }
+    )
     pl.from_pandas(frame).write_parquet(tmp_path / "polars.parquet")
+    frame.assign(zone=pd.Categorical([3, 1, 3])).to_parquet(tmp_path / "pandas.parquet")
+    schema, (at, wait, code, price, flag) = TableSchema.learn(frame)
     for path in tmp_path.iterdir():
-        assert_array_equal(read_table(path)["at"], clock)
+        table = read_table(path)
+        learnt, values = TableSchema.learn({name: table[name] for name in frame})
+        assert (learnt.kinds, learnt.zones) == (schema.kinds, schema.zones)
+        assert_array_equal([values[0].instant, values[0].clock], [at.instant, at.clock])
+        assert_array_equal([values[1], values[3], values[4]], [wait, price, flag])
+        assert values[2].names == code.names
+    assert read_table(tmp_path / "pandas.parquet")["zone"].tolist() == ["3", "1", "3"]
 
 
 def test_workbook_with_notes_a_title_and_a_margin(tmp_path):

@@ -47,7 +47,9 @@ def evaluate(
             table.notes += surprises.notes()
         evaluation = score(model, as_rows(model, examples.columns), examples.y, examples.weights)
         if report:
-            evaluation.write_report(report, target=target, source=data.name)
+            evaluation.write_report(
+                report, target=target, source="standard input" if str(data) == "-" else data.name
+            )
     say(evaluation)
     if report:
         note(f"Wrote {report}.")

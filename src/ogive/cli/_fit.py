@@ -18,6 +18,11 @@ class Experts(StrEnum):
     ADDITIVE = "additive"
 
 
+class Weighting(StrEnum):
+    RELATIVE = "relative"
+    FREQUENCY = "frequency"
+
+
 def fit(
     data: shared.Data,
     target: Annotated[
@@ -40,6 +45,10 @@ def fit(
         typer.Option(metavar="COLUMNS", help="Columns of labels that look like whole numbers."),
     ] = None,
     weights: shared.Weights = None,
+    weighting: Annotated[
+        Weighting,
+        typer.Option(help="Whether --weights are relative, or say how many times each row occurs."),
+    ] = Weighting.RELATIVE,
     groups: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Keep each group's rows together in validation."),
@@ -67,6 +76,7 @@ def fit(
     with progress("reading") as show:
         from ogive.cli._inputs import listed_columns, opened, read_examples
         from ogive.cli._surprises import closed_labels, look_alikes
+        from ogive.columns import read_labels
 
         with opened(data, sheet, decimal, dates) as table:
             target = table.find(target)
@@ -83,15 +93,17 @@ def fit(
 
         from ogive.tabular import DistributionRegressor
 
-        model: Any = DistributionRegressor(experts=experts.value, random_state=seed, n_jobs=jobs)
+        model: Any = DistributionRegressor(
+            experts=experts.value, weighting=weighting.value, random_state=seed, n_jobs=jobs
+        )
         if time_ordered:
             from sklearn.model_selection import TimeSeriesSplit
 
             model.set_params(cv=TimeSeriesSplit())
-        membership = examples.columns.pop(groups).astype(str) if groups else None
+        membership = read_labels(examples.columns.pop(groups), groups).codes if groups else None
         model.fit(examples.columns, examples.y, examples.weights, groups=membership, progress=show)
         model.target_name_, model.id_names_ = target, ids
-        model.labels_ = closed_labels(examples.columns)
+        model.labels_ = closed_labels(examples.columns, model.column_kinds_)
         model.save(output)
     note(_describe_columns(model.column_kinds_))
     for doubt in look_alikes(model.labels_):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive._typing import Floats, Rows
 from ogive.cli._terminal import note
+from ogive.columns import read_numbers
 from ogive.frames import TableFile, open_table
 from ogive.storage import load
 
@@ -87,7 +88,7 @@ def read_examples(
     if weights == target:
         raise ValueError(f"Column {target!r} cannot be both the target and the weights.")
     read = table.read(kinds | dict.fromkeys([target, weights] if weights else [target], "number"))
-    y = read[target]
+    y = read[target] = read_numbers(read[target], target)
     kept = ~np.isnan(y)
     if not kept.any():
         raise ValueError(f"Column {target!r} of {table.label} has no values.")

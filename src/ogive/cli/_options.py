@@ -1,7 +1,6 @@
 """Arguments and options that several commands share, and their checks."""
 
 import math
-import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -36,9 +35,7 @@ Decimal = Annotated[
 Dates = Annotated[
     DateOrder | None, typer.Option(help="The order in dates, if the file leaves it in doubt.")
 ]
-Weights = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
-]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")]
 SkipMissing = Annotated[
     bool, typer.Option("--skip-missing", help="Leave out the rows that have no target.")
 ]
@@ -61,16 +58,3 @@ def levels(text: str | None, option: str) -> list[float]:
     if not all(0 < value < 1 for value in values):
         raise typer.BadParameter(f"{option} takes levels between 0 and 1, got {text!r}.")
     return values
-
-
-def check_destination(output: Path, *inputs: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise ValueError(f"Cannot write {output}: it is also an input. Choose another name.")
-    if output.exists() and not output.is_file():
-        raise ValueError(f"Cannot write {output}: it is not a regular file.")
-    folder = output.resolve().parent
-    if not folder.is_dir():
-        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
-    if not os.access(folder, os.W_OK):
-        raise ValueError(f"Cannot write {output}: its folder is read-only.")

@@ -1,6 +1,8 @@
 """What a command may write over. Every command asks before it starts work."""
 
+import hashlib
 import os
+import sys
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -38,7 +40,8 @@ def check_destination(output: Path, kind: FileKind, *inputs: Path | None) -> Non
 
 def _is_same_file(output: Path, source: Path) -> bool:
     try:
-        return os.path.samestat(output.stat(), os.stat(0 if str(source) == "-" else source))  # noqa: PTH116
+        found = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(output.stat(), found)
     except OSError:
         return False
 
@@ -77,3 +80,13 @@ REPORT = FileKind("an HTML page", _is_page)
 OWN_REPORT = FileKind(
     "a report of ogive's", lambda path: b"<footer>Made by ogive " in _ends(path)[1]
 )
+
+
+def own_experiment(plot: Path) -> FileKind:
+    """The plot and the table of `ogive reproduce`. The plot records the table's checksum."""
+
+    def matches(path: Path) -> bool:
+        checksum = "" if path == plot else hashlib.sha256(path.read_bytes()).hexdigest()
+        return plot.is_file() and f"Source\0ogive {checksum}".encode() in _ends(plot)[0]
+
+    return FileKind("as ogive wrote it", matches)

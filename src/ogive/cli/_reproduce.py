@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ogive.cli._outputs import check_destination, own_experiment
 from ogive.cli._terminal import note, progress, say
 from ogive.experiments import EXPERIMENTS
 from ogive.experiments import reproduce as run
@@ -26,10 +27,14 @@ def reproduce(
     name = name.lower()
     if name not in EXPERIMENTS:
         raise typer.BadParameter(f"NAME must be one of {', '.join(EXPERIMENTS)}, got {name!r}.")
+    table, plot = output / f"{name}.csv", output / f"{name}.png"
+    if output.is_dir():
+        for path in (plot, table):
+            check_destination(path, own_experiment(plot))
     with progress("starting") as show:
         result = run(name, output, quick=quick, progress=show)
     say(result.summary)
-    note(f"Wrote {output / name}.csv and {output / name}.png.")
+    note(f"Wrote {table} and {plot}.")
 
 
 reproduce.__doc__ = f"Run a published experiment again, and write its plot and table.\n\n{_CHOICES}"

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ogive.columns import folded_label
+from ogive.columns import label_key, missing_rows, read_labels
 
 _MOST_LABELS = 1000
 _SHOWN_LABELS = 5
 
 
-def closed_labels(columns: dict[str, np.ndarray]) -> dict[str, list[str]]:
+def closed_labels(columns: dict[str, np.ndarray], kinds: dict[str, str]) -> dict[str, list[str]]:
     """The labels of each column in which they recur so much that a new one is unexpected."""
     found = {}
     for name, column in columns.items():
-        if column.dtype == object:
-            labels = set(column) - {None}
+        if kinds.get(name) in ("category", "text"):
+            labels = read_labels(column, name).names
             if 0 < len(labels) <= min(_MOST_LABELS, len(column) / 5):
-                found[name] = sorted(labels)
+                found[name] = labels
     return found
 
 
@@ -28,7 +28,7 @@ def look_alikes(labels: dict[str, list[str]]) -> list[str]:
     for name, spellings in labels.items():
         first: dict[str, str] = {}
         for label in spellings:
-            if (other := first.setdefault(folded_label(label), label)) != label:
+            if (other := first.setdefault(label_key(label), label)) != label:
                 notes.append(
                     f"Column {name!r} has both {other[:40]!r} and {label[:40]!r}. They count as "
                     "different labels if each recurs: spell them alike if they are the same."
@@ -41,27 +41,26 @@ class Surprises:
     """Counts, over batches of rows, the labels that `fit` never saw and the rows with no value."""
 
     def __init__(self, model: Any) -> None:
-        self._known = {name: {*seen, None} for name, seen in getattr(model, "labels_", {}).items()}
+        self._known: dict[str, list[str]] = getattr(model, "labels_", {})
         self._unseen: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._empty_rows = 0
 
     def count(self, columns: dict[str, np.ndarray]) -> None:
         for name, known in self._known.items():
-            new = [label for label in columns[name].tolist() if label not in known]
-            alike = {folded_label(label) for label in known if label} if new else set()
-            if new := [label for label in new if folded_label(label) not in alike]:
+            labels = read_labels(columns[name], name)
+            if len(new := labels.codes[labels.among(known) > len(known)]):
                 self._unseen[name] += len(new)
-                self._examples.setdefault(name, new[0])
+                self._examples.setdefault(name, labels.names[new[0]])
         empty = np.arange(len(next(iter(columns.values()))))
         for column in columns.values():
-            empty = empty[_is_missing(column[empty])]
+            empty = empty[missing_rows(column[empty])]
         self._empty_rows += len(empty)
 
     def notes(self) -> list[str]:
         notes = []
         for name, label in self._examples.items():
-            known = sorted(filter(None, self._known[name]))
+            known = self._known[name]
             shown = ", ".join(repr(each[:40]) for each in known[:_SHOWN_LABELS])
             notes.append(
                 f"Column {name!r} has a new label in {self._unseen[name]:,} of its rows, such as "
@@ -70,7 +69,3 @@ class Surprises:
         if count := self._empty_rows:
             notes.append(f"Every column that the model uses is empty in {count:,} of the rows.")
         return notes
-
-
-def _is_missing(values: np.ndarray) -> np.ndarray:
-    return ~values.astype(bool) if values.dtype == object else values != values

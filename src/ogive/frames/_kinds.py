@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ogive._checks import one_of
-from ogive.columns import plain_column
 from ogive.frames._database import TableFileError
 from ogive.frames._sources import Source
 from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
@@ -64,13 +63,15 @@ class Conversion:
         missing = np.ma.getmaskarray(fetched)
         values = np.ma.getdata(fetched).astype(_DTYPES.get(self.kind, "float64"), copy=False)
         values[missing] = None
-        is_boolean = self.kind == "boolean" and not missing.any()
-        return self.finish(values.astype(bool) if is_boolean else values)
+        if self.kind == "boolean":
+            truths = values.astype(bool)
+            return np.where(missing, np.array(None), truths) if missing.any() else truths
+        return self.finish(values)
 
 
 def choose_conversions(
     source: Source, rows: str, kinds: Mapping[int, str | None], stated: Conventions
-) -> dict[int, Conversion]:
+) -> list[Conversion]:
     """How to read these columns of `rows`, which is SQL. A kind of None is to be inferred."""
     cells = source.database.connection.table("cells")
     types = dict(zip(cells.columns, cells.types, strict=True))
@@ -98,7 +99,7 @@ def choose_conversions(
     for index, survey in surveys.items():
         column = _TextColumn(source, index, survey)
         conversions[index] = column.choose(kinds[index], settled, has_commas)
-    return conversions
+    return [conversions[index] for index in kinds]
 
 
 def _only(proven: set[str], first: str, second: str) -> str | None:
@@ -127,7 +128,8 @@ def _by_type(source: Source, index: int, sql_type: Any, kind: str | None) -> Con
     if stored != "nested" and (kind in (None, stored) or _are_alike(kind, stored)):
         cast = {"date": "TIMESTAMP", "duration": "INTERVAL"}.get(stored, "DOUBLE")
         finish = partial(_restore, arrow_type) if arrow_type else np.asarray
-        return Conversion(stored, f"{column}::{cast}", finish)
+        is_count = (kind, stored) == ("number", "boolean")
+        return Conversion("number" if is_count else stored, f"{column}::{cast}", finish)
     if kind and source.database.fetch(f"SELECT count({column}) FROM cells") == [(0,)]:
         return Conversion(kind, "NULL::TIMESTAMP" if kind == "date" else "NULL")
     needed = _PLURAL.get(kind or "", "one value in each cell")
@@ -142,10 +144,10 @@ def _restore(arrow_type: Any, values: np.ndarray) -> np.ndarray:
     """Times in UTC get their zone back, and counts their unit, as the file's frame had them."""
     import pyarrow as pa
 
-    array = pa.array(values, from_pandas=True)
     if values.dtype.kind == "f":
-        array = array.cast(pa.int64(), safe=False)
-    return plain_column(pa.chunked_array([array.cast(arrow_type)]))
+        return values.astype(f"timedelta64[{arrow_type.unit}]")
+    times = pa.array(values, from_pandas=True).cast(pa.timestamp("us", arrow_type.tz))
+    return np.array(times.to_pylist(), dtype=object)
 
 
 def _with_offsets(texts: np.ndarray) -> np.ndarray:

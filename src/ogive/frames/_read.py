@@ -50,11 +50,11 @@ def read_table(
 ) -> Columns:
     """Read a CSV, TSV, Parquet or xlsx file into a dict of columns, which estimators accept.
 
-    A column is float64 with NaN, bool, datetime64, timedelta64, or an object array of text or of
-    times with zones, with None. True and false with gaps are 1, 0 and NaN. `kinds` says of any
-    column that it is a "number", "boolean", "date" or "text". `decimal` ("point" or "comma") and
-    `dates` ("day-first" or "month-first") settle a file that could be read in two ways, which
-    otherwise raises `TableFileError`. A last row of totals is left out, with a warning.
+    A column is float64 with NaN, bool, datetime64 or timedelta64. Text, times with zones, and truth
+    values with gaps are object arrays, with None. `kinds` says of any column that it is a "number",
+    "boolean", "date" or "text". `decimal` ("point" or "comma") and `dates` ("day-first" or
+    "month-first") settle a file that could be read in two ways, which otherwise raises
+    `TableFileError`. A last row of totals is left out, with a warning. "-" is standard input.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
+from ogive.columns import MISSING_TEXTS
+
 # In a column of text these stay as written: NA is also Namibia.
-MISSING = [
-    *("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "?", "-", "."),
-    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
-]
+_MISSING = "|".join(sorted(MISSING_TEXTS))
 # The offset from UTC that may end a time.
 OFFSET = r"(:[\d.]+) ?(Z|UTC|[-+][\d:]+)$"
 _CURRENCY = "[$€£¥]"
@@ -22,7 +21,7 @@ def tidy(column: str) -> str:
 
 def is_missing(column: str) -> str:
     """Whether a cell is empty, or marks a missing number, truth value or date."""
-    return f"""contains('|{"|".join(MISSING)}|', concat('|', lower(trim({column})), '|'))"""
+    return f"""contains('|{_MISSING}|', concat('|', lower(trim({column})), '|'))"""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
 _MOST_CLASSES = 10
 # Unnesting costs the square of the number of columns.
 _COLUMNS_AT_ONCE = 500
-# Plain numbers of one length, start and place of the mark fit the same spellings: one stands for
-# all of them, and a million ids cost little more than ten.
-_SHAPE = r"""CASE WHEN regexp_full_match(written, ' ?-?\d+[.,]?\d*')
-    THEN hash(left(written, 3), strlen(written), instr(written, '.'), instr(written, ',')) END"""
+# Plain numbers that agree in length, sign, leading zero and mark fit the same spellings. One stands
+# for them all, so a million ids cost little more than ten.
+_SHAPE = r"""CASE WHEN strlen(written) > 4 AND regexp_full_match(written, ' ?-?\d+[.,]?\d*') THEN
+    hash(strlen(written), instr(written, '.'), instr(written, ','), instr(written, '-'),
+        prefix(written, ' '), prefix(ltrim(written, ' -'), '0')) END"""
 
 
 @dataclass(frozen=True)

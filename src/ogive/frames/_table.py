@@ -1,8 +1,7 @@
 """An open file, whose columns are read whole, in batches, or as codes."""
 
 import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ogive._checks import one_of
-from ogive.columns import suggestion
+from ogive.columns import find_names, name_key
 from ogive.frames._database import TableFileError
 from ogive.frames._kinds import KINDS, Conventions, Conversion, choose_conversions
 from ogive.frames._sources import Source
@@ -37,10 +36,6 @@ class TableFile:
         self.names = [n for i, n in enumerate(source.names) if n and i not in source.index_columns]
         self.totals_note: str | None = None
         self._conventions, self._skip_totals = conventions, skip_totals and not source.is_typed
-        self._positions: dict[str, list[int]] = defaultdict(list)
-        for index, name in enumerate(source.names):
-            if name:
-                self._positions[_loosely(name)].append(index)
 
     @cached_property
     def n_rows(self) -> int:
@@ -56,38 +51,43 @@ class TableFile:
         return int(count)
 
     def __contains__(self, name: str) -> bool:
-        return _loosely(name) in self._positions
+        return name_key(name) in map(name_key, self.source.names)
 
-    def position(self, name: str) -> int:
-        """The index of a column, whatever the letter case and spacing of its name."""
-        similar = self._positions.get(_loosely(name), [])
-        found = [index for index in similar if self.source.names[index] == name] or similar
-        if len(found) > 1:
+    def positions(self, names: Iterable[str]) -> list[int]:
+        """The indices of columns, whose names may be spelt in another way, as in any table."""
+        present = self.source.names
+        try:
+            found = find_names(list(names), present, self.label)
+        except ValueError as error:
+            listed = ", ".join(repr(name[:40]) for name in self.names[:12])
+            end = ", ..." if len(self.names) > 12 else "."
+            raise TableFileError(f"{error} Its columns are {listed}{end}") from None
+        counts = Counter(present)
+        for name in (present[index] for index in found if counts[present[index]] > 1):
             raise TableFileError(
-                f"{len(found)} columns of {self.label} are named {name!r}. Rename them."
+                f"{counts[name]} columns of {self.label} are named {name!r}. Rename them."
             )
-        if not found:
-            raise TableFileError(f"There is no column {name!r} in {self.label}.{self._hint(name)}")
-        return found[0]
+        return found
 
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
-        return self.source.names[self.position(name)]
+        return self.source.names[self.positions([name])[0]]
 
     def read(self, kinds: Kinds, *, decimal: str | None = None) -> Columns:
         """All rows of the columns that `kinds` names. See `read_table`."""
         conventions = replace(self._conventions, decimal=decimal or self._conventions.decimal)
         wanted = self._load(kinds)
         conversions = choose_conversions(self.source, self.rows(), wanted, conventions)
-        return self._fetch(self.rows(), kinds, conversions)
+        return self._fetch(self.rows(), dict(zip(kinds, conversions, strict=True)))
 
     def batches(self, kinds: Kinds) -> Iterator[Columns]:
         """The same in consecutive pieces. Every cell is checked before the first is given."""
         wanted = self._load(kinds)
         conversions = choose_conversions(self.source, self.rows(), wanted, self._conventions)
+        chosen = dict(zip(kinds, conversions, strict=True))
         size = min(_BATCH_ROWS, _BATCH_CELLS // len(kinds))
         for start in range(0, self.n_rows, size):
-            yield self._fetch(self.rows(start, start + size), kinds, conversions)
+            yield self._fetch(self.rows(start, start + size), chosen)
 
     def read_coded(self, kinds: Kinds) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each column as `(codes, values)`, where `values[codes]` is what `read` gives.
@@ -101,8 +101,10 @@ class TableFile:
         rows = " POSITIONAL JOIN ".join(f"distinct{index}" for index in wanted)
         conversions = choose_conversions(self.source, rows, wanted, self._conventions)
         return {
-            name: (coded, self._fetch(f"distinct{index}", [name], conversions)[name])
-            for name, index, coded in zip(kinds, wanted, codes, strict=True)
+            name: (coded, self._fetch(f"distinct{index}", {name: conversion})[name])
+            for name, index, coded, conversion in zip(
+                kinds, wanted, codes, conversions, strict=True
+            )
         }
 
     def file_of_rows(self) -> np.ndarray:
@@ -142,25 +144,16 @@ class TableFile:
                 return True
         return False
 
-    def _hint(self, name: str) -> str:
-        listed = ", ".join(repr(name[:40]) for name in self.names[:12])
-        end = ", ..." if len(self.names) > 12 else "."
-        return suggestion(name, self.names) or f" Its columns are {listed}{end}"
-
     def _load(self, kinds: Kinds) -> dict[int, str | None]:
         """Make these columns ready to read, and give their kinds by position."""
         wanted = {
-            self.position(name): kind and one_of(kind, KINDS, f"The kind of {name!r}")
-            for name, kind in kinds.items()
+            index: kind and one_of(kind, KINDS, f"The kind of {name!r}")
+            for index, (name, kind) in zip(self.positions(kinds), kinds.items(), strict=True)
         }
-        if len(wanted) < len(kinds):
-            names = [name for name in kinds if self.find(name) != name]
-            raise TableFileError(f"There is no column {names[0]!r} in {self.label}.")
         self.source.load([i for i, kind in wanted.items() if kind not in (None, "number")])
         return wanted
 
-    def _fetch(self, rows: str, names: Iterable[str], how: dict[int, Conversion]) -> Columns:
-        chosen = {name: how[self.position(name)] for name in names}
+    def _fetch(self, rows: str, chosen: Mapping[str, Conversion]) -> Columns:
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
         fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
@@ -183,7 +176,3 @@ class TableFile:
             ).fetchnumpy()
             codes[found["row"]] = found["code"]
         return codes
-
-
-def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

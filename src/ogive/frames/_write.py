@@ -59,7 +59,7 @@ def write_beside(
     `batches` gives those for consecutive rows, and only one is in memory at a time.
     """
     check_output(path, [*carried, *names])
-    database, positions = table.database, [table.position(name) for name in carried]
+    database, positions = table.database, table.positions(carried)
     table.source.load(as_written=positions)
     kept = ", ".join(map(table.source.written, positions))
     if carried:

@@ -3,11 +3,8 @@
 Each draws on `ax`, or on a new pyplot figure if that is None, and returns the axes.
 """
 
-from ogive.plots._models import MOST_BARS as MOST_BARS
-from ogive.plots._models import MOST_LABELS as MOST_LABELS
 from ogive.plots._models import cv_curve, effects, regularization_path, weights
 from ogive.plots._models import effects_height as effects_height
-from ogive.plots._models import has_labels as has_labels
 from ogive.plots._models import weights_height as weights_height
 from ogive.plots._pooling import pooled_fan_chart, quantile_calibration, skill_by, weights_over_time
 from ogive.plots._predictions import coverage, fan_chart, pit_histogram

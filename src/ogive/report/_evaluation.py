@@ -13,7 +13,7 @@ from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
 from ogive.columns import count_rows, take_rows
 from ogive.metrics import marginal_crps, predict_distribution
-from ogive.report._page import Table
+from ogive.report._page import Table, write_page
 
 _COVERAGES = np.array([0.5, 0.8, 0.9, 0.95])
 _BATCH_ROWS = 50_000
@@ -21,7 +21,7 @@ _MOST_PLOTTED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class PlottedRows:
     """The rows that the plots show: all, or a random part of many."""
 
     X: Rows
@@ -45,7 +45,7 @@ class Evaluation:
     coverage: dict[float, float]
     width: dict[float, float]
     model: Any = field(repr=False)
-    sample: Sample = field(repr=False)
+    sample: PlottedRows = field(repr=False)
 
     def tables(self) -> tuple[Table, Table]:
         """The scores and the intervals, as text."""
@@ -71,9 +71,16 @@ class Evaluation:
         self, path: str | os.PathLike[str], *, target: str = "the outcome", source: str = ""
     ) -> None:
         """Write one HTML page of scores and plots. `source` says where the rows came from."""
-        from ogive.report._model_report import write_model_report
+        from ogive.report._model_report import model_sections, prediction_sections
 
-        write_model_report(self, path, target, source)
+        shown = self.sample
+        dist = predict_distribution(self.model, shown.X)
+        sections = prediction_sections(
+            self.tables(), dist, shown.y, shown.weights, self.n_rows, target
+        )
+        subtitle = f"Scored on {self.n_rows:,} rows" + (f" of {source}." if source else ".")
+        title = f"Predictions of {target}"
+        write_page(path, title, subtitle, [*sections, *model_sections(self.model)])
 
 
 def evaluate(
@@ -110,7 +117,7 @@ def evaluate(
         coverage=dict(zip(stated, intervals[:n_stated], strict=True)),
         width=dict(zip(stated, intervals[n_stated:], strict=True)),
         model=model,
-        sample=Sample(take_rows(X, plotted), y[plotted], weights[plotted]),
+        sample=PlottedRows(take_rows(X, plotted), y[plotted], weights[plotted]),
     )
 
 

@@ -1,49 +1,44 @@
-"""The page that `ogive evaluate --report` writes."""
+"""The sections of the page that `ogive evaluate --report` writes."""
 
-import os
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ogive import plots
-from ogive.metrics import predict_distribution
+from ogive._typing import Floats
+from ogive.distributions import Distribution
 from ogive.plots import effects_height, literal, weights_height
-from ogive.report._page import Section, chart, write_page
-
-if TYPE_CHECKING:
-    from ogive.report._evaluation import Evaluation
+from ogive.report._page import Section, Table, chart
 
 _MOST_EFFECTS = 6
 
 
-def write_model_report(
-    evaluation: "Evaluation", path: str | os.PathLike[str], target: str, source: str
-) -> None:
-    """Scores and calibration, then whatever the model can say of itself."""
-    sections = [*_prediction_sections(evaluation, target), *_model_sections(evaluation.model)]
-    subtitle = f"Scored on {evaluation.n_rows:,} rows" + (f" of {source}." if source else ".")
-    write_page(path, f"Predictions of {target}", subtitle, sections)
-
-
-def _prediction_sections(evaluation: "Evaluation", target: str) -> list[Section]:
-    y, weights = evaluation.sample.y, evaluation.sample.weights
-    dist = predict_distribution(evaluation.model, evaluation.sample.X)
+def prediction_sections(
+    scores: Sequence[Table],
+    dist: Distribution,
+    y: Floats,
+    weights: Floats,
+    n_rows: int,
+    target: str,
+) -> list[Section]:
+    """The scores of `n_rows` rows, and plots of the predictions `dist` for some or all of them."""
 
     def fan(ax: Axes) -> None:
         plots.fan_chart(y, dist, ax=ax).set_ylabel(literal(target))
 
-    scores = Section(
+    scoring = Section(
         "Scores",
         "The CRPS scores the whole predicted distribution, in the units of the outcome. Lower is "
         "better. Beside it is the best that one distribution for all rows could have scored.",
-        evaluation.tables(),
+        scores,
         [chart("Predicted intervals and what happened.", fan, wide=True, height=3.8)],
     )
     calibration = Section(
         "Calibration",
-        f"These plots show {len(y):,} of the rows." if len(y) < evaluation.n_rows else "",
+        f"These plots show {len(y):,} of the rows." if len(y) < n_rows else "",
         charts=[
             chart(
                 "Flat is right. A U shape shows predictions that are too narrow, a hump too wide, "
@@ -56,10 +51,11 @@ def _prediction_sections(evaluation: "Evaluation", target: str) -> list[Section]
             ),
         ],
     )
-    return [scores, calibration]
+    return [scoring, calibration]
 
 
-def _model_sections(model: Any) -> list[Section]:
+def model_sections(model: Any) -> list[Section]:
+    """Whatever the model can say of itself."""
     charts = []
     if hasattr(model, "component_names_"):
         draw = lambda ax: plots.weights(model, ax=ax)  # noqa: E731

@@ -16,13 +16,16 @@ from typing import IO, Self
 
 import duckdb
 
+from ogive.columns import MISSING_TEXTS
 from ogive.frames._database import Database, TableFileError, first_line, only_file
 from ogive.frames._sources._source import SAMPLE_ROWS, Row, Source, find_header, is_blank
-from ogive.frames._spellings import MISSING, SPELLINGS, is_missing
+from ogive.frames._spellings import SPELLINGS, is_missing
 
 MAX_LINE_BYTES = 2_000_000
 
 _SAMPLE_CHARACTERS = 4_000_000
+# Planning the conversion of a shorter column takes longer than it saves.
+_LONG_COLUMN_BYTES = 10_000
 # What a column's first cells match, one a line, if DuckDB's cast can read it. A decimal mark must
 # show somewhere that it does not group thousands.
 _PLAIN_NUMBERS = {
@@ -64,8 +67,8 @@ class CsvSource(Source):
         super().__init__(database, label, header)
         self.title_lines = starts[top]
         self._paths, self._is_loaded = paths, False
-        columns = enumerate(zip(*(row for row in body if len(row) >= len(header)), strict=False))
-        self.converted = {i: form for i, cells in columns if (form := _plain_form(cells))}
+        self._as_written: set[int] = set()
+        self._sample = [row for row in body if len(row) >= len(header)]
 
     @classmethod
     def from_file(cls, database: Database, path: Path, label: str, *, is_gzip: bool) -> Self:
@@ -100,7 +103,11 @@ class CsvSource(Source):
         if self._is_loaded and self.converted.keys().isdisjoint(as_written):
             return
         self._is_loaded = False
-        self.converted = {i: m for i, m in self.converted.items() if i not in as_written}
+        self._as_written.update(as_written)
+        size = sum(path.stat().st_size for path in self._paths)
+        sample = self._sample if size >= _LONG_COLUMN_BYTES * len(self.names) else ()
+        forms = enumerate(map(_plain_form, zip(*sample, strict=False)))
+        self.converted = {i: form for i, form in forms if form and i not in self._as_written}
         self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
         try:
             self._parse()
@@ -178,5 +185,5 @@ def _first_lines(file: IO[str], label: str) -> list[str]:
 
 
 def _plain_form(cells: Row) -> str | None:
-    text = "".join(f"{cell}\n" for cell in cells if cell.strip().lower() not in MISSING)
+    text = "".join(f"{cell}\n" for cell in cells if cell.strip().lower() not in MISSING_TEXTS)
     return next((form for form, lines in _PLAIN_NUMBERS.items() if lines.fullmatch(text)), None)

@@ -6,6 +6,7 @@ from typing import Any
 
 import duckdb
 
+from ogive.columns import saved_index
 from ogive.frames._database import Database, TableFileError, first_line, only_file
 from ogive.frames._sources._source import Source
 
@@ -23,8 +24,9 @@ class ParquetSource(Source):
         self._paths, self._is_loaded = paths, False
         pandas = schema.pandas_metadata or {}
         types = {each.get("field_name"): each["pandas_type"] for each in pandas.get("columns", ())}
+        index_names = saved_index(schema.names, pandas)
         for index, field in enumerate(schema):
-            if field.name in pandas.get("index_columns", ()):
+            if field.name in index_names:
                 self.index_columns.add(index)
             if types.get(field.name) == "categorical":
                 self.categories.add(index)

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ogive.columns import tidy_text
 from ogive.frames._database import Database, TableFileError
 
 Row = Sequence[str]
@@ -30,7 +31,7 @@ class Source:
         _check_width(header, label)
         database.make_room(len(header))
         self.database, self.label = database, label
-        self.names = [name.strip() for name in header]
+        self.names = list(map(tidy_text, header))
         self.notes: list[str] = []
         self.converted: dict[int, str] = {}  # Text that `load` casts: "whole", "point" or "comma".
         self.categories: set[int] = set()  # Labels, whatever their type in `cells`.
