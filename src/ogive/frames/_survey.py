@@ -41,6 +41,9 @@ class Survey:
 
 def survey_columns(database: Database, rows: str, indices: list[int]) -> dict[int, Survey]:
     """Try every spelling on every distinct cell of these columns. `rows` is SQL for the table."""
+    if not indices:
+        return {}
+    _count_cells(database, rows, indices)
     tests = ", ".join(f'{each.reads("cell")} AS "{name}"' for name, each in SPELLINGS.items())
     n_read = ", ".join(f"'{name}': sum(n * \"{name}\"::INTEGER)" for name in SPELLINGS)
     n_cast = ", ".join(
@@ -48,11 +51,7 @@ def survey_columns(database: Database, rows: str, indices: list[int]) -> dict[in
         for name, each in SPELLINGS.items()
     )
     query = rf"""
-        counted AS (
-            SELECT position, any_value(written) AS example, {tidy("example")} AS cell, count(*) AS n
-            FROM (SELECT *, {_SHAPE} AS shape FROM long)
-            GROUP BY position, shape, if(shape IS NULL, written, NULL)),
-        tested AS (
+        WITH tested AS (
             SELECT *, {tests},
                 regexp_extract(cell, '^[-+]?\d[\d.,]* ?([^\d\s.,]{{1,8}}[23]?)$', 1) AS unit
             FROM counted WHERE NOT {is_missing("cell")})
@@ -66,14 +65,22 @@ def survey_columns(database: Database, rows: str, indices: list[int]) -> dict[in
                 AND NOT bool_or(regexp_full_match(cell, '[-+]?\d*([.,]|e-)\d+')),
             bool_or("year-first" AND regexp_matches(cell, '{OFFSET}'))
         FROM tested GROUP BY position"""
-    surveys = dict.fromkeys(indices, Survey())
+    found = {index: Survey(*evidence) for index, *evidence in database.fetch(query)}
+    return dict.fromkeys(indices, Survey()) | found
+
+
+def _count_cells(database: Database, rows: str, indices: list[int]) -> None:
+    """Put the distinct cells of all columns in the table `counted`, so that one test serves all."""
     for start in range(0, len(indices), _COLUMNS_AT_ONCE):
         few = indices[start : start + _COLUMNS_AT_ONCE]
         columns = ", ".join(f"c{index}" for index in few)
         long = f"SELECT unnest({few}) AS position, unnest([{columns}]) AS written FROM {rows}"
-        for index, *evidence in database.fetch(f"WITH long AS ({long}), {query}"):
-            surveys[index] = Survey(*evidence)
-    return surveys
+        database.fetch(
+            f"""{"INSERT INTO counted" if start else "CREATE OR REPLACE TABLE counted AS"}
+            SELECT position, any_value(written) AS example, {tidy("example")} AS cell, count(*) AS n
+            FROM (SELECT *, {_SHAPE} AS shape FROM ({long}))
+            GROUP BY position, shape, if(shape IS NULL, written, NULL)"""
+        )
 
 
 def _differ(first: str, second: str) -> str:

@@ -33,7 +33,7 @@ class TableFile:
     def __init__(self, source: Source, conventions: Conventions, skip_totals: bool = False) -> None:
         self.source, self.database = source, source.database
         self.label, self.notes, self.is_typed = source.label, source.notes, source.is_typed
-        self.names = [n for i, n in enumerate(source.names) if n and i not in source.index_columns]
+        self.names = [name for name in source.names if name and name not in source.index_names]
         self.totals_note: str | None = None
         self._conventions, self._skip_totals = conventions, skip_totals and not source.is_typed
 

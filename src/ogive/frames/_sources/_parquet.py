@@ -24,10 +24,8 @@ class ParquetSource(Source):
         self._paths, self._is_loaded = paths, False
         pandas = schema.pandas_metadata or {}
         types = {each.get("field_name"): each["pandas_type"] for each in pandas.get("columns", ())}
-        index_names = saved_index(schema.names, pandas)
+        self.index_names = set(saved_index(self.names, pandas))
         for index, field in enumerate(schema):
-            if field.name in index_names:
-                self.index_columns.add(index)
             if types.get(field.name) == "categorical":
                 self.categories.add(index)
             elif is_duration(field.type) or getattr(field.type, "tz", None):

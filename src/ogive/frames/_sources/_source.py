@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from ogive.columns import tidy_text
+from ogive.columns import saved_index, tidy_text
 from ogive.frames._database import Database, TableFileError
 
 Row = Sequence[str]
@@ -35,7 +35,7 @@ class Source:
         self.notes: list[str] = []
         self.converted: dict[int, str] = {}  # Text that `load` casts: "whole", "point" or "comma".
         self.categories: set[int] = set()  # Labels, whatever their type in `cells`.
-        self.index_columns: set[int] = set()
+        self.index_names = set(saved_index(self.names))
         self.arrow_types: dict[int, Any] = {}  # Those that DuckDB does not keep.
 
     def load(self, as_written: Collection[int] = ()) -> None:
