@@ -74,20 +74,19 @@ class Rounded(Distribution):
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         values = self.unrounded._quantile(level, upper)
         # A border belongs to the point below, unless the mass only starts there.
-        starts = level == (1 if upper else 0)
-        values = np.where(starts, np.nextafter(values, np.inf), values)
-        points, borders = self._points(), self._borders()
-        place = np.array(np.searchsorted(borders[1:-1], values))
+        if (starts := level == (1 if upper else 0)).any():
+            values = np.where(starts, np.nextafter(values, np.inf), values)
+        points, borders = self._points(), self._borders()[:-1]
+        place = np.asarray(np.searchsorted(borders[1:], values))
         # Rounding can carry the level at the very top of an atom just over the border.
-        border = borders[place]
-        close = (values - border < 1e-3 * (points[place] - border)) & ~starts
+        close = values < (borders + 1e-6 * (points - borders))[place]
         if close.any():
+            close = close & ~starts
+            place = np.broadcast_to(place, close.shape).copy()
             cells = self.unrounded.broadcast_to(close.shape)[None][close[None]]
-            top, wanted = (
-                cells._tail(border[close], upper),
-                np.broadcast_to(level, close.shape)[close],
-            )
-            place[close] -= abs(top - wanted) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
+            top = cells._tail(borders[place[close]], upper)
+            gap = abs(top - np.broadcast_to(level, close.shape)[close])
+            place[close] -= gap <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
         return points[place]
 
     def _cumulative(self) -> Floats:
