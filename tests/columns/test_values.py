@@ -54,6 +54,7 @@ def spelt(labels):
         ([1, None, 3], "number", [1, np.nan, 3]),
         ([Decimal("1.5"), None, Decimal("3.0")], "number", [1.5, np.nan, 3]),
         ([HOUR, None, HOUR / 2], "number", [3600, np.nan, 1800]),
+        (["-1 days +23:00:00", None, "2 days"], "number", [-3600, np.nan, 172800]),
         ([True, None, False], "boolean", [1, np.nan, 0]),
         (["b ", None, "a"], "category", ["b", None, "a"]),
         ([DAY, None, DAY], "date", [1709251200, np.nan, 1709251200]),
@@ -93,6 +94,10 @@ def test_a_typed_category_stays_one_and_keeps_its_nulls(values):
         schema, (labels,) = TableSchema.learn(table)
         assert (schema.kinds, labels.codes.tolist()) == (["category"], [1, -1, 0])
         assert labels.names == [str(values[2]), str(values[0])]
+
+
+def test_big_integers_in_a_category_keep_their_digits():
+    assert read_labels(pd.Categorical([2**60 + 1, None]), "c").names == [str(2**60 + 1)]
 
 
 def test_big_integers_keep_their_digits(held):
@@ -139,6 +144,7 @@ def test_labels_match_across_spellings_but_levels_stay_apart(levels, labels):
 def test_new_and_missing_labels():
     assert read_labels(["Aa", " ", "Wem"], "c").among(["AA", "aa"]).tolist() == [3, 2, 3]
     assert read_labels(["other"], "c").among(["1", "2"]).tolist() == [3]
+    assert read_labels(["7", "8"], "id").among(["NA", "lost"]).tolist() == [3, 3]
     assert read_labels([9], "c").among(["1", "2"]).tolist() == [3]
 
 
@@ -195,6 +201,7 @@ def test_a_time_with_no_zone_is_on_the_training_clock():
 
 def test_offsets_that_are_fixed_or_from_many_places():
     assert read_times(["2024-01-01T09:00+05:30"], "at").zone == "+05:30"
+    assert read_times(pd.to_datetime(["2024-01-01T09:00-03:00"]), "at").zone == "-03:00"
     found = read_times(
         ["2024-01-01T09:00+01:00", "2024-01-01T09:00+09:00", "2024-01-02T09:00Z"], "at"
     )

@@ -75,7 +75,9 @@ def distinct_values(cells: Cells) -> Coded:
 
 
 def zone_name(tzinfo: Any) -> str | None:
-    """The name that `zoneinfo` or `pytz` has for a time zone."""
+    """A fixed offset such as "+01:00", or the name that `zoneinfo` or `pytz` has for a zone."""
+    if (fixed := tzinfo.utcoffset(None)) is not None:
+        return datetime.timezone(fixed).tzname(None).removeprefix("UTC") or "UTC"
     return getattr(tzinfo, "key", None) or getattr(tzinfo, "zone", None)
 
 
@@ -131,7 +133,7 @@ def _from_pandas(column: Any, exact: bool) -> Cells:
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(column.array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        if zone := zone_name(dtype.tz) or ("UTC" if dtype.tz is datetime.UTC else None):
+        if zone := zone_name(dtype.tz):
             return Zoned(column.to_numpy("datetime64[us]"), zone)
         return _each_apart(column.array.to_pydatetime())
     if dtype.kind in "biuf":

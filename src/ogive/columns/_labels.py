@@ -69,13 +69,16 @@ class Labels:
                     )
                 place = matches[0] if len(matches) == 1 else new
             found.append(place)
-        if levels and all(place == new for place in found):
+        if len(levels) > 1 and all(place == new for place in found):
             self._require_same_sort(levels)
         return found
 
     def _require_same_sort(self, levels: Sequence[str]) -> None:
-        """Refuse codes in place of names, and the like. One word alone may be just a new label."""
-        if len(self.names) > int(self.are_text) and not _sorts(self.names) & _sorts(levels):
+        """Refuse codes in place of names, and names in place of codes."""
+        sorts = _sorts(self.names)
+        # One word may be just a new label, and digits as text may be identifiers.
+        is_plain = len(self.names) > 1 and sorts == {"word"} if self.are_text else bool(sorts)
+        if is_plain and not sorts & _sorts(levels):
             raise ValueError(
                 f"Column {self.column!r} holds labels such as {_listed(self.names)}, but those in "
                 f"training were of another sort, such as {_listed(levels)}."

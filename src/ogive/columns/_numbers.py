@@ -1,6 +1,7 @@
 """Numbers, booleans and durations as floats, with NaN where they are missing."""
 
 import datetime
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ MISSING_TEXTS = frozenset(
     {"", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "?", "-", "."}
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
+# A duration as pandas writes it.
+DURATION = re.compile(r"(-?\d+) days(?: \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?))?")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SECOND = np.timedelta64(1, "s")
 
@@ -54,6 +57,9 @@ def _number(value: Any) -> float:
         text = value.strip().lower()
         if text in MISSING_TEXTS:
             return np.nan
+        if "days" in text and (duration := DURATION.fullmatch(text)):
+            days, hours, minutes, seconds = map(float, duration.groups("0"))
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         return _TRUTHS[text] if text in _TRUTHS else float(value)
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()

@@ -13,7 +13,7 @@ from ogive._typing import Floats, Mask, Rows
 from ogive.columns._cells import Coded, Zoned, cells_of
 from ogive.columns._labels import Labels, read_labels
 from ogive.columns._names import numbered_names
-from ogive.columns._numbers import MISSING_TEXTS, read_numbers
+from ogive.columns._numbers import DURATION, MISSING_TEXTS, read_numbers
 from ogive.columns._tables import collected, column_names, listed_if_short, native_columns
 from ogive.columns._times import ISO_TIME, NO_ZONE, Times, read_times
 from ogive.storage import schema
@@ -134,7 +134,9 @@ def _kind_of_values(typed: list[Any], texts: set[str], name: str) -> str | None:
         return "date"
     if "number" not in fitting:
         return None
-    # Whole numbers may well be labels.
+    if all(map(DURATION.fullmatch, texts)) and any(":" in text for text in texts):
+        return "number"
+    # Whole numbers may well be labels, and so may "30 days".
     has_fractions = any(isinstance(value, float) and not value.is_integer() for value in typed)
     words = (text for text in texts if not _DECIMAL.fullmatch(text))
     if has_fractions and (word := min(words, default=None)):

@@ -110,7 +110,7 @@ def _from_values(values: Any) -> _Written:
             value = None if is_missing_text(text) else datetime.datetime.fromisoformat(text)
         if isinstance(value, datetime.datetime):
             if (offset := value.utcoffset()) is not None:
-                tzinfos[id(value.tzinfo)] = value.tzinfo
+                tzinfos[_identity(value.tzinfo)] = value.tzinfo
             clock = (datetime.datetime.combine(value, value.time()) - _EPOCH) // _MICROSECOND
         elif value is None or isinstance(value, datetime.date | np.datetime64):
             clock = int(np.datetime64(value, "us").astype(np.int64))
@@ -123,6 +123,11 @@ def _from_values(values: Any) -> _Written:
         np.array(offsets, np.int64).view("timedelta64[us]"),
         set(map(zone_name, tzinfos.values())),
     )
+
+
+def _identity(tzinfo: Any) -> Any:
+    """Parsed text has a new object for each row's offset, and some zones cannot be hashed."""
+    return tzinfo if type(tzinfo) is datetime.timezone else id(tzinfo)
 
 
 def _in_zone(written: _Written, zone: str, name: str) -> Times:
@@ -157,8 +162,7 @@ def _own_zone(written: _Written) -> str:
         return named
     offset = written.offset[is_zoned]
     if (offset == offset[0]).all():
-        fixed = datetime.timezone(offset[0].item()).tzname(None)
-        return fixed.removeprefix("UTC") or "UTC"
+        return str(zone_name(datetime.timezone(offset[0].item())))
     return _zone_with(written.clock[is_zoned] - offset, offset)
 
 
