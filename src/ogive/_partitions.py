@@ -16,6 +16,7 @@ from ogive._typing import Floats, Rows
 _TERMS_PER_SUM = 8
 # Dask's names for the tasks of shuffles that keep rows in the order in which they happen to arrive.
 _SHUFFLE_TASKS = ("diskshuffle-", "shuffle-transfer-", "hash-join-transfer-")
+_NO_ORDER = "after a shuffle, a merge or a sort, Dask gives rows in another order each time."
 
 
 class Partition(NamedTuple):
@@ -43,9 +44,8 @@ def partitions(X: Rows, **columns: Any) -> list[Partition]:
     for name, column in per_row.items():
         if _shuffles(column) != shuffles:
             raise ValueError(
-                f"The rows of X and {name} cannot be paired: after a shuffle, a merge or a sort, "
-                "Dask gives rows in another order each time. Take both as columns of one Dask "
-                "frame, or first fix its order with frame = frame.persist()."
+                f"The rows of X and {name} cannot be paired: {_NO_ORDER} Take both as columns of "
+                "one Dask frame, or first fix its order with frame = frame.persist()."
             )
     lazy = {name: each for name, each in {"X": X, **per_row}.items() if is_partitioned(each)}
     pieces = {name: _pieces(each, bool(shuffles)) for name, each in lazy.items()}
@@ -90,17 +90,16 @@ def first_rows(parts: Sequence[Partition], count: int = 2) -> Rows:
 
 
 def map_rows(function: Callable[[Rows], Floats], X: Rows) -> Any:
-    """`function` on each partition, as a lazy Dask array with the rows in X's order.
-
-    A shuffled frame has no fixed order, so it gives a Dask series or frame with X's index.
-    """
+    """`function` on each partition, as a lazy Dask array with the rows in X's order."""
     import dask
     import dask.array
 
-    shuffled = bool(_shuffles(X))
-    if shuffled and not hasattr(X, "chunks"):
-        return _map_with_index(function, X)
-    pieces = _pieces(X, shuffled)
+    if _shuffles(X):
+        raise ValueError(
+            f"The predictions could not be paired with the rows of X: {_NO_ORDER} First fix the "
+            "order with frame = frame.persist(), or predict inside frame.map_partitions."
+        )
+    pieces = _pieces(X, shuffled=False)
     (lengths,) = dask.compute(_lengths(X, pieces))
     _require_rows(sum(lengths))
     trailing = function(pieces[np.flatnonzero(lengths)[0]][:2].compute()).shape[1:]
@@ -112,20 +111,6 @@ def map_rows(function: Callable[[Rows], Floats], X: Rows) -> Any:
             if length
         ]
     )
-
-
-def _map_with_index(function: Callable[[Rows], Floats], X: Rows) -> Any:
-    import pandas as pd
-
-    head = X.head(2, npartitions=-1)
-    _require_rows(len(head))
-    empty = function(head)[:0]
-
-    def indexed(rows: Rows) -> Any:
-        values = function(rows) if len(rows) else empty
-        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=rows.index)
-
-    return X.map_partitions(indexed, meta=indexed(head[:0]))
 
 
 def _require_rows(n_rows: int) -> None:

@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ogive import ScaledLasso
+from ogive._estimator import draw_sample, training_partitions
 from ogive._partitions import partitions
+from ogive.columns import TableSchema
 
 N = 600
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 12))).add_prefix("x")
@@ -84,9 +86,16 @@ def test_a_few_columns_of_parquet(rows, tmp_path):
     assert_allclose(model.predict(stored[["x0", "x2"]]).compute(), model.predict(TABLE))
 
 
-def test_predictions_for_a_shuffled_frame_carry_its_index(rows):
-    model, shuffled = ScaledLasso().fit(TABLE[["x0"]], TABLE.y), rows.shuffle("key", npartitions=40)
-    beside = shuffled.assign(mean=model.predict(shuffled[["x0"]])).compute()
-    assert_allclose(beside["mean"], model.predict(beside))
-    intervals = model.predict_interval(shuffled).compute()
-    assert_allclose(intervals.sort_index(), model.predict_interval(TABLE))
+@pytest.mark.parametrize("name", ["shuffle and cut", "merge", "sort"])
+def test_predictions_line_up_with_their_rows_or_are_refused(rows, name):
+    model, rows = ScaledLasso().fit(TABLE[["x0"]], TABLE.y), REORDERED[name](rows)
+    with pytest.raises(ValueError, match=r"predictions could not be paired.*persist"):
+        model.predict(rows)
+    rows = rows.persist()
+    assert_allclose(model.predict(rows[["x0"]]).compute(), model.predict(rows.compute()))
+
+
+def test_numbered_categories_stay_categories_in_a_sample(rows):
+    rows = rows.assign(key=(rows.row // 100).astype("category"))
+    sample = draw_sample(training_partitions(rows[["key"]], rows.y, None), 2)
+    assert TableSchema.learn(sample.X)[0].kinds == ["category"]

@@ -95,11 +95,9 @@ def _from_array(array: np.ndarray, exact: bool) -> Cells:
         return array
     if not np.ma.is_masked(array):
         return array.data
-    return (
-        array
-        if kind in "biu"
-        else array.filled(np.array("NaT" if kind in "mM" else "nan", array.dtype))
-    )
+    if kind in "biu":
+        return array
+    return array.filled(array.dtype.type("NaT" if kind in "mM" else "nan"))
 
 
 def _from_objects(objects: Sequence[Any], exact: bool) -> Cells:

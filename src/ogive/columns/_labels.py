@@ -56,8 +56,8 @@ class Labels:
 
     def _places_by_key(self, levels: Sequence[str], exact: list[int | None]) -> list[Any]:
         alike: dict[str, list[int]] = {}
-        for place, level in enumerate(levels):
-            alike.setdefault(label_key(level), []).append(place)
+        for k, level in enumerate(levels):
+            alike.setdefault(label_key(level), []).append(k)
         found, new = [], len(levels) + 1
         for name, place in zip(self.names, exact, strict=True):
             if place is None or not self.are_text:
@@ -129,7 +129,8 @@ def label_text(value: Any) -> str:
     if isinstance(value, datetime.datetime) and value.tzinfo:
         return value.astimezone(datetime.UTC).replace(tzinfo=None).isoformat() + "Z"
     if isinstance(value, datetime.date | np.datetime64):
-        return str(np.datetime64(value, "us")).removesuffix(".000000").removesuffix("T00:00:00")
+        text = str(np.array(value, "datetime64[us]"))
+        return text.removesuffix(".000000").removesuffix("T00:00:00")
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return str(np.timedelta64(value, "us").item())
     return str(value) if isinstance(value, Number) else tidy_text(str(value))

@@ -113,7 +113,7 @@ def _from_values(values: Any) -> _Written:
                 tzinfos[_identity(value.tzinfo)] = value.tzinfo
             clock = (datetime.datetime.combine(value, value.time()) - _EPOCH) // _MICROSECOND
         elif value is None or isinstance(value, datetime.date | np.datetime64):
-            clock = int(np.datetime64(value, "us").astype(np.int64))
+            clock = int(np.array(value, "datetime64[us]").view(np.int64))
         else:
             raise TypeError(f"got {value!r}.")
         clocks.append(clock)
