@@ -1,5 +1,7 @@
 """Labels and times mean the same in any spelling, container or zone."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -107,3 +109,11 @@ def test_lagged_columns_keep_their_kinds(convert):
     model = ScaledLasso().fit(past.X, past.y)
     assert list(model.column_kinds_.values())[2:] == ["category", "category", "date", "date"]
     assert model.coef_[model.term_names_.index("site[t-2]=9")] == pytest.approx(8, abs=0.1)
+
+
+def test_a_format_1_model_keeps_frequencies_and_says_how_it_reads_a_new_label():
+    saved = load(Path(__file__).parents[1] / "fixtures/format_1/HeteroscedasticLasso.ogive")
+    model, X = saved["model"], pd.DataFrame(saved["X"])
+    assert model.weighting == "frequency"
+    with pytest.warns(UserWarning, match="'town'.*'Wells'.*reads them as 'Rye'"):
+        model.predict(X.assign(town="Wells"))
