@@ -26,10 +26,12 @@ from ogive.pooling._learning import _record
 def test_a_saved_pool_keeps_the_constants_of_its_fit(monkeypatch, tmp_path, change):
     forecasts, truth = season(4)
     early = forecasts.reference_date < forecasts.reference_date.max()
-    forecasts.loc[~early & (forecasts.model_id == "team-good"), "value"] *= 100
+    slip = forecasts.assign(
+        value=forecasts.value * forecasts.model_id.map({"team-good": 100}).fillna(1)
+    )
 
     def predicted(pool):
-        return pool.update(forecasts[~early]).predict(forecasts).value
+        return pool.update(forecasts[~early]).predict(slip).value
 
     pool = ForecastPool().fit(forecasts[early], truth)
     pool.save(tmp_path / "pool.ogive")
