@@ -20,8 +20,8 @@ from ogive.plots._style import (
     shorten_dates,
 )
 
-MOST_BARS = 15
-MOST_LABELS = 20
+_MOST_BARS = 15
+_MOST_LABELS = 20
 _MOST_NAMED_PATHS = 8
 
 
@@ -41,9 +41,9 @@ def weights(model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         pairs = list(zip(_fitted(model, "component_names_"), given, strict=True))
     bars = sorted((pair for pair in pairs if pair[1]), key=lambda pair: -pair[1])
-    if len(bars) > MOST_BARS:
-        rest = bars[MOST_BARS - 1 :]
-        bars[MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(weight for _, weight in rest))]
+    if len(bars) > _MOST_BARS:
+        rest = bars[_MOST_BARS - 1 :]
+        bars[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(weight for _, weight in rest))]
     ax = prepared(ax, "weight")
     drawn = ax.barh(range(len(bars)), [weight for _, weight in bars], 0.7, color=MAIN)
     ax.bar_label(drawn, fmt="{:.1%}", padding=3, fontsize="small")
@@ -56,7 +56,7 @@ def weights(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def weights_height(model: Any) -> float:
     """How many inches of height `weights(model)` needs."""
-    return 0.8 + 0.27 * min(int(np.count_nonzero(model.weights_)), MOST_BARS)
+    return 0.8 + 0.27 * min(int(np.count_nonzero(model.weights_)), _MOST_BARS)
 
 
 def effects(
@@ -75,15 +75,15 @@ def effects(
     """
     table = model if isinstance(model, Mapping) else _fitted(model, "effects")()
     if column not in table:
-        known = ", ".join(map(repr, list(table)[:MOST_BARS]))
+        known = ", ".join(map(repr, list(table)[:_MOST_BARS]))
         raise ValueError(f"There is no effect of {column!r}. There are effects of {known}.")
     values = np.asarray(table[column].values)
     heights = getattr(table[column], one_of(on, ("centre", "spread"), "on"))
     color = MAIN if on == "centre" else ACCENT
-    if has_labels(table[column]):
+    if _has_labels(table[column]):
         order, name = np.argsort(table[column].centre, kind="stable"), literal(column)
-        if len(order) > MOST_LABELS:
-            order = np.r_[order[: MOST_LABELS // 2], order[-MOST_LABELS // 2 :]]
+        if len(order) > _MOST_LABELS:
+            order = np.r_[order[: _MOST_LABELS // 2], order[-_MOST_LABELS // 2 :]]
             name += ", lowest and highest"
         ax = prepared(ax, on, name)
         ax.plot(heights[order], range(len(order)), "o", color=color)
@@ -107,11 +107,11 @@ def effects(
 
 def effects_height(effect: Any) -> float:
     """How many inches of height `effects` needs for this entry of a model's `effects()`."""
-    n_labels = min(len(effect.values), MOST_LABELS) if has_labels(effect) else 0
+    n_labels = min(len(effect.values), _MOST_LABELS) if _has_labels(effect) else 0
     return max(2.4, 0.6 + 0.17 * n_labels)
 
 
-def has_labels(effect: Any) -> bool:
+def _has_labels(effect: Any) -> bool:
     """Whether an effect's values have no order, and so are listed down the side."""
     return np.asarray(effect.values).dtype.kind in "OUb"
 

@@ -1,0 +1,33 @@
+"""Rules for the whole source tree. Imports in functions and under TYPE_CHECKING count too."""
+
+from graphlib import TopologicalSorter
+
+import grimp
+import pytest
+
+
+@pytest.fixture(scope="module")
+def imports():
+    graph = grimp.build_graph("ogive", cache_dir=None)
+    return {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+
+
+def is_allowed(importer, imported):
+    """Whether `importer` lies within the package to which `imported` is private, if any.
+
+    What lies directly in `ogive`, private or not, is there for every package.
+    """
+    parts = imported.split(".")
+    private = [place for place in range(2, len(parts)) if parts[place].startswith("_")]
+    return not private or importer.split(".")[: private[0]] == parts[: private[0]]
+
+
+def test_no_package_imports_anothers_private_module(imports):
+    assert not is_allowed("ogive.theory._fitted", "ogive.cdf._sums._lazy")
+    pairs = [(importer, each) for importer, imported in imports.items() for each in imported]
+    assert [pair for pair in pairs if not is_allowed(*pair)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle(imports):
+    order = list(TopologicalSorter(imports).static_order())  # a circle raises, and is named
+    assert order.index("ogive.distributions") < order.index("ogive.cdf")
