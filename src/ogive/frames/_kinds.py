@@ -20,12 +20,9 @@ from ogive.frames._survey import Survey, survey_columns
 
 KINDS = ("number", "boolean", "date", "text")
 
-_ACCEPTED = {
-    None: ("point", "comma", "true", "year-first", "day-first", "month-first", "month-name"),
-    "number": ("point", "comma", "true"),
-    "boolean": ("yes",),
-    "date": ("year-first", "day-first", "month-first", "month-name"),
-}
+_NUMBERS = ("point", "comma", "true", "days")
+_DATES = ("year-first", "day-first", "month-first", "month-name")
+_ACCEPTED = {None: _NUMBERS + _DATES, "number": _NUMBERS, "boolean": ("yes",), "date": _DATES}
 _PLURAL = {"number": "numbers", "boolean": "true or false", "date": "dates"}
 _STORED_KINDS = {
     "number": r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal",
@@ -209,7 +206,7 @@ class _TextColumn:
                 f"has a unit beside its numbers, as in {survey.with_unit!r}. "
                 f"Remove the unit.{advice}"
             )
-        if kind is None and (2 * survey.n_read[best] < survey.n_values or best == "true"):
+        if kind is None and (2 * survey.n_read[best] < survey.n_values or best in ("true", "days")):
             return _as_text(self.source, self.index)
         spelling = SPELLINGS[best]
         cells = f"SELECT rowid AS position, {tidy(f'c{self.index}')} AS cell FROM cells"

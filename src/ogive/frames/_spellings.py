@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from ogive.columns import MISSING_TEXTS
 
 # In a column of text these stay as written: NA is also Namibia.
-_MISSING = "|".join(sorted(MISSING_TEXTS))
+_MISSING = ", ".join(f"'{text}'" for text in sorted(MISSING_TEXTS))
 # The offset from UTC that may end a time.
-OFFSET = r"(:[\d.]+) ?(Z|UTC|[-+][\d:]+)$"
+OFFSET = r"(:[\d.]+) ?(Z|UTC|[-+]\d\d(?::?\d\d){0,2})$"
 _CURRENCY = "[$€£¥]"
 _YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"([ T,]+\d{1,2}:\d\d.*)?"
@@ -21,7 +21,7 @@ def tidy(column: str) -> str:
 
 def is_missing(column: str) -> str:
     """Whether a cell is empty, or marks a missing number, truth value or date."""
-    return f"""contains('|{_MISSING}|', concat('|', lower(trim({column})), '|'))"""
+    return f"list_contains([{_MISSING}], coalesce(lower(trim({column})), ''))"
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,12 @@ SPELLINGS = {
     ),
     "true": _truth("true", "false"),
     "yes": _truth(r"true|t|yes|y|1|1\.0", r"false|f|no|n|0|0\.0"),
+    # A duration as pandas writes it, in seconds, which is how estimators take durations.
+    "days": Spelling(
+        "number",
+        r"-?\d+ days?( \+?\d\d:\d\d:[\d.]+)?",
+        "epoch(try_cast(replace({cell}, '+', '') AS INTERVAL))",
+    ),
     "year-first": Spelling(
         "date",
         _YEAR_FIRST + _CLOCK,

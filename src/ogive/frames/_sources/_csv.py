@@ -147,7 +147,7 @@ class CsvSource(Source):
 
     def _refuse_bad_lines(self) -> None:
         query = r"""SELECT line, error_type, error_message FROM reject_errors
-            WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"""
+            WHERE NOT regexp_full_match(csv_line, '[\s,;|"]*') ORDER BY line LIMIT 1"""
         for line, fault, message in self.database.fetch(query):
             cause = _FAULTS.get(fault, "").format(n=len(self.names)) or f"is faulty: {message}"
             raise TableFileError(f"Line {line + self.title_lines} of {self.label} {cause}")
