@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable
 
-from ogive.storage._migration._rules import Old, Rule
+from ogive.storage._migration._rules import Old
 from ogive.storage._records import Record
-
-RULES: dict[str, Rule] = {}
-
-
-def convert_shared(old: Old, new: Record) -> None:
-    """Finish `new`, which its own area's rule made from a regressor, fitted or not."""
 
 
 def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
