@@ -23,6 +23,7 @@ from ogive.columns import (
     read_numbers,
     read_times,
 )
+from ogive.storage._migration._columns import respelt_levels
 
 DAY, HOUR = datetime.date(2024, 3, 1), datetime.timedelta(hours=1)
 DENVER = ZoneInfo("America/Denver")
@@ -110,6 +111,8 @@ def test_big_integers_keep_their_digits(held):
     [
         (["01", "02"], "category"),
         ([1, 2, "4+"], "category"),
+        (pd.period_range("2024", periods=2, freq="D"), "date"),
+        (pl.Series([1, 2], dtype=pl.Int128), "number"),
         ([1, "NA", 2], "number"),
         ([1.5, "2"], "number"),
         ([f"{k}.5" for k in range(40)] + ["n/a"], "number"),
@@ -233,3 +236,8 @@ def test_a_row_reads_alike_alone_and_in_a_long_table(make):
                 assert spelt(alone) == spelt(among[[row]]) == [["Ely", None][row]]
             else:
                 assert_array_equal(*(getattr(v, "instant", v) for v in (alone, among[[row]])))
+
+
+def test_format_1_levels_of_a_category_of_dates_still_match():
+    levels = respelt_levels(["Ely", "1709251200000000000"])
+    assert read_labels(pd.Categorical([pd.Timestamp(DAY)]), "c").among(levels).tolist() == [1]

@@ -138,6 +138,8 @@ def _from_pandas(column: Any, exact: bool) -> Cells:
         filled = column.to_numpy(dtype.numpy_dtype, na_value=0)
         return _from_array(np.ma.array(filled, mask=np.asarray(column.isna())), exact)
     codes, distinct = column.factorize(use_na_sentinel=False)
+    if isinstance(dtype, pd.PeriodDtype):
+        return Coded(codes, [period and str(period) for period in _with_none(distinct)])
     return Coded(codes, _with_none(distinct.tolist()), isinstance(dtype, pd.CategoricalDtype))
 
 
@@ -150,6 +152,8 @@ def _from_arrow(column: Any) -> Cells:
 
 def _from_series(series: nw.Series[Any]) -> Cells:
     dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):
+        return _from_objects(series.to_list(), exact=True)
     if dtype.is_integer() or dtype == nw.Boolean:
         if not series.null_count():
             return series.to_numpy()

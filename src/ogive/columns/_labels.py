@@ -16,7 +16,7 @@ from ogive._typing import Indices
 from ogive.columns._cells import cells_of, distinct_values
 from ogive.columns._times import ISO_TIME
 
-_NUMBER = re.compile(r"([-+]?)0*([0-9]+)(\.[0-9]*)?")
+_NUMBER = re.compile(r"([-+]?)([0-9]+)(\.[0-9]*)?")
 _TRUTHS = {"true": "1", "false": "0"}
 _SHOWN = 3
 
@@ -149,7 +149,9 @@ def label_key(label: str) -> str:
     key = label.casefold().rstrip(".")
     if number := _NUMBER.fullmatch(key):
         sign, whole, fraction = number.groups("")
-        return f"{float(key):.15g}" if fraction.strip(".0") else sign.strip("+") + whole
+        if fraction.strip(".0"):
+            return f"{float(key):.15g}"
+        return sign.strip("+") + (whole.lstrip("0") or "0")
     return _TRUTHS.get(key, key)
 
 

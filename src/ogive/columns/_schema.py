@@ -22,7 +22,7 @@ KINDS = ("number", "boolean", "category", "text", "date")
 
 _MOST_CODES = 32  # beyond this many, distinct decimals are measurements, and phrases are prose
 _PROSE_WORDS = 2.5  # the mean number of words from which varied labels count as text
-_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _TYPES = {
     "boolean": (bool, np.bool_),
     "number": (Real, Decimal, datetime.timedelta, np.timedelta64),

@@ -105,8 +105,8 @@ def _from_values(values: Any) -> _Written:
     clocks, offsets, tzinfos = [], [], {}
     for value in values:
         offset = None
-        if isinstance(value, str):
-            text = value.strip()
+        if isinstance(value, str) or hasattr(value, "freqstr"):  # a pandas period is its text
+            text = str(value).strip()
             value = None if is_missing_text(text) else datetime.datetime.fromisoformat(text)
         if isinstance(value, datetime.datetime):
             if (offset := value.utcoffset()) is not None:

@@ -1,9 +1,14 @@
 """How the columns of format 1's estimators become format 2's."""
 
+import re
 from collections.abc import Iterable
+
+import numpy as np
 
 from ogive.storage._migration._rules import Old
 from ogive.storage._records import Record
+
+_NANOSECONDS = re.compile(r"-?[1-9][0-9]{7,9}0{9}")
 
 
 def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
@@ -12,3 +17,11 @@ def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
     names = list(estimator["feature_names_in_"]) if "feature_names_in_" in estimator else None
     zones = ["ignored" if kind == "date" else "" for kind in kinds]
     return Record("columns.TableSchema", {"names": names, "kinds": kinds, "zones": zones})
+
+
+def respelt_levels(levels: Iterable[str]) -> list[str]:
+    """A category's levels. Format 1 spelt the dates of a pandas category in nanoseconds."""
+    return [
+        str(np.datetime64(int(level[:-9]), "s")) if _NANOSECONDS.fullmatch(level) else level
+        for level in levels
+    ]
