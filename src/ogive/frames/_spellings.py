@@ -93,7 +93,7 @@ def _date(pattern: str, *formats: str) -> Spelling:
 _SLASHED = r"\d\d?[-/]\d\d?[-/]\d{4}|\d\d?/\d\d?/\d\d"
 _DOTTED = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 
-SPELLINGS = {
+SPELLINGS: dict[str, Spelling] = {
     "point": _number(decimal=".", thousands=",", plainest="{cell}"),
     "comma": _number(
         decimal=",", thousands=".", plainest="replace(replace({cell}, '.', '?'), ',', '.')"

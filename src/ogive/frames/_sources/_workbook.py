@@ -15,7 +15,7 @@ from ogive.frames._sources._source import SAMPLE_ROWS, Source, find_header
 
 MAX_WORKBOOK_BYTES = 2**31
 
-_DTYPES = {
+_DTYPES: dict[str, set[type]] = {
     "float64": {int, float},
     "datetime64[us]": {date, datetime},
     "timedelta64[us]": {timedelta},
