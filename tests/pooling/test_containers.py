@@ -136,3 +136,11 @@ def test_a_hubs_file_may_give_its_dates_as_zoned_midnights(tmp_path):
     in_zone(table, "Europe/Vienna").to_parquet(path.with_suffix(".parquet"))
     path.unlink()
     assert_array_equal(read_hub(tmp_path).forecasts.present, np.ones((24, 4), bool))
+
+
+def test_a_last_location_called_total_is_no_row_of_totals(tmp_path):
+    paths = [tmp_path / "forecasts.csv", tmp_path / "truth.csv"]
+    for table, path in zip((FORECASTS, TRUTH[TRUTH[DATE] <= week(3)]), paths, strict=True):
+        table = table.replace({"location": {"US": "Total"}})
+        table[["location", *table.columns.drop("location")]].to_csv(path, index=False)
+    assert ForecastPool().fit(*paths).n_outcomes_ == 21

@@ -1,5 +1,7 @@
 import base64
 import re
+import subprocess
+import sys
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -86,6 +88,15 @@ def test_backtest_writes_forecasts_and_a_report_in_which_names_stay_text(run, tm
     )
     weights = base64.b64decode(re.search(r'base64,([^"]+)', page)[1]).decode()
     assert "_wide" in weights
+
+
+def test_versions_on_standard_input_serve_as_the_truth_too(run, tmp_path):
+    (tmp_path / "versions.csv").write_text(TRUTH.assign(as_of="2025-01-01").to_csv(index=False))
+    assert run("backtest forecasts.csv --vintages versions.csv -o file.csv")[0] == 0
+    with (tmp_path / "versions.csv").open() as versions:
+        line = "-m ogive backtest forecasts.csv --vintages - -o piped.csv"
+        subprocess.run([sys.executable, *line.split()], stdin=versions, check=True)
+    assert (tmp_path / "piped.csv").read_text() == (tmp_path / "file.csv").read_text()
 
 
 def test_a_default_report_replaces_only_an_earlier_report(run, tmp_path):

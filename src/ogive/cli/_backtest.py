@@ -35,7 +35,7 @@ def backtest(
         from ogive import pooling
         from ogive.report import write_backtest_report
 
-        versions = vintages and options.read_truth(vintages)
+        versions = options.read_truth(vintages) if vintages else None
         result = pooling.backtest(
             options.read(versions),
             reference=reference,

@@ -130,7 +130,7 @@ class PoolOptions:
                 **stated,
             )
             forecasts = forecasts if self.target else main_target(forecasts)
-            truth = self.truth and self.read_truth(self.truth)
+            truth = self.read_truth(self.truth) if self.truth else None
         if not (truth := truth or vintages):
             reasons = [line for line in forecasts.notes if "target-data" in line]
             raise ValueError(f"{' '.join(reasons)} Name a file with --truth.")

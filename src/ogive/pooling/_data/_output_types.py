@@ -24,7 +24,7 @@ _FAMILIES = {
     "negativebinomial": (distributions.NegativeBinomial, ("mean", "size"), 0),
 }
 # If a member gives several for one task, the first is used.
-OUTPUT_TYPES = ("quantile", *_FAMILIES, "sample", "cdf", "pmf")
+OUTPUT_TYPES: tuple[str, ...] = ("quantile", *_FAMILIES, "sample", "cdf", "pmf")
 
 _BIN = re.compile(r"[\[(]([^,]+),([^,]+)[\])]")
 _SLACK = 0.05  # Probabilities are rounded, so they need not sum to exactly 1.

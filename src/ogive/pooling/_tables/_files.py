@@ -83,7 +83,7 @@ def _from_file(table: TableFile, numbers: Sequence[str], decimal: str | None) ->
         codes, values = coded[given]
         if name == type_id and values.dtype.kind == "O":
             decimal = decimal or _decimal_mark(values)
-            values = list(map(_type_id, values))
+            values = np.array(list(map(_type_id, values)), dtype=object)
         labels[name] = CodedColumn.of(codes, values)
     values = table.read({value: "number"}, decimal=decimal)[value]
     return LongTable(labels, values, list(table.notes))
