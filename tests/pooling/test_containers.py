@@ -96,8 +96,8 @@ def test_zoned_results_are_written_and_drawn(tmp_path):
     forecasts, truth = hourly("Europe/Vienna")
     result = backtest(forecasts, truth)
     write_forecasts(result.pooled(), tmp_path / "out.csv")
-    written = pd.to_datetime(pd.read_csv(tmp_path / "out.csv")[DATE])
-    assert set(written) == set(truth[DATE].dt.tz_convert("UTC"))
+    written = pd.read_csv(tmp_path / "out.csv")[DATE]
+    assert set(written) == {time.isoformat() for time in truth[DATE]}
     write_backtest_report(result, tmp_path / "out.html")
     assert "horizon 1" in (tmp_path / "out.html").read_text("utf-8")
 

@@ -99,6 +99,21 @@ def test_versions_on_standard_input_serve_as_the_truth_too(run, tmp_path):
     assert (tmp_path / "piped.csv").read_text() == (tmp_path / "file.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("pool", "hub/target-data/time-series.csv"),
+        ("backtest", "hub/model-output/team-low/2025-01-04-team-low.csv"),
+    ],
+)
+def test_a_hubs_own_files_are_not_replaced(run, tmp_path, command, name):
+    write_hub(tmp_path / "hub", FORECASTS, TRUTH)
+    before = (tmp_path / name).read_text()
+    status, _, err = run(f"{command} hub -o {name}")
+    assert (status, (tmp_path / name).read_text()) == (1, before)
+    assert f"Cannot write {name}" in err
+
+
 def test_a_default_report_replaces_only_an_earlier_report(run, tmp_path):
     (page := tmp_path / "out.html").write_text(mine := "<html>My own page</html>")
     status, _, err = run("backtest forecasts.csv --truth truth.csv -o out.csv")

@@ -36,8 +36,11 @@ def backtest(
         from ogive.report import write_backtest_report
 
         versions = options.read_truth(vintages) if vintages else None
+        hub = options.read(versions)
+        if output.exists() and options.model_written_to(hub):
+            raise ValueError(f"Cannot write {output}: it is also an input. Choose another name.")
         result = pooling.backtest(
-            options.read(versions),
+            hub,
             reference=reference,
             pool=options.pool(),
             vintages=versions,

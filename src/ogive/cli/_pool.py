@@ -37,9 +37,9 @@ def pool(
 
 def _without_itself(hub: "Hub", options: PoolOptions) -> "Hub":
     """A pool that is written into a model's folder of the hub must not pool its own files."""
-    folder, forecasts = options.output.resolve().parent, hub.forecasts
-    if options.forecasts.resolve() not in folder.parents or folder.name not in forecasts.models:
+    forecasts, itself = hub.forecasts, options.model_written_to(hub)
+    if itself is None:
         return hub
-    notes = [*forecasts.notes, f"{folder.name!r} is no member, as the output goes to its folder."]
-    outsiders = (*forecasts.outsiders, folder.name)
+    notes = [*forecasts.notes, f"{itself!r} is no member, as the output goes to its folder."]
+    outsiders = (*forecasts.outsiders, itself)
     return hub._replace(forecasts=replace(forecasts, outsiders=outsiders, notes=notes))

@@ -89,7 +89,15 @@ class PoolOptions:
             raise typer.BadParameter("Only one table can come from standard input.")
         check_output(self.output, ["value"])
         check_destination(self.output, TABLE, *inputs)
+        if (self.forecasts / "target-data").resolve() in self.output.resolve().parents:
+            raise ValueError(f"Cannot write {self.output}: it is among the hub's observations.")
         return inputs
+
+    def model_written_to(self, hub: "Hub") -> str | None:
+        """The model of the hub into whose folder the output goes, if any."""
+        folder = self.output.resolve().parent
+        is_in_hub = self.forecasts.resolve() in folder.parents
+        return folder.name if is_in_hub and folder.name in hub.forecasts.models else None
 
     def pool(self) -> "ForecastPool":
         """A pool with the settings that the user gave."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from datetime import timezone
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import finite_floats, require
 from ogive._typing import Floats
-from ogive.columns import NO_ZONE, is_table, read_times
+from ogive.columns import is_table, read_times
 from ogive.frames import write_table
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 from ogive.pooling._tables._coded import CodedColumn
@@ -57,8 +57,15 @@ def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str
 
 
 def _as_written(column: CodedColumn) -> np.ndarray:
-    """The column as an array. NumPy's dates have no zone, so zoned times are ISO text in UTC."""
-    return (replace(column, kind="text", zone=NO_ZONE) if column.zone else column).array()
+    """The column as an array. NumPy's dates have no zone, so zoned times are ISO text."""
+    if not column.zone:
+        return column.array()
+    times = read_times(column.names, "", column.zone)
+    texts = [
+        clock and clock.replace(tzinfo=timezone(clock - instant)).isoformat()
+        for clock, instant in zip(times.clock.tolist(), times.instant.tolist(), strict=True)
+    ]
+    return np.array(texts, dtype=object)[column.codes]
 
 
 def frame_like(example: Any, columns: dict[str, np.ndarray], forecasts: Forecasts) -> Any:
@@ -69,7 +76,7 @@ def frame_like(example: Any, columns: dict[str, np.ndarray], forecasts: Forecast
     if isinstance(example, Mapping) or not is_table(example):
         return columns
     zones = {name: column.zone for name, column in forecasts.tasks.items() if column.zone}
-    columns = columns | {name: read_times(columns[name], name).instant for name in zones}
+    columns = columns | {name: read_times(columns[name], name, "UTC").instant for name in zones}
     plain = {
         name: each.tolist() if each.dtype == object else each for name, each in columns.items()
     }
