@@ -1,9 +1,16 @@
 """Rules for the whole source tree. Imports in functions and under TYPE_CHECKING count too."""
 
+import ast
+from collections import defaultdict
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
 import pytest
+
+import ogive
+
+SOURCE = Path(ogive.__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -31,3 +38,13 @@ def test_no_package_imports_anothers_private_module(imports):
 def test_no_modules_import_each_other_in_a_circle(imports):
     order = list(TopologicalSorter(imports).static_order())  # a circle raises, and is named
     assert order.index("ogive.distributions") < order.index("ogive.cdf")
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for path in sorted(SOURCE.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(path.relative_to(SOURCE).as_posix())
+    assert "Distribution" in homes
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

@@ -104,7 +104,7 @@ def test_cross_fitting_gives_a_memorising_model_no_credit():
     weights = dict(zip(model.component_names_, model.weights_, strict=True))
     assert weights["ridge, scale x1"] + weights["ours"] > 0.8
     assert 0.8 < model.predict_distribution(X).std().mean() < 1.25
-    with pytest.raises(ValueError, match="KNeighborsRegressor takes none"):
+    with pytest.raises(ValueError, match="KNeighborsRegressor does not take it"):
         CDFMixture(CrossFitted([KNeighborsRegressor()])).fit(X, target, np.full(300, 2))
 
 

@@ -108,3 +108,14 @@ def test_time_ordered_folds_never_train_on_a_later_row(monkeypatch):
     for split, (train, test) in zip(seen["splits"], seen["folds"][1:], strict=True):
         assert train.max() < test.min()
         assert not split.train @ split.test
+
+
+def test_later_outcomes_do_not_move_an_earlier_folds_components():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+    folds = list(TimeSeriesSplit(5).split(X))
+    before, after = (
+        CrossFitted().cross_fit(X, outcome, np.ones(60), folds)[0][10:50].quantiles([0.1, 0.5])
+        for outcome in (y, np.r_[y[:50], y[50:] + 100])
+    )
+    np.testing.assert_allclose(after, before)

@@ -224,10 +224,12 @@ def test_columns_are_matched_by_name():
 
 
 @both_modes
-def test_integer_weights_are_repeats(experts):
+def test_frequencies_are_repeats(experts):
     X, y = curved(150)
     counts, folds = np.random.default_rng(1).integers(4, size=150), np.arange(150) % 5
-    weighted = quantiles(X, y, X, counts, experts=experts, cv=PredefinedSplit(folds))
+    weighted = quantiles(
+        X, y, X, counts, experts=experts, weighting="frequency", cv=PredefinedSplit(folds)
+    )
     rows = np.random.default_rng(2).permutation(np.repeat(np.arange(150), counts))
     repeated = quantiles(X[rows], y[rows], X, experts=experts, cv=PredefinedSplit(folds[rows]))
     assert_allclose(weighted, repeated, rtol=1e-9)

@@ -8,18 +8,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
+from sklearn.linear_model import GammaRegressor, LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 from ogive._threads import single_threaded_blas
-from ogive.distributions import Quantiles, Samples
+from ogive.crossfit import CrossFit, Folds, GammaLoss, LogLoss, Training, labelled_folds
 from ogive.tabular._experts import _kernel
-from ogive.tabular._experts._boosting import Boosting
+from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
+from ogive.tabular._experts._linear import RidgeRegression
 from ogive.tabular._experts._network import NeuralNetwork
-from ogive.tabular._experts._ridge import Ridge
-from ogive.tabular._outcome import outcome_grid
-from ogive.tabular._rounded import Rounded
-from ogive.tabular._training import Training, folds_of, random_folds
+from ogive.tabular._stages._outcome import outcome_grid
 
 
 @pytest.fixture(autouse=True)
@@ -33,26 +32,40 @@ def friedman(n, weighted=False):
     rng = np.random.default_rng(0)
     weights = rng.uniform(0.5, 1.5, n) if weighted else np.ones(n)
     features = ((X - 0.5) / X.std()).astype(np.float32)
-    return Training(features, (y - y.mean()) / y.std(), weights, random_folds(n, rng), True, 0)
+    y = (y - y.mean()) / y.std()
+    return Training(features, y, weights, Folds.random(n, rng), y)
 
 
-def held_out_error(learner):
-    data = learner.training
-    for fold in range(len(data.folds)):
-        learner.fit_fold(fold)
-    return np.std(learner.held_out() - data.y[data.held])
+def held_out_error(expert):
+    data = expert.training
+    return np.std(CrossFit(expert).run().out_of_fold() - data.y[data.folds.tested])
 
 
-def test_closed_form_leave_one_out_equals_refitting():
-    closed = replace(friedman(30, weighted=True), folds=folds_of(np.arange(30)))
-    refitted = replace(closed, exchangeable=False)
-    points = closed.features.astype(float)
-    design, penalties = np.column_stack([np.ones(30), points]), np.arange(7.0)
-    for fit in (
-        lambda d: Ridge(design, d).solve(penalties),
-        lambda d: _kernel._exact(points, 0.1, d),
-    ):
-        assert_allclose(fit(closed)[-1], fit(refitted)[-1], atol=1e-9)
+@pytest.mark.parametrize("expert", [RidgeRegression, _kernel.ExactProcess])
+def test_closed_form_leave_one_out_equals_refitting(expert):
+    data = friedman(30, weighted=True)
+    weights = data.weights * (np.arange(30) % 7 > 0)
+    folds = Folds(labelled_folds(np.arange(30)), "given", np.arange(30)).training_on(weights > 0)
+    learner = expert(replace(data, weights=weights, folds=folds))
+    assert_allclose(learner.leave_one_out()[1], CrossFit(learner).run().out_of_fold(), atol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["logistic", "gamma"])
+def test_newtons_method_agrees_with_scikit_learn(family):
+    data, rng = friedman(500, weighted=True), np.random.default_rng(1)
+    if family == "logistic":
+        data = data.with_target(1.0 * (rng.logistic(2 * data.y) > 1), LogLoss())
+    else:
+        data = data.with_target(rng.gamma(5, np.exp(data.y) / 5), GammaLoss(0.01, np.inf))
+    expert, rows = RidgeRegression(data), np.arange(300)
+    penalty, weights = expert.penalties[1], data.weights[rows]
+    peer = (
+        LogisticRegression(C=1 / penalty)
+        if family == "logistic"
+        else GammaRegressor(alpha=penalty / weights.sum())
+    )
+    peer.set_params(tol=1e-9).fit(data.features[rows].astype(float), data.y[rows], weights)
+    assert_allclose(expert.fit(rows, rng).coef, peer.coef_.ravel(), atol=2e-3)
 
 
 def test_gradient_of_the_evidence():
@@ -69,47 +82,30 @@ def test_gradient_of_the_evidence():
 @pytest.mark.parametrize(
     ("learner", "peer"),
     [
-        (Boosting, GradientBoostingRegressor(random_state=0)),
+        (GradientBoosting, GradientBoostingRegressor(random_state=0)),
         (ExtraTrees, ExtraTreesRegressor(24, random_state=0)),
     ],
 )
 def test_trees_match_scikit_learns_accuracy(learner, peer):
     data = friedman(400)
-    theirs = np.std(cross_val_predict(peer, data.features, data.y, cv=data.folds) - data.y)
+    theirs = np.std(cross_val_predict(peer, data.features, data.y, cv=data.folds.pairs) - data.y)
     assert held_out_error(learner(data)) < 1.06 * theirs
 
 
 def test_full_trees_return_each_training_row():
     data = friedman(200)
-    means, rows = (
-        ExtraTrees(data).learn(np.arange(200), None, data.generator()).visit(data.features)
-    )
+    forest = ExtraTrees(data).fit(np.arange(200), data.generator())
+    means, draws = forest.predict_with_draws(data.features)
     assert_allclose(means, data.y, atol=1e-6)
-    assert_array_equal(rows.T, np.broadcast_to(np.arange(200), rows.T.shape))
+    assert_array_equal(draws.T, np.broadcast_to(data.y, draws.T.shape))
 
 
 def test_smooth_experts_approach_the_noise_on_many_rows():
     data = friedman(2000)
     assert held_out_error(NeuralNetwork(data)) < 0.15  # the noise is 0.1
-    expert, held_out = _kernel.fit_kernel(data)
-    assert (
-        np.std(expert.predict(data.features) - data.y)
-        < np.std(held_out - data.y[data.held])
-        < 0.115
-    )
-
-
-def test_rounded_equals_its_own_samples():
-    unrounded = Quantiles([0, 0.5, 1], [[-0.5, 1.5, 5.5], [0.5, 2.5, 2.5 + 2]])
-    rounded = Rounded(unrounded, np.arange(-2.0, 9))
-    samples = Samples([[0, 0, 1, 1, 2, 3, 4, 5], [1, 1, 2, 2, 3, 3, 4, 4]])
-    at = np.array([[-5], [0], [1], [2.5], [4], [20]])
-    for method in ("cdf", "sf", "mass", "logpdf", "crps"):
-        assert_allclose(getattr(rounded, method)(at), getattr(samples, method)(at), atol=1e-12)
-    levels = np.array([[0], [0.1], [0.25], [0.7], [0.99], [1]])
-    for method in ("ppf", "cvar"):
-        assert_allclose(getattr(rounded, method)(levels), getattr(samples, method)(levels))
-    assert_allclose([rounded.mean(), rounded.std()], [samples.mean(), samples.std()])
+    process = _kernel.InducedProcess(data)
+    in_sample = np.std(CrossFit(process).final().predict(data.features) - data.y)
+    assert in_sample < held_out_error(process) < 0.115
 
 
 def test_grid_fills_gaps_and_goes_past_the_data():

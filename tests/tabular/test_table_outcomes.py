@@ -1,4 +1,4 @@
-"""Outcomes with atoms, gross errors or no signal, against their known distributions."""
+"""Outcomes with spikes, gross errors or no signal, against their known distributions."""
 
 import numpy as np
 import pytest
@@ -9,9 +9,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from ogive import storage
 from ogive.tabular import DistributionRegressor
-from ogive.tabular._outcome import WorkingScale
-from ogive.tabular._shapes import LocalQuantiles, Shaped
-from ogive.tabular._stack import Reading
+from ogive.tabular._model import LocalQuantiles, Predictions, ScaledErrors, TargetTransform
 
 
 def claims(n, seed):
@@ -42,7 +40,7 @@ def test_rare_claims_get_their_frequency_and_severity(options):
     assert set(list(model.effects())[:2]) == {"x0", "x1"}
 
 
-def test_both_ends_of_a_censored_outcome_are_atoms(tmp_path):
+def test_both_ends_of_a_censored_outcome_are_spikes(tmp_path):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 2, (1000, 2))
     model = DistributionRegressor().fit(X, np.clip(rng.normal(X[:, 0], 0.3), 0, 1))
@@ -90,14 +88,19 @@ def test_noise_with_no_variance_still_gives_the_centre():
 
 def test_a_table_of_frequencies_is_read_as_its_repeats():
     X, y = [[0]] * 3 + [[1]] * 3, [0, 1, 2] * 2
-    model = DistributionRegressor(weighting="frequency").fit(X, y, [900, 90, 10, 500, 300, 200])
-    np.testing.assert_allclose(model.predict([[0], [1]]), [0.11, 0.7], atol=0.04)
+    counts = [900, 90, 10, 500, 300, 200]
+    model = DistributionRegressor(weighting="frequency").fit(X, y, counts)
+    repeated = DistributionRegressor().fit(np.repeat(X, counts, axis=0), np.repeat(y, counts))
+    assert_array_equal(model.predict([[0], [1]]), repeated.predict([[0], [1]]))
+    assert_allclose(model.predict_distribution([[0], [1]]).mass(0), [0.9, 0.5], atol=0.04)
 
 
 def test_a_tail_past_every_error_seen_grows_in_a_straight_line():
     shape = LocalQuantiles(np.zeros(1), np.array([[0.0, 2.0, 3.0, 20.0]]))
-    reading = Reading({"stack": np.zeros(1)}, spread=np.ones(1))
-    found = Shaped("stack", shape, (2.0, 9.0)).quantiles(reading, WorkingScale("log", 0.0, 1.0))
+    reading = Predictions({"stack": np.zeros(1)}, scale=np.ones(1))
+    found = ScaledErrors("stack", shape, (2.0, 9.0)).quantiles(
+        reading, TargetTransform("log", 0.0, 1.0)
+    )
     np.testing.assert_allclose(found[0], [1, *np.exp(2) * np.array([1, 2, 19])], rtol=1e-5)
 
 

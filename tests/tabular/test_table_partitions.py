@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import ogive
-from ogive.tabular import _partitioned
+from ogive.tabular import _dask
 
 
 def claims(n, seed):
@@ -28,7 +28,7 @@ def test_a_small_frame_gives_the_fit_that_memory_gives():
 
 
 def test_weights_come_from_the_rows_outside_the_sample(monkeypatch, tmp_path):
-    monkeypatch.setattr(_partitioned, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(_dask, "SAMPLE_ROWS", 500)
     table, new = claims(4000, 0), claims(2000, 1)
     model = fit(table, 2)
     np.testing.assert_allclose(fit(table, 5).weights_, model.weights_, atol=1e-8)

@@ -31,7 +31,7 @@ def covered(model, X, y):
     return np.mean((low <= y) & (y <= high))
 
 
-@parametrize_with_checks([DistributionRegressor()])
+@parametrize_with_checks([DistributionRegressor(weighting="frequency")])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -69,7 +69,7 @@ def test_effects_recover_the_centre_and_the_spread():
     assert_allclose(b.spread, 0.2 * np.exp(b.values) * np.sqrt(2 / np.pi), rtol=0.15)
     assert list(c.values) == ["no", "yes"]
     assert_allclose(np.diff(c.centre), 1, atol=0.05)
-    assert set(model.forecaster_.stack.members) <= {
+    assert set(model.model_.stack.members) <= {
         "additive",
         "pairwise",
         "ridge",
@@ -106,6 +106,7 @@ def test_bounds():
         {"bounds": 0},
         {"bounds": (1, 0)},
         {"cv": 1},
+        {"weighting": "survey"},
         {"n_jobs": 0},
     ],
 )
@@ -191,6 +192,6 @@ def test_a_better_model_of_the_users_takes_over(last):
 def test_a_model_that_memorises_earns_nothing():
     X, y, _ = uneven(300, 0)
     model = DistributionRegressor([KNeighborsRegressor(1)]).fit(X, y)
-    assert model.forecaster_.stack.weights.get("your KNeighborsRegressor", 0) < 0.2
+    assert model.model_.stack.weights.get("your KNeighborsRegressor", 0) < 0.2
     with pytest.raises(ValueError, match="KNeighborsRegressor does not take it"):
-        model.fit(X, y, np.ones(300))
+        model.fit(X, y, np.linspace(1, 2, 300))

@@ -5,23 +5,24 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
-from ogive._checks import finite_floats
-from ogive._estimator import final_estimator
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.bases._grid import checked_scales, standard_shape
-from ogive.columns import count_rows, take_rows
-from ogive.crossfit import Fold
+from ogive.crossfit import CrossFit, FittedModel, Fold, Folds, ModelExpert, Training
 from ogive.distributions import Distribution, concatenate
-from ogive.metrics import predict_distribution
-from ogive.storage import storable
+from ogive.storage import fitted, options, schema
 
 
-@storable("bases.CrossFitted")
+@schema(
+    "bases.CrossFitted",
+    **options("models", "scales", "shape"),
+    models_=fitted("list[any]"),
+    errors_=fitted("list[float]"),
+    names_=fitted("list[any]"),
+    widths_=fitted("list[int]"),
+)
 class CrossFitted(BaseEstimator):
     """Components from scikit-learn models: a list, a dict by name, or None for a linear fit.
 
@@ -56,41 +57,32 @@ class CrossFitted(BaseEstimator):
         self, X: Rows, y: Floats, sample_weight: Floats, folds: list[Fold]
     ) -> tuple[Distribution, Mask]:
         """Fit the models. Return the (n, d) out-of-fold components, and the rows that have them."""
-        folds = [(train, test) for train, test in folds if sample_weight[train].any()]
-        tested = np.concatenate([np.empty(0, np.intp), *(test for _, test in folds)])
-        rows, first = np.unique(tested, return_index=True)
-        places, is_held_out = np.zeros(len(y), np.intp), np.zeros(len(y), bool)
-        places[rows], is_held_out[rows] = first, True
-        weight = sample_weight * is_held_out
-        if not weight.any():
+        plan = Folds.given(folds, len(y)).training_on(sample_weight > 0)
+        training, tested = Training(X, y, sample_weight, plan, y), plan.tested
+        if not sample_weight[tested].any():
             raise ValueError(
                 "A learnt basis needs rows to fit and others to hold out, but the folds leave "
                 f"none (n_samples = {np.count_nonzero(sample_weight)})."
             )
-
-        batches, self.models_, self.errors_, self.names_ = [], [], [], []
+        batches, models, errors, names = [], [], [], []
         for name, model in self._named_models():
-            outputs = [
-                _output(_fit(model, X, y, sample_weight, train), take_rows(X, test))
-                for train, test in folds
-            ]
-            output: Any
+            fit = CrossFit(ModelExpert(training, name, model)).run()
+            outputs, error = fit.ask_each_fold(_output), 0.0
             if isinstance(outputs[0], Distribution):
-                output, error = concatenate(outputs)[places], 0.0
-                self.names_.append(name)
+                batches.append(self._components(concatenate(outputs), error))
+                names.append(name)
             else:
-                output = np.concatenate(outputs)[places]
-                error = float(
-                    np.sqrt(np.average(np.where(weight, y - output, 0) ** 2, weights=weight))
-                )
-                self.names_ += [
-                    f"{name}, scale x{scale:g}" for scale in checked_scales(self.scales)
-                ]
-            batches.append(self._components(output, error))
-            self.models_.append(_fit(model, X, y, sample_weight, np.arange(len(y))))
-            self.errors_.append(error)
+                predictions = np.concatenate(outputs)
+                error, out_of_fold = _rms_errors(training, y[tested] - predictions)
+                batches.append(self._components(predictions, out_of_fold[:, None]))
+                names += [f"{name}, scale x{scale:g}" for scale in checked_scales(self.scales)]
+            models.append(fit.final().model)
+            errors.append(error)
+        self.models_, self.errors_, self.names_ = models, errors, names
         self.widths_ = [batch.shape[1] for batch in batches]
-        return concatenate(batches, axis=1), is_held_out
+        places = np.full(len(y), -1)
+        places[tested] = np.arange(len(tested))
+        return concatenate(batches, axis=1)[np.maximum(places, 0)], places >= 0
 
     def __call__(self, X: Rows, components: Indices | None = None) -> Distribution:
         if not hasattr(self, "widths_"):
@@ -98,18 +90,19 @@ class CrossFitted(BaseEstimator):
         owners = np.repeat(np.arange(len(self.models_)), self.widths_)
         wanted = np.arange(owners.size) if components is None else components
         needed = np.unique(owners[wanted])
-        batches = [self._components(_output(self.models_[k], X), self.errors_[k]) for k in needed]
+        models = {k: FittedModel(type(self.models_[k]).__name__, self.models_[k]) for k in needed}
+        batches = [self._components(_output(models[k], X), self.errors_[k]) for k in needed]
         present = np.flatnonzero(np.isin(owners, needed))
         return concatenate(batches, axis=1)[:, np.searchsorted(present, wanted)]
 
-    def _components(self, output: Any, error: float) -> Distribution:
+    def _components(self, output: Any, error: float | Floats) -> Distribution:
         if isinstance(output, Distribution):
             return output[:, None]
         scales = error * checked_scales(self.scales)
         return standard_shape(self.shape).affine(output[:, None], scales)
 
     def _named_models(self) -> Iterator[tuple[str, Any]]:
-        models: Any = {"linear": LeastSquares()} if self.models is None else self.models
+        models: Any = {"linear": LinearFit()} if self.models is None else self.models
         if not isinstance(models, Mapping | list | tuple) or not models:
             raise TypeError(f"models must be a non-empty list or dict of models, got {models!r}.")
         if isinstance(models, Mapping):
@@ -120,8 +113,13 @@ class CrossFitted(BaseEstimator):
             yield kind if kinds.count(kind) == 1 else f"{kind} {place}", model
 
 
-@storable("bases.LeastSquares")
-class LeastSquares(BaseEstimator):
+@schema(
+    "bases.LinearFit",
+    centre_=fitted("float[:]"),
+    intercept_=fitted("float"),
+    coef_=fitted("float[:]"),
+)
+class LinearFit(BaseEstimator):
     """A linear fit that a model file can hold."""
 
     def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
@@ -141,24 +139,19 @@ class LeastSquares(BaseEstimator):
         return self.intercept_ + (X - self.centre_) @ self.coef_
 
 
-def _fit(model: Any, X: Rows, y: Floats, weight: Floats, rows: Indices) -> Any:
-    rows = rows[weight[rows] > 0]
-    options, last, prefix = {}, model, ""
-    while isinstance(last, Pipeline):
-        prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
-    if (weight[rows] != 1).any():
-        # A search hands its arguments on to the model inside.
-        if not (has_fit_parameter(last, "sample_weight") or hasattr(last, "estimator")):
-            raise ValueError(f"sample_weight was given, but {type(last).__name__} takes none.")
-        options[f"{prefix}sample_weight"] = weight[rows]
-    fitted = clone(model)
-    fitted.fit(take_rows(X, rows), y[rows], **options)
-    return fitted
+def _output(model: FittedModel, X: Rows) -> Any:
+    return model.distribution(X) if model.predicts_distributions else model.predict(X)
 
 
-def _output(model: Any, X: Rows) -> Any:
-    last = final_estimator(model)
-    if hasattr(last, "predict_distribution"):
-        return predict_distribution(model, X)
-    name = f"What {type(last).__name__} predicts"
-    return finite_floats(model.predict(X), name).reshape(count_rows(X))
+def _rms_errors(training: Training, errors: Floats) -> tuple[float, Floats]:
+    """The root mean square of the tested rows' errors: of all, and without each row's fold."""
+    weights = training.weights[training.folds.tested]
+
+    def rms(rows: Indices) -> float:
+        return float(np.sqrt(np.average(errors[rows] ** 2, weights=weights[rows])))
+
+    overall = rms(np.flatnonzero(weights))
+    folds = training.folds.next_stage(training.generator()).training_on(weights > 0)
+    if not folds.pairs:
+        return overall, np.full(len(errors), overall)
+    return overall, folds.out_of_fold(lambda train, rows: np.full(len(rows), rms(train)))

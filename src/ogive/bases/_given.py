@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator
 from ogive._typing import Indices, Rows
 from ogive.bases._contract import Basis, evaluate, takes_components
 from ogive.distributions import Distribution
-from ogive.storage import storable
+from ogive.storage import options, schema
 
 
-@storable("bases.Precomputed")
+@schema("bases.Precomputed", **options("names"))
 class Precomputed(BaseEstimator):
     """The basis for components that exist already: `X` is the (n, d) batch itself.
 

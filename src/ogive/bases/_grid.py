@@ -10,10 +10,10 @@ from ogive._checks import finite_floats, require
 from ogive._typing import Floats, Indices, Rows
 from ogive.columns import count_rows
 from ogive.distributions import Distribution, Normal
-from ogive.storage import storable
+from ogive.storage import options, schema
 
 
-@storable("bases.LocationScaleGrid")
+@schema("bases.LocationScaleGrid", **options("locations", "scales", "shape", "centre", "spread"))
 class LocationScaleGrid(BaseEstimator):
     """One `shape` (a standard normal by default) at each of `locations` with each of `scales`.
 

@@ -115,7 +115,8 @@ class Folds:
         later = self.of_rows(self.tested)
         if len(later.pairs) >= (N_FOLDS if self.exchangeable else 2):
             return later
-        return replace(later, pairs=_split_units(later.units, self.kind, generator))
+        units = later.units if np.ptp(later.units) else np.arange(len(later.units))
+        return replace(later, pairs=_split_units(units, self.kind, generator))
 
     def out_of_fold(self, predict: Callable[[Indices, Indices], Floats]) -> Floats:
         """`predict(training rows, rows to predict)` over the folds, in the order of the rows.

@@ -16,8 +16,10 @@ from ogive.crossfit._experts import Expert
 from ogive.crossfit._training import Training
 from ogive.distributions import Distribution, Normal, from_scipy
 from ogive.metrics import predict_distribution
+from ogive.storage import schema
 
 
+@schema("crossfit.FittedModel", name="str", model="any")
 @dataclass
 class FittedModel:
     """A user's fitted `model`, whose answers are checked. Errors call it `name`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive._checks import require
 from ogive._typing import Floats, Indices
+from ogive.columns import read_labels
 
 Fold: TypeAlias = tuple[Indices, Indices]
 
@@ -65,10 +66,8 @@ def forward_folds(n_rows: int, count: int) -> list[Fold]:
 
 
 def group_codes(groups: Any) -> Indices:
-    """Each row's group, numbered from 0."""
-    labels = np.asarray(groups)
-    comparable = labels.astype(str) if labels.dtype == object else labels
-    return np.unique(comparable, return_inverse=True)[1]
+    """Each row's group, numbered from 0. Missing labels make one group."""
+    return np.unique(read_labels(groups, "groups").codes, return_inverse=True)[1]
 
 
 def _generator(random_state: Any) -> np.random.Generator | np.random.RandomState:

@@ -1,17 +1,13 @@
-"""How the prediction moves with each column."""
+"""Partial dependence: how the prediction moves with each column."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ogive._typing import Floats, Indices
-from ogive.tabular._encoding import DateCode
-from ogive.tabular._experts._pairwise import Pairwise
-from ogive.tabular._forecaster import Forecaster
-from ogive.tabular._stack import STACK
-from ogive.tabular._table import TableCode
-from ogive.tabular._training import Features
-from ogive.tabular._values import Labels
+from ogive.columns import Labels, Times, Values
+from ogive.tabular._model import STACK, Member, TableEncoder, TableModel
+from ogive.tabular._predictors import Features, Interactions
 
 
 @dataclass(frozen=True)
@@ -27,42 +23,45 @@ class Effect:
     spread: Floats
 
 
-def column_effect(
-    forecaster: Forecaster, table: TableCode, background: Features, column: int
-) -> Effect | None:
-    """None for a column with no value to show, such as an identifier."""
-    code = table.codes[column]
-    typical = code.typical
-    values = np.array(typical.names, dtype=object) if isinstance(typical, Labels) else typical
-    if not len(values):
-        return None
+def partial_dependence(
+    model: TableModel, encoder: TableEncoder, background: Features, column: int, values: Values
+) -> Effect:
+    """The mean prediction over the `background` rows, with one column at each of `values`."""
     rows = np.tile(background, (len(values), 1, 1))
-    for place, feature in enumerate(code.encode(typical), table.starts[column]):
+    for place, feature in enumerate(
+        encoder.encoders[column].encode(values), encoder.starts[column]
+    ):
         rows[:, :, place] = feature[:, None]
-    answers = _centre_and_spread(forecaster, rows.reshape(-1, rows.shape[2]))
+    answers = _location_and_scale(model, rows.reshape(-1, rows.shape[2]))
     centre, spread = np.reshape(answers, (2, len(values), -1)).mean(axis=2)
-    if isinstance(code, DateCode):
-        values = values.astype(np.int64).astype("datetime64[s]")
-    return Effect(values, centre, spread)
+    if isinstance(values, Times):
+        return Effect(values.clock.astype("datetime64[s]"), centre, spread)
+    return Effect(
+        np.array(values.names, dtype=object) if isinstance(values, Labels) else values,
+        centre,
+        spread,
+    )
 
 
-def acting_pairs(forecaster: Forecaster, table: TableCode) -> list[Indices]:
+def interacting_columns(model: TableModel, encoder: TableEncoder) -> list[Indices]:
     """The pairs of columns whose products the pairwise expert uses."""
     pairs = {}
-    for member in forecaster.stack.members.values():
-        if isinstance(member.expert, Pairwise) and member.view is not None:
-            for features in member.view.columns[member.expert.pairs.T]:
-                columns = table.columns_of(features)
+    for member in model.stack.members.values():
+        if isinstance(member, Member) and isinstance(member.predictor, Interactions):
+            assert member.features is not None
+            for features in member.features.columns[member.predictor.products.pairs.T]:
+                columns = encoder.columns_of(features)
                 pairs[tuple(columns)] = columns
     return [columns for columns in pairs.values() if len(columns) == 2]
 
 
-def _centre_and_spread(forecaster: Forecaster, features: Features) -> tuple[Floats, Floats]:
-    reading = forecaster.read(features, None)
-    working = reading.centres[STACK] + np.outer([-1, 0, 1], reading.spread)
-    below, middle, above = np.clip(forecaster.stack.scale.backward(working), *forecaster.reach)
-    chances = forecaster.chances(features, reading)
-    values, rest = np.array([atom.value for atom in forecaster.atoms]), 1 - chances.sum(axis=1)
-    centre = rest * middle + chances @ values
-    spread = rest * (np.abs(above - centre) + np.abs(below - centre)) / 2
-    return centre, spread + np.sum(chances * np.abs(values - centre[:, None]), axis=1)
+def _location_and_scale(model: TableModel, features: Features) -> tuple[Floats, Floats]:
+    """Both in the outcome's units, with the spikes counted in."""
+    predictions = model.predict(features, None)
+    transformed = predictions.locations[STACK] + np.outer([-1, 0, 1], predictions.scale)
+    below, middle, above = np.clip(model.stack.target.backward(transformed), *model.layout.bounds)
+    chances = model.chances(features, predictions)
+    values, rest = np.array([spike.value for spike in model.spikes]), 1 - chances.sum(axis=1)
+    location = rest * middle + chances @ values
+    scale = rest * (np.abs(above - location) + np.abs(below - location)) / 2
+    return location, scale + np.sum(chances * np.abs(values - location[:, None]), axis=1)

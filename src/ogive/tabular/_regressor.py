@@ -13,6 +13,7 @@ from ogive._estimator import (
     CVCurve,
     DistributionalRegressor,
     Summary,
+    check_rows,
     check_target,
     feature_names,
     match_columns,
@@ -22,23 +23,20 @@ from ogive._partitions import is_partitioned
 from ogive._threads import map_threads, row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
-from ogive.columns import count_rows, take_rows
-from ogive.crossfit import Fold, make_folds
+from ogive.columns import TableSchema, count_rows, take_rows
+from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
 from ogive.distributions import Distribution
-from ogive.storage import storable
-from ogive.tabular._effects import Effect, acting_pairs, column_effect
-from ogive.tabular._encoding import Supervision
-from ogive.tabular._fitting import Fitting
-from ogive.tabular._forecaster import N_KNOTS, marginal_forecaster
-from ogive.tabular._outcome import candidate_scales, resolve_bounds
-from ogive.tabular._partitioned import fitted_on_partitions
-from ogive.tabular._race import Progress
-from ogive.tabular._rows import plan_rows
+from ogive.storage import fitted, optional, options, schema
+from ogive.tabular._dask import fitted_on_partitions
+from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
+from ogive.tabular._stages._encoding import Supervision, learn_encoders
+from ogive.tabular._stages._mixing import marginal_model
+from ogive.tabular._stages._outcome import candidate_transforms, resolve_bounds
+from ogive.tabular._stages._pipeline import Stages
+from ogive.tabular._stages._race import Progress
+from ogive.tabular._stages._rows import plan_rows
+from ogive.tabular._stages._user_models import UserModels, parse_experts
 from ogive.tabular._summary import describe
-from ogive.tabular._supplied import SuppliedFit, parse_experts
-from ogive.tabular._table import learn_table
-from ogive.tabular._training import FOLDS, Training
-from ogive.tabular._values import Values, as_rows, kind_of, raw_columns, read_values
 
 MOST_COLUMNS = 100_000
 _CHUNK_ROWS = 4096
@@ -47,13 +45,29 @@ _BACKGROUND_ROWS = 32
 _MOST_EFFECTS = 100
 
 
-@storable("DistributionRegressor")
+@schema(
+    "tabular.DistributionRegressor",
+    **options("experts", "bounds", "weighting", "cv", "random_state", "n_jobs"),
+    n_features_in_=fitted("int"),
+    feature_names_in_=optional("str[:]"),
+    columns_=fitted("columns.TableSchema"),
+    bounds_=fitted("tuple[float, float]"),
+    encoder_=fitted("tabular.TableEncoder"),
+    model_=fitted("tabular.TableModel"),
+    scores_=fitted("tabular.Scores | None"),
+    background_=fitted("float32[:, :]"),
+    shown_columns_=fitted("int[:]"),
+    # What `ogive fit` remembers for the other commands.
+    target_name_=optional("str"),
+    id_names_=optional("list[str]"),
+    labels_=optional("any"),
+)
 class DistributionRegressor(DistributionalRegressor):
     """Predict the whole distribution of an outcome from a table, with no tuning.
 
-    Several experts each predict the centre for rows that they did not see. Their errors give a
-    spread and a dictionary of shapes, and `CDFMixture` picks the few components whose mixture has
-    the least mean CRPS on those rows.
+    Several experts are stacked on their out-of-fold predictions, which gives a location. Its errors
+    give a scale and a dictionary of components, and `CDFMixture` picks the few whose mixture has
+    the least mean CRPS on held-out rows.
 
     Parameters
     ----------
@@ -89,8 +103,6 @@ class DistributionRegressor(DistributionalRegressor):
     >>> model.predict_interval({"size": [3.0], "town": ["Rye"]}, coverage=0.95).round()
     array([[58., 62.]])
     """
-
-    weighting = "frequency"
 
     def __init__(
         self,
@@ -145,122 +157,116 @@ class DistributionRegressor(DistributionalRegressor):
     ) -> None:
         """Fit rows in memory. Unless told to `prune`, keep the components that have no weight."""
         flexible, models = parse_experts(self.experts)
+        weighting = one_of(self.weighting, WEIGHTINGS, "weighting")
         progress("Reading columns", 0.0)
-        X = as_rows(X)
+        X = check_rows(X)
         y = check_target(y, count_rows(X))
         weights = check_sample_weight(sample_weight, len(y))
-        bounds = resolve_bounds(self.bounds, y[weights > 0])
         # A fit that fails must leave the earlier one whole.
-        fitted = DistributionRegressor(n_jobs=self.n_jobs)
-        record_columns(fitted, X)
-        if not 0 < fitted.n_features_in_ <= MOST_COLUMNS:
+        new = DistributionRegressor(n_jobs=self.n_jobs)
+        new.bounds_ = resolve_bounds(self.bounds, y[weights > 0])
+        record_columns(new, X)
+        if not 0 < new.n_features_in_ <= MOST_COLUMNS:
             raise ValueError(
-                f"X must have 1 to {MOST_COLUMNS:,} columns, got {fitted.n_features_in_:,}."
+                f"X must have 1 to {MOST_COLUMNS:,} columns, got {new.n_features_in_:,}."
             )
-        fitted.bounds_ = bounds
-        raw = raw_columns(X)
-        fitted.column_kinds_ = dict(zip(feature_names(fitted), map(kind_of, raw), strict=True))
-        columns = fitted._values(raw)
+        new.columns_, columns = TableSchema.learn(X)
         seed = _seed(self.random_state)
-        weighting = one_of(self.weighting, WEIGHTINGS, "weighting")
-        plan = plan_rows(
-            columns,
-            y,
-            weights,
-            weighting,
-            self._splits(y, groups, seed),
-            np.random.default_rng(seed),
+        generator, given = np.random.default_rng(seed), self._given_folds(y, groups, seed)
+        plan = plan_rows(columns, y, weights, weighting, given, generator)
+        outcomes = y[plan.table_rows]
+        transformed = candidate_transforms(outcomes)[-1].forward(outcomes)
+        supervision = Supervision(transformed, plan.weights, plan.folds.covering(generator))
+        new.encoder_, features = learn_encoders(
+            columns, new.columns_.kinds, plan.table_rows, supervision
         )
-        outcomes = y[plan.kept]
-        working = candidate_scales(outcomes)[-1].forward(outcomes)
-        supervision = Supervision(working, plan.weights, plan.covering)
-        kinds = list(fitted.column_kinds_.values())
-        fitted.table_, features = learn_table(columns, kinds, plan.kept, supervision)
-        del raw, columns
+        del columns
 
-        if len(outcomes) < FOLDS or np.ptp(outcomes) == 0:
-            fitted.forecaster_ = marginal_forecaster(outcomes, plan.weights, bounds)
-            fitted.scores_, shown = None, np.empty(0, dtype=np.intp)
+        if len(outcomes) < N_FOLDS or np.ptp(outcomes) == 0:
+            new.model_ = marginal_model(outcomes, plan.weights, new.bounds_)
+            new.scores_, shown = None, np.empty(0, dtype=np.intp)
         else:
-            if (tested := sum(len(test) for _, test in plan.folds)) < 2:
+            if (tested := len(plan.folds.tested)) < 2:
                 raise ValueError(f"cv must test at least 2 rows of positive weight, got {tested}.")
-            exchangeable = self.cv is None and groups is None
-            training = Training(features, outcomes, plan.weights, plan.folds, exchangeable, seed)
-            supplied = SuppliedFit(models, X, y, None if sample_weight is None else weights, plan)
-            fitting = Fitting(bounds, flexible, supplied, self.n_jobs, progress, prune)
-            fitted.forecaster_, fitted.scores_ = fitting.run(training)
-            shown = fitting.columns
+            users = UserModels(models, X, y, plan)
+            stages = Stages(new.bounds_, flexible, users, self.n_jobs, progress, prune)
+            training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
+            (new.model_, new.scores_), shown = stages.run(training), stages.columns
         # Each value is drawn on its own, so that a saved model holds no training row here.
-        rows = np.random.default_rng(seed).integers(
-            len(features), size=(_BACKGROUND_ROWS, len(kinds))
+        width = new.n_features_in_
+        rows = generator.integers(len(features), size=(_BACKGROUND_ROWS, width))
+        new.background_ = new.encoder_.collage(features, rows)
+        new.shown_columns_ = (
+            new.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
         )
-        fitted.background_ = fitted.table_.collage(features, rows)
-        wide = len(kinds) > _MOST_EFFECTS
-        fitted.shown_columns_ = fitted.table_.columns_of(shown) if wide else np.arange(len(kinds))
-        self._adopt(fitted)
+        self._adopt(new)
 
-    def _adopt(self, fitted: "DistributionRegressor") -> None:
+    def _adopt(self, other: "DistributionRegressor") -> None:
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(
-            {name: value for name, value in vars(fitted).items() if name.endswith("_")}
+            {name: value for name, value in vars(other).items() if name.endswith("_")}
         )
+
+    @property
+    def column_kinds_(self) -> dict[str, str]:
+        return self.columns_.column_kinds
 
     @property
     def weights_(self) -> Floats:
-        return np.array(list(self.forecaster_.shares().values()))
+        return np.array(list(self.model_.shares().values()))
 
     @property
     def component_names_(self) -> list[str]:
-        return list(self.forecaster_.shares())
+        return list(self.model_.shares())
 
     @property
     def cv_curve_(self) -> CVCurve | None:
-        return self.forecaster_.cv_curve
+        return self.model_.cv_curve
 
     @within_n_jobs
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
         parts = self._in_chunks(X, lambda knots, chances: (knots, chances))
-        return self.forecaster_.mixture(*map(np.concatenate, zip(*parts, strict=True)))
+        return self.model_.mixture(*map(np.concatenate, zip(*parts, strict=True)))
 
     @within_n_jobs
     def _read(self, X: Rows, reading: Callable[[Distribution], Floats]) -> Floats:
         if is_partitioned(X):
             return super()._read(X, reading)
         # Each chunk's distributions are read while they are still in the cache, and then dropped.
-        parts = self._in_chunks(X, lambda *forecast: reading(self.forecaster_.mixture(*forecast)))
+        parts = self._in_chunks(X, lambda *forecast: reading(self.model_.mixture(*forecast)))
         return np.concatenate(parts)
 
     def _in_chunks(self, X: Rows, finish: Callable[[Floats, Floats], Any]) -> list[Any]:
         """`finish(knots, chances)` for each chunk of the rows."""
         check_is_fitted(self)
-        X = match_columns(self, as_rows(X))
-        columns, forecaster, n_rows = self._values(raw_columns(X)), self.forecaster_, count_rows(X)
-        supplied = any(member.needs_table for member in forecaster.stack.members.values())
+        X = match_columns(self, check_rows(X))
+        columns, model, n_rows = self.columns_.read(X), self.model_, count_rows(X)
+        supplied = any(member.needs_table for member in model.stack.members.values())
 
         def forecast(rows: slice) -> Any:
-            size = rows.stop - rows.start
-            features = self.table_.encode([values[rows] for values in columns], size)
-            reading = forecaster.read(features, take_rows(X, rows) if supplied else None)
-            return finish(forecaster.knots(reading), forecaster.chances(features, reading))
+            features = self.encoder_.encode([values[rows] for values in columns])
+            predictions = model.predict(features, take_rows(X, rows) if supplied else None)
+            return finish(model.knots(predictions), model.chances(features, predictions))
 
         if not n_rows:
-            knots = np.empty((0, len(forecaster.weights), N_KNOTS))
-            return [finish(knots, np.empty((0, len(forecaster.atoms))))]
+            knots = np.empty((0, len(model.weights), model.layout.n_knots))
+            return [finish(knots, np.empty((0, len(model.spikes))))]
         chunks = row_slices(n_rows, min(_CHUNK_ROWS, _CHUNK_CELLS // self.background_.shape[1]))
         # Users' models may not be safe to call from several threads.
         return list(map_threads(forecast, chunks, 1 if supplied else self.n_jobs))
 
     def effects(self) -> dict[str, Effect]:
-        """Each column's effect on the centre and the spread, the largest first.
+        """Each column's partial dependence, of the location and the scale, the largest first.
 
         Past 100 columns, only those that the experts selected. Your own models play no part.
         """
         check_is_fitted(self)
         names, effects = feature_names(self), {}
         for column in self.shown_columns_:
-            if effect := column_effect(self.forecaster_, self.table_, self.background_, column):
-                effects[names[column]] = effect
+            if len(values := self.encoder_.encoders[column].examples(self.columns_.zones[column])):
+                arguments = (self.model_, self.encoder_, self.background_, column, values)
+                effects[names[column]] = partial_dependence(*arguments)
         return dict(
             sorted(effects.items(), key=lambda e: -np.ptp(e[1].centre) - np.ptp(e[1].spread))
         )
@@ -270,28 +276,22 @@ class DistributionRegressor(DistributionalRegressor):
         effects, names = self.effects(), feature_names(self)
         pairs = [
             (names[first], names[second])
-            for first, second in acting_pairs(self.forecaster_, self.table_)
+            for first, second in interacting_columns(self.model_, self.encoder_)
         ]
-        return describe(
-            self.forecaster_, self.bounds_, self.scores_, effects, pairs, self.column_kinds_
-        )
+        return describe(self.model_, self.bounds_, self.scores_, effects, pairs, self.column_kinds_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _values(self, raw: list[np.ndarray]) -> list[Values]:
-        described = zip(raw, self.column_kinds_.items(), strict=True)
-        return [read_values(column, kind, name) for column, (name, kind) in described]
-
-    def _splits(self, y: Floats, groups: Any, seed: int) -> list[Fold] | None:
+    def _given_folds(self, y: Floats, groups: Any, seed: int) -> Folds | None:
         if self.cv is None and groups is None:
             return None
-        folds = make_folds(FOLDS if self.cv is None else self.cv, y, groups, seed)
-        if not folds and len(y) > 1:
+        pairs = make_folds(N_FOLDS if self.cv is None else self.cv, y, groups, seed)
+        if not pairs and len(y) > 1:
             raise ValueError("groups must hold at least two different labels.")
-        return folds
+        return Folds.given(pairs, len(y), None if groups is None else group_codes(groups))
 
 
 def _seed(random_state: Any) -> int:

@@ -4,7 +4,8 @@ import numpy as np
 
 from ogive._estimator import Summary, format_table
 from ogive.tabular._effects import Effect
-from ogive.tabular._forecaster import Forecaster, Scores
+from ogive.tabular._model import TableModel
+from ogive.tabular._stages._pipeline import Scores
 
 _MOST_COLUMNS = 12
 _NEGLIGIBLE = 0.02  # of the largest swing
@@ -12,7 +13,7 @@ _SCALES = {"sqrt": "square-root", "log": "log", "asinh": "inverse hyperbolic sin
 
 
 def describe(
-    forecaster: Forecaster,
+    model: TableModel,
     bounds: tuple[float, float],
     scores: Scores | None,
     effects: dict[str, Effect],
@@ -20,12 +21,12 @@ def describe(
     kinds: dict[str, str],
 ) -> Summary:
     """The components, the stack, the columns that matter, the support and the scores."""
-    shares = ((name, round(share, 3)) for name, share in forecaster.shares().items())
+    shares = ((name, round(share, 3)) for name, share in model.shares().items())
     parts = [format_table(["component", "weight"], shares)]
     if scores is None:
         parts.append("The outcome is constant or has too few rows, so the columns are not used.")
     else:
-        blend = sorted(forecaster.stack.weights.items(), key=lambda item: -item[1])
+        blend = sorted(model.stack.weights.items(), key=lambda item: -item[1])
         parts.append(
             format_table(["expert in the stack", "weight"], ((n, round(w, 3)) for n, w in blend))
         )
@@ -34,7 +35,7 @@ def describe(
         listed = ", ".join(f"{first!r} with {second!r}" for first, second in pairs[:_MOST_COLUMNS])
         more = f", and {len(pairs) - _MOST_COLUMNS} more" if len(pairs) > _MOST_COLUMNS else ""
         parts.append(f"Pairs that act together: {listed}{more}.")
-    notes = _support(forecaster, bounds)
+    notes = _support(model, bounds)
     if scores is not None:
         notes.append(
             f"Out of fold, on {scores.rows:,} rows: CRPS {scores.crps:.4g} "
@@ -58,20 +59,20 @@ def _columns(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
     return f"{table}\n({rest:,} more, with less effect)" if rest else table
 
 
-def _support(forecaster: Forecaster, bounds: tuple[float, float]) -> list[str]:
+def _support(model: TableModel, bounds: tuple[float, float]) -> list[str]:
     (low, high), notes = bounds, []
-    if scale := _SCALES.get(forecaster.stack.scale.kind):
+    if scale := _SCALES.get(model.stack.target.kind):
         notes.append(f"The experts work on the {scale} scale.")
-    for atom in forecaster.atoms:
-        notes.append(f"The chance of exactly {atom.value:.12g} has a model of its own.")
+    for spike in model.spikes:
+        notes.append(f"The chance of exactly {spike.value:.12g} has a model of its own.")
     if low == 0:
         notes.append("The outcome is never negative, so no quantile is negative.")
     elif np.isfinite(low):
         notes.append(f"No quantile is below {low:g}.")
     if np.isfinite(high):
         notes.append(f"No quantile is above {high:g}.")
-    if forecaster.grid is not None:
-        step = np.diff(forecaster.grid).min()
+    if model.grid is not None:
+        step = np.diff(model.grid).min()
         notes.append(
             f"The outcome is discrete, so predictions fall on its values (least step {step:g})."
         )

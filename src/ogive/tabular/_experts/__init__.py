@@ -1,1 +1,81 @@
-"""Models of the centre of the outcome. Each is fitted to a `Training` and stored as arrays."""
+"""The built-in experts, and the table that lists them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from ogive.crossfit import Expert
+from ogive.tabular._experts._additive import AdditiveSplines
+from ogive.tabular._experts._boosting import GradientBoosting
+from ogive.tabular._experts._forest import ExtraTrees
+from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
+from ogive.tabular._experts._linear import RidgeRegression, SparseLine
+from ogive.tabular._experts._network import NeuralNetwork
+from ogive.tabular._experts._pairwise import PairwiseSplines
+
+SMALL_TABLE = 1_500  # rows, up to which a Gaussian process is exact and no expert is dropped early
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What is known of a table once the first experts have been fitted."""
+
+    n_rows: int
+    lines_may_win: bool = True
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An expert's place in a fit. `name` is only shown, with `{target}` filled in.
+
+    `features` are "all" as they are, or those screened for "smooth" experts or for "trees", with
+    long tails drawn in. `target` is the "chosen" transform of the outcome, none ("plain"), or the
+    "strongest" that was tried. `readable` experts are those of `experts="additive"`. In `order`
+    they go "first", to show the situation; "later"; or "raced" on one fold before they get others.
+    """
+
+    name: str
+    expert: type[Expert]
+    features: Literal["all", "smooth", "trees"] = "smooth"
+    target: Literal["chosen", "plain", "strongest"] = "chosen"
+    order: Literal["first", "later", "raced"] = "later"
+    readable: bool = False
+    when: Callable[[Situation], bool] = lambda situation: True
+    most_rows: int | None = None
+
+
+def _small(situation: Situation) -> bool:
+    return situation.n_rows <= SMALL_TABLE
+
+
+def _large(situation: Situation) -> bool:
+    return not _small(situation)
+
+
+# The first entry also chooses the transform of the outcome.
+EXPERTS = [
+    Entry("additive", AdditiveSplines, order="first", readable=True, most_rows=40_000),
+    Entry(
+        "additive on the plain scale",
+        AdditiveSplines,
+        target="plain",
+        order="first",
+        most_rows=40_000,
+    ),
+    Entry("ridge", RidgeRegression, "all", "plain", order="first", readable=True),
+    Entry("kernel", ExactProcess, when=_small),
+    Entry("kernel", InducedProcess, when=_large),
+    Entry(
+        "kernel on the {target} scale",
+        ExactProcess,
+        target="strongest",
+        when=lambda s: s.n_rows <= 640,
+    ),
+    Entry("pairwise", PairwiseSplines, readable=True, most_rows=40_000),
+    Entry(
+        "sparse linear", SparseLine, "all", "plain", readable=True, when=lambda s: s.lines_may_win
+    ),
+    Entry("network", NeuralNetwork, order="raced", when=_large),
+    Entry("boosted trees", GradientBoosting, "trees", order="raced"),
+    Entry("extra trees", ExtraTrees, "trees", order="raced"),
+]

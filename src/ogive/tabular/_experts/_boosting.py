@@ -1,9 +1,6 @@
-"""Gradient boosting of symmetric trees, which ask every row the same few questions.
+"""Gradient boosting of oblivious trees, with early stopping."""
 
-A tree of depth d is d (feature, cut) pairs and 2^d values, so finding the leaves vectorises.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,11 +8,8 @@ from numpy.typing import NDArray
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
-from ogive.storage import storable
-from ogive.tabular._experts._base import FoldLearner
-from ogive.tabular._training import Features, Training
-
-Codes = NDArray[np.uint8]  # (features, rows): the bin of each value
+from ogive.crossfit import Expert, Training
+from ogive.tabular._predictors import Average, BoostedTrees, Features, add_trees
 
 _STAGE = 20  # trees between looks at the test rows
 _PATIENCE = 3  # stages without progress
@@ -24,80 +18,98 @@ _MOST_TREES, _MOST_SHALLOW_TREES = 1_000, 600
 _DEEPEST = 8  # a leaf's number fits in a byte
 _SEARCH_BLOCKS = 4  # splits are sought in this many runs of shuffled rows, an eighth of them each
 _MAX_BLOCK = 6_000
-_ROWS_AT_ONCE = 512  # of a prediction, so that they stay in the fastest cache
 _LEAF_PRIOR = 2.0  # rows' worth of shrinkage in each leaf
 
 
-@storable("tabular.BoostedTrees")
 @dataclass
-class BoostedTrees:
-    """`columns` and `cuts` are (trees, depth), and `values` is (trees, 2^depth)."""
+class _Growth:
+    """A fit in progress. `codes` is (features, rows): the bin of each value."""
 
     offset: float
-    columns: Indices
-    cuts: NDArray[np.float32]
-    values: NDArray[np.float32]
-
-    def predict(self, features: Features) -> Floats:
-        out = np.full(len(features), self.offset)
-        _add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
-        return out
-
-    def first(self, count: int) -> "BoostedTrees":
-        return BoostedTrees(
-            self.offset, self.columns[:count], self.cuts[:count], self.values[:count]
-        )
+    codes: NDArray[np.uint8]
+    residuals: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    generator: np.random.Generator
+    stages: list[tuple[Any, Any, Any]] = field(default_factory=list)
 
 
-class Boosting(FoldLearner):
-    """Least squares, stopped at the one number of trees that is best over all the folds."""
+class GradientBoosting(Expert):
+    """Least squares, stopped at the one number of trees that is best over all the folds.
+
+    `stages` is that number, in twenties, once the folds have chosen it.
+    """
 
     def __init__(self, training: Training, depth: int | None = None, rate: float | None = None):
         super().__init__(training)
-        n_rows = len(training.y)
+        n_rows = len(training.live)
         self.depth = depth or int(np.clip(np.log2(n_rows) - 4, 6, _DEEPEST))
-        self.most_trees = _MOST_TREES if self.depth == _DEEPEST else _MOST_SHALLOW_TREES
+        self.most_stages = (
+            _MOST_TREES if self.depth == _DEEPEST else _MOST_SHALLOW_TREES
+        ) // _STAGE
         # More rows bear larger steps, which keeps the number of trees nearly constant.
         self.rate = rate or float(np.clip(0.1 * (n_rows / 1000) ** 0.2, 0.06, 0.3))
-        self.edges = _bin_edges(
-            training, int(np.clip(n_rows // (6 if depth is None else 40), 32, 255))
-        )
+        n_bins = int(np.clip(n_rows // (6 if depth is None else 40), 32, 255))
+        self.edges = _bin_edges(training.features, n_bins)
         self.n_bins = np.isfinite(self.edges).sum(axis=1) + 1
         self.codes = np.empty(training.features.shape[::-1], dtype=np.uint8)
         for codes, edges, column in zip(self.codes, self.edges, training.features.T, strict=True):
             codes[:] = np.searchsorted(edges, column)
-        self.curves: list[Floats] = []
+        self.stages = self.most_stages
+        self._watched: dict[int, tuple[_Growth, Floats]] = {}
 
-    def learn(self, train: Indices, test: Indices | None, generator: np.random.Generator) -> Any:
-        data, train = self.training, generator.permutation(train)
-        codes, weights = self.codes.take(train, axis=1), data.weights[train].astype(np.float32)
-        offset = float(np.average(data.y[train], weights=weights))
-        residuals = (data.y[train] - offset).astype(np.float32)
-        if test is None:
-            trees = self._grow(codes, residuals, weights, self._best_count(), generator)
-            return BoostedTrees(offset, *trees)
-        probes, errors = np.ascontiguousarray(data.features[test].T), offset - data.y[test]
-        stages = [self._grow(codes, residuals, weights, 0, generator)]
+    def fit(self, rows: Indices, generator: np.random.Generator) -> BoostedTrees:
+        return self._finished(self._start(rows, generator), self.stages)
+
+    def fit_fold(self, fold: int) -> BoostedTrees:
+        data = self.training
+        train, test = data.folds.pairs[fold]
+        growth = self._start(train, data.generator(fold))
+        probes, errors = np.ascontiguousarray(data.features[test].T), growth.offset - data.y[test]
         losses = [float(data.weights[test] @ errors**2)]
-        while len(stages) * _STAGE <= self.most_trees and not _stalled(losses):
-            stages.append(self._grow(codes, residuals, weights, _STAGE, generator))
-            _add_trees(probes, *stages[-1], errors)
+        while len(losses) <= self.most_stages and not _stalled(losses):
+            add_trees(probes, *self._grow(growth, _STAGE), errors)
             losses.append(float(data.weights[test] @ errors**2))
-        self.curves.append(np.pad(losses, (0, self.most_trees // _STAGE + 1 - len(losses)), "edge"))
-        return BoostedTrees(offset, *map(np.concatenate, zip(*stages, strict=True)))
+        self._watched[fold] = (
+            growth,
+            np.pad(losses, (0, self.most_stages + 1 - len(losses)), "edge"),
+        )
+        return _trees(growth, len(losses) - 1)
 
-    def fold_experts(self) -> list[Any]:
-        count = self._best_count()
-        return [expert.first(count) for expert in super().fold_experts()]
+    def settled(self, predictors: dict[int, Any]) -> dict[int, Any]:
+        """Each fold stops where the other folds did best, so that its own test has no say."""
+        curves = {fold: self._watched[fold][1] for fold in sorted(predictors)}
+        total = np.sum(list(curves.values()), axis=0)
+        self.stages = int(np.argmin(total))
+        # Forwards in time the others include later folds, and one fold alone has no others.
+        alone = len(curves) == 1 or self.training.folds.kind == "time"
+        return {
+            fold: self._finished(
+                self._watched[fold][0], int(np.argmin(total - (0 if alone else curve)))
+            )
+            for fold, curve in curves.items()
+        }
 
-    def _best_count(self) -> int:
-        # Sorted, because the threads may have finished in any order.
-        return _STAGE * int(np.argmin(np.sort(self.curves, axis=0).sum(axis=0)))
+    def merged(self, predictors: list[Any]) -> Average:
+        growths = (self._watched[fold][0] for fold in sorted(self._watched))
+        return Average([self._finished(growth, self.stages) for growth in growths])
 
-    def _grow(
-        self, codes: Codes, residuals: Any, weights: Any, count: int, generator: np.random.Generator
-    ) -> tuple[Any, Any, Any]:
-        n_features, n_rows = codes.shape
+    def _start(self, rows: Indices, generator: np.random.Generator) -> _Growth:
+        data, rows = self.training, generator.permutation(rows)
+        weights = data.weights[rows].astype(np.float32)
+        offset = float(np.average(data.y[rows], weights=weights))
+        residuals = (data.y[rows] - offset).astype(np.float32)
+        growth = _Growth(offset, self.codes.take(rows, axis=1), residuals, weights, generator)
+        self._grow(growth, 0)
+        return growth
+
+    def _finished(self, growth: _Growth, stages: int) -> BoostedTrees:
+        while len(growth.stages) <= stages:
+            self._grow(growth, _STAGE)
+        return _trees(growth, stages)
+
+    def _grow(self, growth: _Growth, count: int) -> tuple[Any, Any, Any]:
+        """Add a stage of `count` trees, and return their columns, cuts and values."""
+        (n_features, n_rows), generator = growth.codes.shape, growth.generator
         block = int(np.clip(n_rows // (2 * _SEARCH_BLOCKS), min(n_rows, 8), _MAX_BLOCK))
         starts = block * generator.integers(n_rows // block, size=(count, _SEARCH_BLOCKS))
         tried = min((n_features + 1) // 2, 12 + int(np.sqrt(n_features)))
@@ -105,11 +117,15 @@ class Boosting(FoldLearner):
         candidates = np.ascontiguousarray(order[..., :tried])
         columns, bins = np.zeros((2, count, self.depth), dtype=np.intp)
         values = np.zeros((count, 2**self.depth), dtype=np.float32)
-        _boost(
-            *(codes, self.n_bins, residuals, weights, starts, block, candidates, self.rate),
-            *(columns, bins, values),
-        )
-        return columns, self.edges[columns, bins], values
+        rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
+        _boost(*rows, starts, block, candidates, self.rate, columns, bins, values)
+        growth.stages.append((columns, self.edges[columns, bins], values))
+        return growth.stages[-1]
+
+
+def _trees(growth: _Growth, stages: int) -> BoostedTrees:
+    arrays = zip(*growth.stages[: stages + 1], strict=True)
+    return BoostedTrees(growth.offset, *map(np.concatenate, arrays))
 
 
 def _stalled(losses: list[float]) -> bool:
@@ -117,9 +133,9 @@ def _stalled(losses: list[float]) -> bool:
     return bool(earlier) and min(losses[-_PATIENCE:]) >= (1 - _PROGRESS) * min(earlier)
 
 
-def _bin_edges(training: Training, n_bins: int) -> NDArray[np.float32]:
+def _bin_edges(features: Features, n_bins: int) -> NDArray[np.float32]:
     """(features, n_bins) upper edges, halfway between values and padded with infinity."""
-    ordered = np.sort(training.features[:: len(training.y) // 50_000 + 1], axis=0)
+    ordered = np.sort(features[:: len(features) // 50_000 + 1], axis=0)
     edges = np.full((ordered.shape[1], n_bins), np.inf, dtype=np.float32)
     for row, column in zip(edges, ordered.T, strict=True):
         steps = np.flatnonzero(column[1:] > column[:-1])
@@ -209,20 +225,3 @@ def _boost(
             steps[k] = rate * totals[k, 0] / (totals[k, 1] + _LEAF_PRIOR)
         for i in range(n_rows):
             residuals[i] -= steps[leaves[i]]
-
-
-@kernel
-def _add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, out: Any) -> None:
-    leaves = np.empty(_ROWS_AT_ONCE, np.uint32)
-    for start in range(0, len(out), _ROWS_AT_ONCE):
-        sums = out[start : start + _ROWS_AT_ONCE]
-        for tree in range(len(values)):
-            for i in range(len(sums)):
-                leaves[i] = 0
-            for level in range(columns.shape[1]):
-                feature, cut = by_column[columns[tree, level], start:], cuts[tree, level]
-                for i in range(len(sums)):
-                    leaves[i] = np.uint32(2 * leaves[i] + (feature[i] > cut))
-            steps = values[tree]
-            for i in range(len(sums)):
-                sums[i] += steps[leaves[i]]

@@ -1,80 +1,57 @@
-"""Extremely randomised trees, whose leaves give both a mean and one outcome seen in training."""
+"""Extremely randomised trees."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ogive._jit import inline, kernel
-from ogive._typing import Floats, Indices
-from ogive.storage import storable
-from ogive.tabular._experts._base import FoldLearner
-from ogive.tabular._training import Features
+from ogive._typing import Indices
+from ogive.crossfit import Expert, Training
+from ogive.tabular._predictors import Forest
 
-TREES = 120
+_TREES = 120
 _MIN_FOLD_TREES = 24
 _MAX_ROWS = 40_000  # for one tree, which bounds the size of the model
-_BLOCK = 512  # rows that descend together, within the fastest cache
 _ALL_NODES = 2_500_000
 
 
-@storable("tabular.Forest")
-@dataclass
-class Forest:
-    """Nodes of every tree, end to end.
+class ExtraTrees(Expert):
+    """Each node takes the best of one random cut for each feature. The folds share the trees."""
 
-    A row goes to node `links[i]`, or the next if its feature `columns[i]` exceeds `cuts[i]`. In a
-    leaf the column is -1, the cut is the mean, and the link is the number of a training row.
-    """
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        self.by_column = np.ascontiguousarray(training.features.T)
 
-    roots: Indices
-    columns: NDArray[np.int16]
-    cuts: NDArray[np.float32]
-    links: NDArray[np.int32]
-
-    def predict(self, features: Features) -> Floats:
-        return self.visit(features)[0]
-
-    def visit(self, features: Features) -> tuple[Floats, NDArray[np.int32]]:
-        """The mean for each row, and (rows, trees) training rows that resemble it."""
-        sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        nodes = (self.roots, self.columns, self.cuts, self.links)
-        _descend(np.ascontiguousarray(features), *nodes, sums, rows)
-        return sums / len(self.roots), rows.T
-
-
-class ExtraTrees(FoldLearner):
-    """Each node takes the best of one random cut for each feature."""
-
-    def learn(self, train: Indices, test: Indices | None, generator: np.random.Generator) -> Any:
-        data = self.training
-        count = TREES if test is None else max(TREES // len(data.folds), _MIN_FOLD_TREES)
-        size = min(len(train), _MAX_ROWS)
-        smallest = 2 + 2 * size * TREES // _ALL_NODES
-        by_column = np.ascontiguousarray(data.features.T)
+    def fit(self, rows: Indices, generator: np.random.Generator, count: int = _TREES) -> Forest:
+        data, size = self.training, min(len(rows), _MAX_ROWS)
+        smallest = 2 + 2 * size * _TREES // _ALL_NODES
         y, weights = data.y.astype(np.float32), data.weights.astype(np.float32)
-        tried = min(len(by_column), 12 + int(np.sqrt(len(by_column))))
+        tried = min(len(self.by_column), 12 + int(np.sqrt(len(self.by_column))))
         nodes: list[Any] = [np.empty(2 * size, dtype) for dtype in (np.int16, np.float32, np.int32)]
-        trees, roots = [], [0]
+        trees = []
         for _ in range(count):
-            rows = train if size == len(train) else np.sort(generator.choice(train, size, False))
+            drawn = rows if size == len(rows) else np.sort(generator.choice(rows, size, False))
             state = generator.integers(1, 2**63, size=1, dtype=np.uint64)
             used = _grow(
-                by_column, y, weights, rows.astype(np.uint32), tried, smallest, state, *nodes
+                self.by_column, y, weights, drawn.astype(np.uint32), tried, smallest, state, *nodes
             )
             columns, cuts, links = (array[:used].copy() for array in nodes)
-            links[columns >= 0] += roots[-1]
-            trees.append((columns, cuts, links))
-            roots.append(roots[-1] + used)
-        return Forest(np.array(roots[:-1]), *map(np.concatenate, zip(*trees, strict=True)))
+            trees.append(Forest(np.zeros(1, np.intp), columns, cuts, links, data.outcomes))
+        return self.merged(trees)
 
-    def visit_held_out(self) -> tuple[Floats, NDArray[np.int32]]:
-        """`Forest.visit` for the held-out rows, each by the trees of its own fold."""
-        pairs = zip(self.fold_experts(), self.training.folds, strict=True)
-        visits = [forest.visit(self.training.features[test]) for forest, (_, test) in pairs]
-        means, rows = map(np.concatenate, zip(*visits, strict=True))
-        return means, rows
+    def fit_fold(self, fold: int) -> Forest:
+        pairs = self.training.folds.pairs
+        count = max(_TREES // len(pairs), _MIN_FOLD_TREES)
+        return self.fit(pairs[fold][0], self.training.generator(fold), count)
+
+    def merged(self, predictors: list[Forest]) -> Forest:
+        starts = np.cumsum([0, *(len(forest.cuts) for forest in predictors)]).tolist()
+        parts = [
+            (f.roots + start, f.columns, f.cuts, f.links + np.int32(start) * (f.columns >= 0))
+            for f, start in zip(predictors, starts, strict=False)
+        ]
+        roots, columns, cuts, links = map(np.concatenate, zip(*parts, strict=True))
+        return Forest(roots, columns, cuts, links, predictors[0].outcomes)
 
 
 @inline
@@ -163,32 +140,3 @@ def _grow(
         pending[depth + 1, 0], pending[depth + 1, 1], pending[depth + 1, 2] = used, start, middle
         depth, used = depth + 2, used + 2
     return used
-
-
-@kernel
-def _descend(
-    features: Any, roots: Any, columns: Any, cuts: Any, links: Any, sums: Any, rows: Any
-) -> None:
-    """Move many rows down one level at a time, so that their memory reads overlap."""
-    flat, width = features.reshape(-1), np.uint64(features.shape[1])
-    nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
-    for tree in range(len(roots)):
-        for start in range(0, len(features), _BLOCK):
-            size, block = min(_BLOCK, len(features) - start), flat[start * features.shape[1] :]
-            for i in range(size):
-                nodes[i], active[i] = roots[tree], i
-            count = np.uint64(size if columns[roots[tree]] >= 0 else 0)
-            while count:
-                kept = np.uint64(0)
-                for k in range(count):
-                    row = active[k]
-                    node = nodes[row]
-                    value = block[row * width + np.uint16(columns[node])]
-                    child = np.uint32(links[node] + (value > cuts[node]))
-                    nodes[row], active[kept] = child, row
-                    kept += np.uint64(columns[child] >= 0)
-                count = kept
-            block_sums, block_rows = sums[start:], rows[tree, start:]
-            for i in range(size):
-                block_sums[i] += cuts[nodes[i]]
-                block_rows[i] = links[nodes[i]]

@@ -1,9 +1,5 @@
-"""A Gaussian process with a learnt width for each column.
+"""A Gaussian process with a learnt width for each feature."""
 
-The kernel is `1 / (1 + r^2)^2`: a blend of Gaussians of many widths, with no exponential to take.
-"""
-
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,75 +7,74 @@ from scipy.linalg import cho_solve
 from scipy.optimize import minimize
 
 from ogive._jit import kernel
-from ogive._threads import row_slices
 from ogive._typing import Floats, Indices
-from ogive.storage import storable
-from ogive.tabular._experts._base import Judged
-from ogive.tabular._experts._ridge import Ridge, inverse_factor, times_transpose
-from ogive.tabular._training import Features, Training
+from ogive.crossfit import Expert, Training
+from ogive.tabular._experts._penalised import (
+    PenalisedExpert,
+    WeightedDesign,
+    inverse_factor,
+    times_transpose,
+)
+from ogive.tabular._predictors import Features, KernelMachine, kernel_matrix
 
-EXACT_ROWS = 1_500
 _CENTRES = 400
 _MAX_ROWS = 20_000
 _BLOCK_ROWS = 160
 _BLOCKS = 8
-_BLOCK_CELLS = 120_000  # of the kernel at prediction, which then stays in the cache
 _EVALUATIONS = 20
 _LOG_NOISE = (-20.0, 5.0)
 _LOG_PRECISION = (-9.0, 4.0)
 
 
-@storable("tabular.KernelMachine")
-@dataclass
-class KernelMachine:
-    """`offset + k(features * precisions, centres) @ coef`."""
+class ExactProcess(Expert):
+    """Every training row is a centre. Adding 1 to the kernel frees the offset."""
 
-    precisions: Floats
-    centres: Floats
-    coef: Floats
-    offset: float
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        self.precisions, self.noise = _learn_widths(training.only_live())
+        self.points = training.features * self.precisions
 
-    def predict(self, features: Features) -> Floats:
-        points = features * self.precisions
-        blocks = row_slices(len(points), _BLOCK_CELLS // len(self.centres))
-        parts = [_similarity(points[rows], self.centres) @ self.coef for rows in blocks]
-        return self.offset + np.concatenate(parts)
+    def fit(self, rows: Indices, generator: np.random.Generator) -> KernelMachine:
+        factor = np.linalg.cholesky(self._covariance(rows))
+        return self._machine(rows, cho_solve((factor, True), self.training.y[rows]))
+
+    def leave_one_out(self) -> tuple[KernelMachine, Floats]:
+        data, live = self.training, self.training.live
+        factor = inverse_factor(self._covariance(live))
+        machine = self._machine(live, factor @ data.y[live] @ factor)
+        predictions = np.empty(len(data.y))
+        predictions[live] = data.y[live] - machine.coef / np.einsum("ij,ij->j", factor, factor)
+        if len(others := np.flatnonzero(data.weights == 0)):
+            predictions[others] = machine.predict(data.features[others])
+        return machine, predictions[data.folds.tested]
+
+    def _covariance(self, rows: Indices) -> Floats:
+        matrix = kernel_matrix(self.points[rows], self.points[rows])
+        matrix += 1
+        matrix.flat[:: len(rows) + 1] += np.maximum(self.noise / self.training.weights[rows], 1e-9)
+        return matrix
+
+    def _machine(self, rows: Indices, coef: Floats) -> KernelMachine:
+        return KernelMachine(self.precisions, self.points[rows], coef, float(coef.sum()))
 
 
-def fit_kernel(training: Training) -> Judged:
-    """Exact on a small table, and spanned by a few hundred of the rows on a large one."""
-    training = training.capped(_MAX_ROWS)
-    precisions, noise = _learn_widths(training)
-    points = training.features * precisions
-    if len(points) <= EXACT_ROWS:
-        coef, offset, held_out = _exact(points, noise, training)
-        return KernelMachine(precisions, points, coef, offset), held_out
-    centres = np.unique(points[training.generator().choice(len(points), _CENTRES, False)], axis=0)
-    whiten = inverse_factor(_similarity(centres, centres) + 1e-10 * np.eye(len(centres)))
-    design = np.ones((len(points), len(centres) + 1))
-    design[:, 1:] = times_transpose(_similarity(points, centres), whiten)
-    coef, held_out = Ridge(design, training).solve(np.append(0, np.full(len(centres), noise)))
-    return KernelMachine(precisions, centres, coef[1:] @ whiten, float(coef[0])), held_out
+class InducedProcess(PenalisedExpert):
+    """Ridge regression on the kernel at a few hundred inducing points."""
 
+    def __init__(self, training: Training) -> None:
+        training = training.capped(_MAX_ROWS)
+        self.precisions, noise = _learn_widths(training.only_live())
+        points = training.features * self.precisions
+        chosen = training.generator().choice(training.live, _CENTRES, replace=False)
+        self.centres = centres = np.unique(points[chosen], axis=0)
+        self.whiten = inverse_factor(kernel_matrix(centres, centres) + 1e-10 * np.eye(len(centres)))
+        matrix = np.ones((len(points), len(centres) + 1))
+        matrix[:, 1:] = times_transpose(kernel_matrix(points, centres), self.whiten)
+        penalties = np.append(0, np.full(len(centres), noise))
+        super().__init__(training, WeightedDesign(matrix, training.weights), penalties=penalties)
 
-def _exact(points: Floats, noise: float, training: Training) -> tuple[Floats, float, Floats]:
-    """Coefficients, offset and held-out predictions. Adding 1 to the kernel frees the offset."""
-    y, similarity = training.y, _similarity(points, points)
-    similarity += 1
-    similarity[np.diag_indices(len(y))] += np.maximum(noise / training.weights, 1e-9)
-
-    def solve(rows: Indices) -> Floats:
-        return cho_solve((np.linalg.cholesky(similarity[np.ix_(rows, rows)]), True), y[rows])
-
-    if training.exchangeable:
-        factor = inverse_factor(similarity)
-        coef = factor @ y @ factor
-        held_out = (y - coef / np.einsum("ij,ij->j", factor, factor))[training.held]
-    else:
-        coef = solve(np.arange(len(y)))
-        parts = [similarity[np.ix_(test, train)] @ solve(train) for train, test in training.folds]
-        held_out = np.concatenate(parts)
-    return coef, float(coef.sum()), held_out
+    def predictor(self, coef: Floats) -> KernelMachine:
+        return KernelMachine(self.precisions, self.centres, coef[1:] @ self.whiten, float(coef[0]))
 
 
 def _learn_widths(training: Training) -> tuple[Floats, float]:
@@ -119,7 +114,7 @@ def _evidence(logs: Floats, blocks: list[Any], start: Floats) -> tuple[float, Fl
     solved, fit, log_det, n_rows = [], 1e-12, 0.0, 0
     for features, y, weights in blocks:
         points, nugget = features * precisions, noise / weights
-        similarity = _similarity(points, points)
+        similarity = kernel_matrix(points, points)
         matrix = similarity + 1
         matrix.flat[:: len(y) + 1] += nugget + 1e-10
         factor = inverse_factor(matrix)
@@ -138,22 +133,6 @@ def _evidence(logs: Floats, blocks: list[Any], start: Floats) -> tuple[float, Fl
     pull = np.append(np.full(len(logs) - 1, 0.25), 0.01) * (logs - start)
     value = n_rows * np.log(fit / n_rows) + log_det + pull @ (logs - start)
     return 5 * value / n_rows, 5 * (gradient + 2 * pull) / n_rows
-
-
-def _similarity(points: Floats, centres: Floats) -> Floats:
-    products = points @ centres.T
-    lengths = (np.einsum("ij,ij->i", rows, rows) for rows in (points, centres))
-    _products_to_kernel(products, *lengths)
-    return products
-
-
-@kernel
-def _products_to_kernel(products: Any, row_lengths: Any, column_lengths: Any) -> None:
-    for i in range(len(row_lengths)):
-        row = products[i]
-        for j in range(len(column_lengths)):
-            base = 1 + row_lengths[i] + column_lengths[j] - 2 * row[j]
-            row[j] = 1 / (base * base) if base > 1 else 1.0
 
 
 @kernel

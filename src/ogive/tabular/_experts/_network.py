@@ -1,17 +1,14 @@
 """A small neural network, for smooth functions of more rows than a kernel bears."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ogive._jit import kernel
-from ogive._typing import Floats, Indices
-from ogive.storage import storable
-from ogive.tabular._experts._base import FoldLearner
-from ogive.tabular._training import Features
+from ogive._typing import Indices
+from ogive.crossfit import Expert
+from ogive.tabular._predictors import Average, Network, activate
 
 _WIDTH = 64
 _BATCH = 64
@@ -23,25 +20,10 @@ _DECAY = 0.03
 _REACH = 8.0  # inputs are clipped at this many standard deviations
 
 
-@storable("tabular.Network")
-@dataclass
-class Network:
-    """Three layers, each (inputs + 1, outputs) with its biases in the last row."""
-
-    layers: list[NDArray[np.float32]]
-
-    def predict(self, features: Features) -> Floats:
-        signal = np.clip(features, -_REACH, _REACH)
-        for layer in self.layers[:-1]:
-            signal = signal @ layer[:-1]
-            _activate(signal, layer[-1], np.empty_like(signal))
-        return (signal @ self.layers[-1][:-1, 0] + self.layers[-1][-1]).astype(np.float64)
-
-
-class NeuralNetwork(FoldLearner):
+class NeuralNetwork(Expert):
     """Least squares by AdamW, with a rate that rises and then falls to zero."""
 
-    def learn(self, train: Indices, test: Indices | None, generator: np.random.Generator) -> Any:
+    def fit(self, rows: Indices, generator: np.random.Generator) -> Network:
         data = self.training
         sizes = (data.features.shape[1], _WIDTH, _WIDTH, 1)
         ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
@@ -54,31 +36,22 @@ class NeuralNetwork(FoldLearner):
         layers, gradients = as_layers(state[0]), as_layers(state[1])
         for layer in layers:
             layer[:-1] = generator.standard_normal(layer[:-1].shape) / np.sqrt(len(layer))
-        steps = min(_EPOCHS * len(train) // _BATCH + 1, _MAX_STEPS)
+        steps = min(_EPOCHS * len(rows) // _BATCH + 1, _MAX_STEPS)
         clock = np.arange(1, steps + 1)
         rates = _PEAK_RATE * np.interp(clock, [0, steps / 10, steps], [0, 1, 0])
-        epochs = [generator.permutation(train) for _ in range(steps * _BATCH // len(train) + 1)]
+        epochs = [generator.permutation(rows) for _ in range(steps * _BATCH // len(rows) + 1)]
         batches = np.concatenate(epochs)[: steps * _BATCH].reshape(steps, _BATCH)
         corrections = np.sqrt(1 - 0.99**clock)
         for start in range(0, steps, _STEPS_PER_CALL):
             now = slice(start, start + _STEPS_PER_CALL)
-            rows = batches[now]
-            inputs = np.clip(data.features[rows], -_REACH, _REACH)
+            batch = batches[now]
+            inputs = np.clip(data.features[batch], -_REACH, _REACH)
             schedule = (rates[now], corrections[now])
-            _train(inputs, data.y[rows], data.weights[rows], *schedule, layers, gradients, state)
-        return Network([layer.copy() for layer in layers])
+            _train(inputs, data.y[batch], data.weights[batch], *schedule, layers, gradients, state)
+        return Network([layer.copy() for layer in layers], _REACH)
 
-
-@kernel
-def _activate(signal: Any, biases: Any, slopes: Any) -> None:
-    """In place, z (1 + z / sqrt(z^2 + 2)) / 2: a smooth ramp that needs no exponential."""
-    half, one, two = np.float32(0.5), np.float32(1), np.float32(2)
-    for i in range(len(signal)):
-        for j in range(_WIDTH):
-            z = signal[i, j] + biases[j]
-            inverse = one / np.sqrt(z * z + two)
-            gate = half + half * z * inverse
-            signal[i, j], slopes[i, j] = z * gate, gate + z * inverse * inverse * inverse
+    def merged(self, predictors: list[Any]) -> Average:
+        return Average(predictors)
 
 
 @kernel
@@ -109,9 +82,9 @@ def _train(
     values, gradient, mean, square = state[0], state[1], state[2], state[3]
     for step in range(len(inputs)):
         np.dot(inputs[step], layers[0][:-1], first)
-        _activate(first, layers[0][-1], first_slopes)
+        activate(first, layers[0][-1], first_slopes)
         np.dot(first, layers[1][:-1], second)
-        _activate(second, layers[1][-1], second_slopes)
+        activate(second, layers[1][-1], second_slopes)
         last_gradient[:] = 0
         for i in range(_BATCH):
             output = last[_WIDTH]

@@ -1,56 +1,54 @@
-"""The additive model, plus the products of two features that ScHeL finds in its errors."""
-
-from dataclasses import dataclass
+"""The additive model, plus the interactions of two features that ScHeL finds in its errors."""
 
 import numpy as np
 
 from ogive._typing import Floats, Indices
-from ogive.storage import storable
-from ogive.tabular._experts._additive import Additive, AdditiveDesign
-from ogive.tabular._experts._base import Judged
-from ogive.tabular._experts._ridge import Ridge
-from ogive.tabular._screening import bounded, marginal_evidence, select_groups, thinned
-from ogive.tabular._training import Features, Training
+from ogive.crossfit import LogLoss, SquaredError, Training
+from ogive.tabular._experts._additive import AdditiveSplines
+from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
+from ogive.tabular._experts._screening import marginal_evidence, select_groups, thinned
+from ogive.tabular._predictors import Interactions, PairProducts
 
 _MOST_FEATURES = 12
 _MOST_PAIRS = 30
-_TERMS = 4  # (line, square) of one feature times (line, square) of the other
+_TERM_GROUPS = [0, 1, 1, 2]  # line by line, the two lines by a square, and square by square
 
 
-@storable("tabular.Pairwise")
-@dataclass
-class Pairwise:
-    """`pairs` is (2, k), and `coef` has four entries for each pair."""
+class PairwiseSplines(PenalisedExpert):
+    """Not worth fitting if no pair stands out from the noise."""
 
-    additive: Additive
-    pairs: Indices
-    coef: Floats
+    losses = (SquaredError, LogLoss)
 
-    def predict(self, features: Features) -> Floats:
-        return self.additive.predict(features) + _products(features, self.pairs) @ self.coef
+    def __init__(self, training: Training) -> None:
+        additive = AdditiveSplines(training)
+        self.additive, self.products = additive.design, PairProducts(_select_pairs(additive))
+        if not self.is_worth_fitting:
+            return
+        matrix = np.hstack([self.additive.matrix, self.products(training.features)])
+        added = self.additive.groups.max() + 1 + np.tile(_TERM_GROUPS, self.products.pairs.shape[1])
+        super().__init__(
+            training, WeightedDesign(matrix, training.weights), np.r_[self.additive.groups, added]
+        )
+
+    @property
+    def is_worth_fitting(self) -> bool:
+        return self.products.pairs.size > 0
+
+    def predictor(self, coef: Floats) -> Interactions:
+        split = len(self.additive.groups)
+        return Interactions(self.additive.splines(coef[:split]), self.products, coef[split:])
 
 
-def fit_pairwise(training: Training, design: AdditiveDesign, additive: Additive) -> Judged | None:
-    """None if no pair stands out from the noise."""
-    features, y, weights = training.features, training.y, training.weights
-    ranked = np.argsort(-marginal_evidence(features, y, weights), kind="stable")[:_MOST_FEATURES]
-    if len(ranked) < 2:
-        return None
+def _select_pairs(additive: AdditiveSplines) -> Indices:
+    data, live = additive.training, additive.training.live
+    evidence = marginal_evidence(data.features[live], data.y[live], data.weights[live])
+    ranked = np.argsort(-evidence, kind="stable")[:_MOST_FEATURES]
     pairs = ranked[np.array(np.triu_indices(len(ranked), 1))]
-    rows = thinned(len(y), _TERMS * _TERMS * pairs.shape[1])
-    errors = y[rows] - additive.predict(features[rows])
-    chosen = select_groups(_products(features[rows], pairs), _TERMS, errors, weights[rows])
-    if not len(chosen):
-        return None
-    pairs, split = pairs[:, chosen[:_MOST_PAIRS]], len(design.groups)
-    ridge = Ridge(np.hstack([design.matrix, _products(features, pairs)]), training)
-    groups = np.r_[design.groups, design.groups.max() + 1 + np.tile([0, 1, 1, 2], pairs.shape[1])]
-    coef, held_out = ridge.solve(ridge.learn_penalties(groups))
-    return Pairwise(design.expert(coef[:split]), pairs, coef[split:]), held_out
-
-
-def _products(features: Features, pairs: Indices) -> Floats:
-    columns, places = np.unique(pairs, return_inverse=True)
-    lines = bounded(features.T[columns])
-    first, second = np.stack([lines, lines * lines - 0.7], axis=1)[places.reshape(pairs.shape)]
-    return (first[:, :, None] * second[:, None]).reshape(-1, len(features)).T
+    if not pairs.size:
+        return pairs
+    rows = live[thinned(len(live), len(_TERM_GROUPS) ** 2 * pairs.shape[1])]
+    scores = (additive.design.matrix @ additive.coef)[rows]
+    response, curvature = data.loss.newton(data.y[rows], scores)
+    products, errors = PairProducts(pairs)(data.features[rows]), curvature * (response - scores)
+    chosen = select_groups(products, len(_TERM_GROUPS), errors, data.weights[rows])
+    return pairs[:, chosen[:_MOST_PAIRS]]

@@ -12,10 +12,9 @@ from scipy.special import ndtr, ndtri
 
 from ogive._typing import Floats
 from ogive.distributions import Distribution
-from ogive.tabular._experts._base import Average
-from ogive.tabular._shapes import LEVELS
-from ogive.tabular._stack import Stack
-from ogive.tabular._training import Features
+from ogive.tabular._predictors import Features
+from ogive.tabular._stages._dictionary import LEVELS
+from ogive.tabular._stages._race import Race
 
 _TAILS = np.array([0.025, 0.05, 0.075])
 _CHOICES = 18  # rows' worth of optimism in the held-out errors
@@ -48,26 +47,30 @@ def widened(factor: float) -> Floats:
     return ndtr(np.sign(scores) * moved)
 
 
-def optimism(n_rows: int) -> float:
+def optimism(n_rows: float) -> float:
     """New errors over held-out ones, for having chosen settings on so few rows."""
     return 1 + _CHOICES / (n_rows + 50)
 
 
-def small_sample_stretch(n_rows: int) -> float:
+def small_sample_stretch(n_rows: float) -> float:
     """How much wider to be when a handful of rows chose the experts and also judged them."""
     return 1 + (_FEW_ROWS / n_rows) ** 1.5 if n_rows < 8 * _FEW_ROWS else 1.0
 
 
-def averaging_ratio(stack: Stack, probes: Features, spread: Floats) -> float:
+def averaging_ratio(race: Race, probes: Features, scale: Floats) -> float:
     """The error of the folds' mean over that of one fold, from how they differ on unseen rows."""
     deviations = np.zeros(1)
-    for name, weight in stack.weights.items():
-        member = stack.members[name]
-        if isinstance(member.expert, Average) and len(member.expert.members) > 1:
-            seen = member.seen(probes)
-            folds = np.array([expert.predict(seen) for expert in member.expert.members])
+    for name, weight in race.stack.weights.items():
+        runner = race.runners.get(name)
+        if (
+            runner
+            and race.training.folds.exchangeable
+            and len(fits := runner.fit.fold_predictors()) > 1
+        ):
+            inputs = probes if runner.features is None else runner.features(probes)
+            folds = np.array([predictor.predict(inputs) for predictor in fits])
             deviations = deviations + weight * (folds - folds.mean(axis=0))
-    variance = np.mean(np.minimum((deviations / spread) ** 2, 1)) * 2 / np.pi
+    variance = np.mean(np.minimum((deviations / scale) ** 2, 1)) * 2 / np.pi
     return max(float(np.sqrt(1 - variance)), _LEAST_AVERAGING_RATIO)
 
 

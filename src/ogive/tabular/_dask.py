@@ -6,19 +6,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ogive._estimator import draw_sample, partition_outcomes, sampled_rows, training_partitions
-from ogive._partitions import first_rows, sum_over
+from ogive._estimator import (
+    draw_sample,
+    partition_outcomes,
+    sample_stride,
+    sampled_rows,
+    training_partitions,
+)
+from ogive._partitions import sum_over
 from ogive._threads import row_slices
 from ogive._typing import Rows
 from ogive.bases import Precomputed
 from ogive.cdf import CDFMixture, Statistics
 from ogive.columns import take_rows
-from ogive.tabular._forecaster import polylines
-from ogive.tabular._outcome import nearest, resolve_bounds
-from ogive.tabular._race import Progress
+from ogive.distributions import nearest
+from ogive.tabular._stages._outcome import resolve_bounds
+from ogive.tabular._stages._race import Progress
 
 SAMPLE_ROWS = 200_000
-_SAMPLE_ENTRIES = 20_000_000
 _ROWS_AT_ONCE = 8192
 
 
@@ -27,8 +32,7 @@ def fitted_on_partitions(
 ) -> Any:
     """A fitted copy of `model`."""
     parts = training_partitions(X, y, sample_weight)
-    width, n_rows = first_rows(parts).shape[1], parts[-1].start + parts[-1].n_rows
-    stride = -(-n_rows // max(min(SAMPLE_ROWS, _SAMPLE_ENTRIES // max(width, 1)), 1))
+    stride = sample_stride(parts, SAMPLE_ROWS)
     sample = draw_sample(parts, stride)
     weights = None if sample_weight is None else sample.weights
     fitted = clone(model)
@@ -47,11 +51,11 @@ def fitted_on_partitions(
     progress("Weighing components", 0.95)
     fitted.n_jobs = model.n_jobs or 1  # Dask decides how many tasks share a worker's cores
     statistics = sum_over(partial(_statistics, fitted, stride), parts)
-    forecaster = fitted.forecaster_
+    mixture = fitted.model_
     if statistics.weight.any():
         engine = _engine().fit_statistics(statistics)
-        forecaster.weights, forecaster.cv_curve = engine.weights_, engine.cv_curve_
-    forecaster.drop_unused()
+        mixture.weights, mixture.cv_curve = engine.weights_, engine.cv_curve_
+    mixture.drop_unused()
     return fitted
 
 
@@ -61,15 +65,15 @@ def _engine() -> CDFMixture:
 
 def _statistics(model: Any, stride: int, start: int, X: Rows, y: Any, weights: Any) -> Statistics:
     y, weights = partition_outcomes(X, y, weights)
-    forecaster = model.forecaster_
-    # The experts have seen the sample, and the components describe outcomes that are no atom.
-    weights = weights * ~np.isin(y, [atom.value for atom in forecaster.atoms])
+    mixture = model.model_
+    # The experts have seen the sample, and the components describe outcomes that are no spike.
+    weights = weights * ~np.isin(y, [spike.value for spike in mixture.spikes])
     weights[sampled_rows(start, y.size, stride)] = 0.0
 
     def chunk(rows: slice) -> Statistics:
         knots = np.concatenate(model._in_chunks(take_rows(X, rows), lambda knots, _: knots))
-        knots = knots if forecaster.grid is None else nearest(forecaster.grid, knots)
-        batch, first_row = polylines(knots, forecaster.levels), start + rows.start
+        knots = knots if mixture.grid is None else nearest(mixture.grid, knots)
+        batch, first_row = mixture.layout.distributions(knots), start + rows.start
         return _engine().statistics(batch, y[rows], weights[rows], first_row=first_row)
 
     first, *others = row_slices(y.size, _ROWS_AT_ONCE)

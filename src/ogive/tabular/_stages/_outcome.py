@@ -1,6 +1,6 @@
-"""What the outcomes say of themselves: their bounds, their grid, and the scales worth trying."""
+"""What the outcomes say of themselves: their bounds, spikes and grid, and transforms to try."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -8,67 +8,52 @@ import numpy as np
 
 from ogive._checks import require
 from ogive._typing import Floats
-from ogive.storage import storable
+from ogive.tabular._model import TargetTransform
 
 _MOST_STEPS = 1_000
 _SKEWED = 0.3
 _HEAVY = 2.0  # the standard deviation over its robust estimate
+_MOST_SPIKES = 2
+_SPIKE_ROWS = 15
+_SPIKE_SHARE = 0.04
+_SPIKE_HEIGHT = 4  # times as many rows as any value nearby
+_NEARBY = 3
 
 
-@storable("tabular.WorkingScale")
-@dataclass
-class WorkingScale:
-    """`(bend((y - origin) / unit) - centre) / width`, on which experts learn the outcome.
-
-    `kind` names the bend: "identity", "sqrt", "log" or "asinh".
-    """
-
-    kind: str
-    origin: float
-    unit: float
-    centre: float = 0.0
-    width: float = 1.0
-
-    def standardised(self, y: Floats) -> "WorkingScale":
-        bent = self.forward(y)
-        return WorkingScale(self.kind, self.origin, self.unit, bent.mean(), bent.std() or 1.0)
-
-    def forward(self, y: Floats) -> Floats:
-        ratio = (y - self.origin) / self.unit
-        if self.kind == "sqrt":
-            ratio = np.sign(ratio) * np.sqrt(np.abs(ratio))
-        elif self.kind == "log":
-            ratio = np.log(np.maximum(ratio, 1e-300))
-        elif self.kind == "asinh":
-            ratio = np.arcsinh(ratio)
-        return (ratio - self.centre) / self.width
-
-    def backward(self, working: Floats) -> Floats:
-        bent = self.centre + self.width * working
-        if self.kind == "sqrt":
-            bent = bent * np.abs(bent)
-        elif self.kind == "log":
-            bent = np.exp(np.minimum(bent, 100))
-        elif self.kind == "asinh":
-            bent = np.sinh(np.clip(bent, -100, 100))
-        return self.origin + self.unit * bent
-
-
-def candidate_scales(y: Floats) -> list[WorkingScale]:
-    """The plain scale, then those that would tame a long right tail or two heavy ones."""
+def candidate_transforms(y: Floats) -> list[TargetTransform]:
+    """No transform, then those that would draw in a long right tail or two heavy ones."""
     low, median, high = np.quantile(y, [0.25, 0.5, 0.75])
     spread, least = np.abs(y - median).mean() or 1.0, y.min()
-    scales = [WorkingScale("identity", median, spread)]
+    transforms = [TargetTransform("identity", median, spread)]
     ratio = (y - y.mean()) / spread
     if np.all((y == least) | (y == y.max())):
-        return [scales[0].standardised(y)]
+        return [_standardised(transforms[0], y)]
     if np.mean(ratio**3) > _SKEWED * ratio.std() ** 3:
-        scales.append(WorkingScale("sqrt", min(least, 0.0), spread))
+        transforms.append(TargetTransform("sqrt", min(least, 0.0), spread))
         origin = 0.0 if least > 0 else 2 * least - np.quantile(y[y > least], 0.1)
-        scales.append(WorkingScale("log", origin, spread))
+        transforms.append(TargetTransform("log", origin, spread))
     if 0 < _HEAVY * (high - low) / 1.349 < spread * ratio.std():
-        scales.append(WorkingScale("asinh", median, high - low))
-    return [scale.standardised(y) for scale in scales]
+        transforms.append(TargetTransform("asinh", median, high - low))
+    return [_standardised(each, y) for each in transforms]
+
+
+def _standardised(transform: TargetTransform, y: Floats) -> TargetTransform:
+    values = transform.forward(y)
+    return replace(transform, centre=values.mean(), width=values.std() or 1.0)
+
+
+def find_spikes(y: Floats) -> Floats:
+    """The commonest values that stand far above their neighbours, or one of only two values."""
+    values, counts = np.unique(y, return_counts=True)
+    common = np.flatnonzero(counts >= max(_SPIKE_ROWS, _SPIKE_SHARE * len(y)))
+    spikes, left = [], len(y)
+    for place in common[np.argsort(-counts[common], kind="stable")][:_MOST_SPIKES]:
+        nearby = np.r_[counts[max(place - _NEARBY, 0) : place], counts[place + 1 :][:_NEARBY]]
+        stands_out = len(values) == 2 or counts[place] > _SPIKE_HEIGHT * nearby.max(initial=0)
+        if stands_out and left > counts[place]:
+            spikes.append(values[place])
+            left -= counts[place]
+    return np.array(spikes)
 
 
 def resolve_bounds(bounds: Any, y: Floats) -> tuple[float, float]:
@@ -128,8 +113,3 @@ def _written_like(values: Floats, others: Floats) -> Floats:
         if np.array_equal(values.round(decimals), values):
             return others.round(decimals)
     return others
-
-
-def nearest(grid: Floats, values: Floats) -> Floats:
-    """The nearest point of the grid to each value."""
-    return grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values)]

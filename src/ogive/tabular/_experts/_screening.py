@@ -4,20 +4,15 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from ogive._typing import Floats, Indices
+from ogive._weighting import as_counts
 from ogive.solvers.grouped import Columns, GroupedProblem, Groups, UnboundedError, solve_schel
-from ogive.tabular._training import Features
+from ogive.tabular._predictors import Features, squashed
 
 _CELLS = 1_000_000
 _LEAST_ROWS = 2_000
 _FALSE_ALARM = 0.2  # the chance that any group of pure noise is selected
 _ROUNDS = 4
 _PAIRED_FEATURES = 300
-
-
-def bounded(features: Features) -> Floats:
-    """Nearly the features themselves, but never beyond 3, so that their powers stay tame."""
-    values = features.astype(np.float64)
-    return values / np.sqrt(1 + values * values / 9)
 
 
 def thinned(n_rows: int, width: int) -> slice:
@@ -67,8 +62,7 @@ def select_groups(
     groups = Groups.of(np.repeat(np.arange(count), size))
     penalty = np.sqrt(chdtri(size, _FALSE_ALARM / count))
     chosen = np.empty(0, dtype=np.intp) if known is None else known
-    # Weights are not extra rows here, so they count only for their effective number.
-    weights = weights * weights.sum() / (weights @ weights)
+    weights = as_counts(weights, "relative")
     for _ in range(_ROUNDS):
         if size * len(chosen) > len(y) // 2:
             break
@@ -92,7 +86,7 @@ def select_groups(
 
 def _polynomials(features: Features) -> Floats:
     """(3, rows, features): each feature's orthonormal line, square and cube, or zeros."""
-    base = bounded(features)
+    base = squashed(features, 3.0)
     terms = np.empty((3, *base.shape))
     for degree, term in enumerate(terms):
         term[:] = base if degree == 0 else base * terms[degree - 1]

@@ -1,0 +1,38 @@
+"""A fitted table model, as data: encoders, the stack, its scale, components and spikes."""
+
+from ogive.tabular._model._components import (
+    Analogues,
+    Component,
+    ForestDraws,
+    LocalQuantiles,
+    OwnForecast,
+    ScaledErrors,
+)
+from ogive.tabular._model._encoders import TableEncoder
+from ogive.tabular._model._scale import ConstantScale, ScaleModel
+from ogive.tabular._model._spikes import Spike
+from ogive.tabular._model._stack import STACK, Member, Predictions, Stack, UserMember
+from ogive.tabular._model._table_model import KnotLayout, TableModel
+from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
+
+__all__ = [
+    "STACK",
+    "Analogues",
+    "Component",
+    "ConstantScale",
+    "FeatureTransform",
+    "ForestDraws",
+    "KnotLayout",
+    "LocalQuantiles",
+    "Member",
+    "OwnForecast",
+    "Predictions",
+    "ScaleModel",
+    "ScaledErrors",
+    "Spike",
+    "Stack",
+    "TableEncoder",
+    "TableModel",
+    "TargetTransform",
+    "UserMember",
+]

@@ -1,0 +1,103 @@
+"""The components of the mixture. Each turns the stack's predictions for a row into quantiles."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive._typing import Floats
+from ogive.storage import base_schema, schema
+from ogive.tabular._model._stack import Predictions
+from ogive.tabular._model._transforms import TargetTransform
+
+
+@schema("tabular.LocalQuantiles", anchors="float[:]", table="float[:, :]")
+@dataclass
+class LocalQuantiles:
+    """A row of quantiles for each of the locations `anchors`, and straight lines between."""
+
+    anchors: Floats
+    table: Floats
+
+    def at(self, locations: Floats) -> Floats:
+        """(rows, levels) quantiles, or one row of them if there is one anchor."""
+        if len(self.anchors) == 1:
+            return self.table
+        place = np.interp(locations, self.anchors, np.arange(len(self.anchors)))
+        below = np.minimum(place.astype(np.intp), len(self.anchors) - 2)
+        steps = np.diff(self.table, axis=0)
+        return self.table[below] + (place - below)[:, None] * steps[below]
+
+
+@base_schema("tabular.Component", source="str")
+@dataclass
+class Component(ABC):
+    """A distribution for each row, built on the member of the stack that `source` names."""
+
+    source: str
+
+    @abstractmethod
+    def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
+        """(rows, levels) quantiles in the outcome's units."""
+
+
+@schema("tabular.ScaledErrors", shape="tabular.LocalQuantiles", largest="tuple[float, float]")
+@dataclass
+class ScaledErrors(Component):
+    """The location, plus the scale times a standard shape of the errors.
+
+    Past the `largest` standard error or transformed outcome seen, the tail goes on in a straight
+    line. Undoing a logarithm out there would let values that no row supports dominate the mean.
+    """
+
+    shape: LocalQuantiles
+    largest: tuple[float, float]
+
+    def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
+        locations, scale = predictions.locations[self.source], predictions.scale
+        values = locations[:, None] + scale[:, None] * self.shape.at(locations)
+        if target.kind == "identity":
+            return target.backward(values)
+        error, outcome = self.largest
+        turn = np.maximum(np.minimum(locations + scale * error, outcome), locations)[:, None]
+        slope = (target.backward(turn + 1e-6) - target.backward(turn)) / 1e-6
+        return target.backward(np.minimum(values, turn)) + slope * np.maximum(values - turn, 0)
+
+
+@schema("tabular.Analogues", shape="tabular.LocalQuantiles", seen="tuple[float, float]")
+@dataclass
+class Analogues(Component):
+    """The outcomes that followed similar locations, shifted past those `seen`. Ties stay exact."""
+
+    shape: LocalQuantiles
+    seen: tuple[float, float]
+
+    def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
+        locations = predictions.locations[self.source]
+        beyond = target.backward(locations) - target.backward(np.clip(locations, *self.seen))
+        return self.shape.at(locations) + beyond[:, None]
+
+
+@schema("tabular.ForestDraws", levels="float[:]")
+@dataclass
+class ForestDraws(Component):
+    """A quantile regression forest: one training outcome from each tree."""
+
+    levels: Floats
+
+    def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
+        draws = predictions.draws[self.source]
+        count = draws.shape[1]
+        place = np.clip(self.levels * (count + 1) - 1, 0, count - 1)
+        below = np.minimum(place.astype(np.intp), count - 2)
+        low, high = draws[:, below], draws[:, below + 1]
+        return np.minimum(low + (place - below) * (high - low), high)
+
+
+@schema("tabular.OwnForecast")
+@dataclass
+class OwnForecast(Component):
+    """The forecast of a user's probabilistic model."""
+
+    def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
+        return predictions.quantiles[self.source]

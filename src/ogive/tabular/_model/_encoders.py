@@ -1,0 +1,197 @@
+"""Fitted encoders, which turn a column of any kind into standardised features."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ogive._typing import Floats, Indices
+from ogive.columns import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Labels, Times, Values, read_times
+from ogive.storage import base_schema, schema
+from ogive.tabular._predictors import Features
+
+DAY = 86_400.0
+_YEAR = 365.2425 * DAY
+_SHOWN_LEVELS = 20
+_WORD = re.compile(r"\w+")
+
+
+@base_schema("tabular.Encoder")
+class ColumnEncoder(ABC):
+    """The features of one column."""
+
+    @abstractmethod
+    def encode(self, values: Any) -> list[np.ndarray]:
+        """One array for each feature."""
+
+    @abstractmethod
+    def examples(self, zone: str) -> Values:
+        """Typical values of the column, at which to show its effect. Times are in `zone`."""
+
+
+@schema(
+    "tabular.NumberEncoder",
+    middle="float",
+    unit="float",
+    missing_mark="float",
+    typical="float[:]",
+    farthest="float",
+)
+@dataclass
+class NumberEncoder(ColumnEncoder):
+    """`(value - middle) / unit` up to `farthest`, or 0 if missing; then `missing_mark` if missing.
+
+    The first feature is left out if `unit` is 0, and the second if `missing_mark` is.
+    """
+
+    middle: float
+    unit: float
+    missing_mark: float
+    typical: Floats
+    farthest: float = 1e9
+
+    def encode(self, values: Floats) -> list[np.ndarray]:
+        missing, features = np.isnan(values), []
+        if self.unit:
+            standard = np.clip((values - self.middle) / self.unit, -self.farthest, self.farthest)
+            features.append(np.where(missing, 0.0, standard))
+        return [*features, self.missing_mark * missing] if self.missing_mark else features
+
+    def examples(self, zone: str) -> Floats:
+        return self.typical
+
+
+@schema(
+    "tabular.DateEncoder",
+    time="tabular.NumberEncoder",
+    cycles="dict['day' | 'week' | 'month' | 'year', tabular.NumberEncoder]",
+)
+@dataclass
+class DateEncoder(ColumnEncoder):
+    """The instant, and the local clock's place in each of the `cycles`."""
+
+    time: NumberEncoder
+    cycles: dict[str, NumberEncoder]
+
+    def encode(self, values: Times) -> list[np.ndarray]:
+        clock = values.clock_seconds
+        phases = (encoder.encode(phase(clock, name)) for name, encoder in self.cycles.items())
+        return [*self.time.encode(values.seconds), *(each for part in phases for each in part)]
+
+    def examples(self, zone: str) -> Times:
+        instants = self.time.typical.astype(np.int64).astype("datetime64[s]")
+        if zone in (NO_ZONE, MANY_ZONES, ZONE_IGNORED):
+            return Times(instants, instants)
+        return read_times(np.datetime_as_string(instants, timezone="UTC"), "time", zone)
+
+
+@schema("tabular.OneHotEncoder", levels="list[str]", marked="int[:]", mark="float")
+@dataclass
+class IndicatorEncoder(ColumnEncoder):
+    """One feature, 0 or `mark`, for each `marked` place in `levels`. The place after is missing."""
+
+    levels: list[str]
+    marked: Indices
+    mark: float
+
+    def encode(self, values: Labels) -> list[np.ndarray]:
+        codes = values.among(self.levels)
+        return [self.mark * (codes == place) for place in self.marked]
+
+    def examples(self, zone: str) -> Labels:
+        return _each_once(self.levels)
+
+
+@schema("tabular.TargetEncoder", levels="list[str]", scores="float[:]")
+@dataclass
+class TargetEncoder(ColumnEncoder):
+    """The shrunken mean outcome of each of `levels`, commonest first, then of missing and new."""
+
+    levels: list[str]
+    scores: Floats
+
+    def encode(self, values: Labels) -> list[np.ndarray]:
+        return [self.scores[values.among(self.levels)]]
+
+    def examples(self, zone: str) -> Labels:
+        return _each_once(self.levels[:_SHOWN_LEVELS])
+
+
+@schema("tabular.TextEncoder", words="list[str]", coef="float[:]")
+@dataclass
+class TextEncoder(ColumnEncoder):
+    """The sum of the coefficients of the `words` that a text holds."""
+
+    words: list[str]
+    coef: Floats
+
+    def encode(self, values: Labels) -> list[np.ndarray]:
+        return [(word_matrix(values.names, self.words) @ self.coef)[values.codes]]
+
+    def examples(self, zone: str) -> Labels:
+        telling = np.argsort(-np.abs(self.coef), kind="stable")[:_SHOWN_LEVELS]
+        return _each_once([self.words[k] for k in telling])
+
+
+@schema("tabular.TableEncoder", encoders="list[tabular.Encoder]", starts="int[:]")
+@dataclass
+class TableEncoder:
+    """One encoder for each column. Column j gives the features `starts[j]:starts[j + 1]`."""
+
+    encoders: list[ColumnEncoder]
+    starts: Indices
+
+    def encode(self, columns: list[Values]) -> Features:
+        """(rows, features)."""
+        pairs = zip(self.encoders, columns, strict=True)
+        return side_by_side([encoder.encode(values) for encoder, values in pairs], len(columns[0]))
+
+    def collage(self, features: Features, rows: Indices) -> Features:
+        """Made-up rows, whose column j comes from the rows `rows[:, j]`."""
+        sources = np.repeat(rows, np.diff(self.starts), axis=1) if self.starts[-1] else rows[:, :1]
+        return np.take_along_axis(features, sources, axis=0)
+
+    def columns_of(self, features: Indices) -> Indices:
+        """The columns that these features come from."""
+        real = features[features < self.starts[-1]]
+        return np.unique(np.searchsorted(self.starts, real, side="right") - 1)
+
+
+def side_by_side(blocks: list[list[np.ndarray]], n_rows: int) -> Features:
+    """A table with no features gets one of zeros, so that every expert can run."""
+    features = [feature for block in blocks for feature in block] or [np.zeros(n_rows)]
+    return np.ascontiguousarray(np.array(features, dtype=np.float32).T)
+
+
+def phase(seconds: Floats, cycle: str) -> Floats:
+    """Where in the day, week, month or year each time lies."""
+    days = np.floor(seconds / DAY)
+    if cycle == "month":
+        dates = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
+        return days - dates.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    if cycle == "week":
+        return (days + 3) % 7  # Monday is 0, so the weekend lies together
+    return seconds % DAY if cycle == "day" else (days + 1) * DAY % _YEAR
+
+
+def words_of(text: str) -> set[str]:
+    """The distinct words of a text, in lower case."""
+    return set(_WORD.findall(text.casefold()))
+
+
+def word_matrix(texts: list[str], words: list[str]) -> Any:
+    """Which words each text holds, and an empty last row for a missing text."""
+    places = {word: place for place, word in enumerate(words)}
+    rows = [
+        sorted(places[word] for word in words_of(text) if word in places) for text in [*texts, ""]
+    ]
+    columns = np.array([place for row in rows for place in row], dtype=np.intp)
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), len(words)))
+
+
+def _each_once(names: list[str]) -> Labels:
+    return Labels(names, np.arange(len(names)))

@@ -1,0 +1,158 @@
+"""The location of a prediction: a stack, or convex blend, of the experts' predictors."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ogive._checks import finite_floats
+from ogive._typing import Floats, Rows
+from ogive.crossfit import FittedModel
+from ogive.storage import schema
+from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
+from ogive.tabular._predictors import FeaturePredictor, Features, Forest
+
+STACK = "stack"
+
+
+@dataclass
+class Predictions:
+    """What the members of a stack predict for some rows, by the member's name.
+
+    `locations` holds every member and the `STACK` itself, on the stack's transformed scale.
+    `draws` holds outcomes of similar training rows, and `quantiles` the forecasts of users'
+    models, both in the outcome's units. `scale` is the expected absolute error of the stack.
+    """
+
+    locations: dict[str, Floats] = field(default_factory=dict)
+    draws: dict[str, Floats] = field(default_factory=dict)
+    quantiles: dict[str, Floats] = field(default_factory=dict)
+    scale: Floats = field(default_factory=lambda: np.empty(0))
+
+    def __getitem__(self, rows: Any) -> "Predictions":
+        locations, draws, quantiles = (
+            {name: values[rows] for name, values in part.items()}
+            for part in (self.locations, self.draws, self.quantiles)
+        )
+        return Predictions(
+            locations, draws, quantiles, self.scale[rows] if self.scale.size else self.scale
+        )
+
+
+@schema(
+    "tabular.Member",
+    predictor="tabular.Predictor",
+    features="tabular.FeatureTransform | None",
+    target="tabular.TargetTransform",
+)
+@dataclass
+class Member:
+    """A predictor, with the transforms of the features and of the outcome that it learnt on."""
+
+    needs_table: ClassVar[bool] = False
+
+    predictor: FeaturePredictor
+    features: FeatureTransform | None
+    target: TargetTransform
+
+    def predict(self, name: str, features: Features, table: Rows, into: Predictions) -> Floats:
+        """The location, on the scale of `target`. A forest also adds its draws to `into`."""
+        inputs = features if self.features is None else self.features(features)
+        if not isinstance(self.predictor, Forest):
+            return self.predictor.predict(inputs)
+        location, into.draws[name] = self.predictor.predict_with_draws(inputs)
+        return location
+
+
+@schema("tabular.UserMember", model="crossfit.FittedModel", levels="float[:]")
+@dataclass
+class UserMember:
+    """A fitted model of the user's, which gets the table as it was given."""
+
+    needs_table: ClassVar[bool] = True
+    target: ClassVar[TargetTransform] = TargetTransform("identity")
+
+    model: FittedModel
+    levels: Floats
+
+    def predict(self, name: str, features: Features, table: Rows, into: Predictions) -> Floats:
+        """The location. A probabilistic model also adds its quantiles at `levels` to `into`."""
+        location, quantiles = self.forecast(table)
+        if quantiles is not None:
+            into.quantiles[name] = quantiles
+        return location
+
+    def forecast(self, table: Rows) -> tuple[Floats, Floats | None]:
+        """The prediction and None, or from a probabilistic model the median and the quantiles."""
+        if (distribution := self.model.distribution(table)) is None:
+            return self.model.predict(table), None
+        quantiles = finite_floats(
+            distribution.quantiles(self.levels), f"The predictions of {self.model.name}"
+        )
+        return quantiles[:, len(self.levels) // 2], quantiles
+
+
+@schema(
+    "tabular.Stack",
+    target="tabular.TargetTransform",
+    limits="tuple[float, float]",
+    members="dict[str, tabular.Member | tabular.UserMember]",
+    weights="dict[str, float]",
+    least_disagreement="float",
+    draw_levels="dict[str, float[:]]",
+)
+@dataclass
+class Stack:
+    """Members by name, and the weights of those in the blend.
+
+    Locations are on the scale of `target`, and within `limits`. The other fields shape `signals`.
+    """
+
+    target: TargetTransform
+    limits: tuple[float, float]
+    members: dict[str, Member | UserMember] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
+    least_disagreement: float = 0.0
+    draw_levels: dict[str, Floats] = field(default_factory=dict)
+
+    def predict(self, features: Features, table: Rows) -> Predictions:
+        """Ask every member about these rows. With no table, users' models are held at the mean."""
+        predictions = Predictions()
+        for name, member in self.members.items():
+            if member.needs_table and table is None:
+                predictions.locations[name] = np.zeros(len(features))
+                continue
+            location = member.predict(name, features, table, predictions)
+            predictions.locations[name] = self.on_own_scale(location, member.target)
+        predictions.locations[STACK] = self.blend(predictions)
+        return predictions
+
+    def on_own_scale(self, location: Floats, target: TargetTransform) -> Floats:
+        """A location that is on the scale of `target`, moved to the stack's."""
+        if target != self.target:
+            location = self.target.forward(target.backward(location))
+        return np.clip(location, *self.limits)
+
+    def blend(self, predictions: Predictions) -> Floats:
+        """The weighted mean of the members' locations."""
+        parts = [weight * predictions.locations[name] for name, weight in self.weights.items()]
+        return np.sum(parts, axis=0)
+
+    def signals(self, predictions: Predictions) -> Features:
+        """Hints of how wrong the stack may be.
+
+        They are its location, how far its members are from there, and how far a forest's draws are.
+        """
+        locations = predictions.locations
+        gaps = [w * np.abs(locations[name] - locations[STACK]) for name, w in self.weights.items()]
+        signals = [locations[STACK], np.maximum(np.sum(gaps, axis=0), self.least_disagreement)]
+        for name, levels in self.draw_levels.items():
+            draws = predictions.draws[name]
+            draws = self.target.forward(draws[:, (levels * draws.shape[1]).astype(np.intp)])
+            signals.append(np.abs(draws - locations[STACK][:, None]).mean(axis=1))
+        return np.column_stack(signals).astype(np.float32)
+
+    def keep(self, names: set[str]) -> None:
+        """Drop every member that is neither in the blend nor named."""
+        needed = {*self.weights, *names} - {STACK}
+        self.members = {name: self.members[name] for name in sorted(needed)}

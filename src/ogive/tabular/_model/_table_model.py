@@ -1,0 +1,162 @@
+"""The fitted model: from features to a mixture of a few components and spikes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ogive._estimator import CVCurve
+from ogive._jit import kernel
+from ogive._typing import Floats, Rows
+from ogive.distributions import Distribution, Mixture, Quantiles, Rounded
+from ogive.storage import schema
+from ogive.tabular._model._components import Component
+from ogive.tabular._model._scale import ConstantScale, ScaleModel
+from ogive.tabular._model._spikes import Spike
+from ogive.tabular._model._stack import STACK, Predictions, Stack
+from ogive.tabular._predictors import Features
+
+
+@schema(
+    "tabular.KnotLayout",
+    levels="float[:]",
+    far_levels="float[:]",
+    far_reach="float[:]",
+    bounds="tuple[float, float]",
+    stretch="float",
+)
+@dataclass
+class KnotLayout:
+    """How a component's quantiles become the knots of a piecewise-linear CDF, within `bounds`.
+
+    They are moved `stretch` times as far from the median, and placed at `levels`. So that a
+    surprising outcome still has a density, each tail then goes on to `far_levels`, by `far_reach`
+    times the outermost quantile's distance from the median.
+    """
+
+    levels: Floats
+    far_levels: Floats
+    far_reach: Floats
+    bounds: tuple[float, float]
+    stretch: float = 1.0
+
+    @property
+    def n_knots(self) -> int:
+        return len(self.levels) + 2 * len(self.far_levels)
+
+    def knots(self, quantiles: list[Floats]) -> Floats:
+        """(rows, components, knots) values, from each component's (rows, levels) quantiles."""
+        knots = np.empty((len(quantiles[0]), len(quantiles), self.n_knots))
+        low, high = map(float, self.bounds)
+        for place, values in enumerate(quantiles):
+            if self.stretch != 1:
+                median = values[:, [len(self.levels) // 2]]
+                values = median + self.stretch * (values - median)
+            _fill_knots(np.ascontiguousarray(values), self.far_reach, low, high, place, knots)
+        return knots
+
+    def distributions(self, knots: Floats) -> Distribution:
+        """The distributions through these knots."""
+        return Quantiles(np.r_[self.far_levels, self.levels, 1 - self.far_levels[::-1]], knots)
+
+
+@schema(
+    "tabular.TableModel",
+    stack="tabular.Stack",
+    scale="tabular.Scale | tabular.ConstantScale",
+    components="dict[str, tabular.Component]",
+    weights="float[:]",
+    layout="tabular.KnotLayout",
+    grid="float[:] | None",
+    cv_curve="estimator.CVCurve | None",
+    spikes="list[tabular.Spike]",
+    least_rest="float",
+)
+@dataclass
+class TableModel:
+    """A hurdle model: the chance of each of the `spikes`, and a mixture for the other outcomes.
+
+    Those keep a chance of about `least_rest` or more. With a `grid`, the result is rounded to it.
+    """
+
+    stack: Stack
+    scale: ScaleModel | ConstantScale
+    components: dict[str, Component]
+    weights: Floats
+    layout: KnotLayout
+    grid: Floats | None = None
+    cv_curve: CVCurve | None = None
+    spikes: list[Spike] = field(default_factory=list)
+    least_rest: float = 1e-5
+
+    def shares(self) -> dict[str, float]:
+        """The mean weight of each spike and component, heaviest first."""
+        shares = {f"exactly {spike.value:.12g}": spike.share for spike in self.spikes}
+        rest = self.weights * (1 - sum(shares.values()))
+        shares |= dict(zip(self.components, rest.tolist(), strict=True))
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    def drop_unused(self) -> None:
+        """Forget the components that have no weight, and the members that only they need."""
+        used = np.flatnonzero(self.weights)
+        self.components = dict(list(self.components.items())[k] for k in used)
+        self.weights = self.weights[used]
+        self.stack.keep({component.source for component in self.components.values()})
+
+    def predict(self, features: Features, table: Rows) -> Predictions:
+        """The stack's predictions, with their scale."""
+        predictions = self.stack.predict(features, table)
+        predictions.scale = self.scale.predict(features, self.stack.signals(predictions))
+        return predictions
+
+    def knots(self, predictions: Predictions) -> Floats:
+        """(rows, components, knots) values."""
+        target = self.stack.target
+        return self.layout.knots(
+            [c.quantiles(predictions, target) for c in self.components.values()]
+        )
+
+    def chances(self, features: Features, predictions: Predictions) -> Floats:
+        """(rows, spikes) probabilities."""
+        chances = np.empty((len(features), len(self.spikes)))
+        for place, spike in enumerate(self.spikes):
+            chances[:, place] = spike.chance(features, predictions.locations[STACK])
+        return self.leaving_room(chances)
+
+    def leaving_room(self, chances: Floats) -> Floats:
+        """The spikes' chances, scaled down where they would leave none for other outcomes."""
+        return chances / np.maximum(chances.sum(axis=1, keepdims=True) + self.least_rest, 1)
+
+    def mixture(
+        self, knots: Floats, chances: Floats | None = None, weights: Floats | None = None
+    ) -> Distribution:
+        """The rows' distributions. `weights` can give each row its own for the components."""
+        weights = self.weights if weights is None else weights
+        if chances is not None and self.spikes:
+            values = np.array([spike.value for spike in self.spikes])[:, None]
+            knots = np.hstack([knots, np.broadcast_to(values, (*chances.shape, knots.shape[2]))])
+            rest = np.maximum(1 - chances.sum(axis=1, keepdims=True), 0)
+            weights = np.hstack([rest * weights, chances])
+        if knots.shape[1] == 1:  # its quantiles are far cheaper to read than a mixture's
+            mixture = self.layout.distributions(knots[:, 0])
+        else:
+            mixture = Mixture(self.layout.distributions(knots), weights)
+        return mixture if self.grid is None else Rounded(mixture, self.grid)
+
+
+@kernel
+def _fill_knots(
+    values: Floats, reach: Floats, least: float, most: float, place: int, knots: Floats
+) -> None:
+    far, count = len(reach), values.shape[1]
+    for row in range(len(values)):
+        low, median, high = values[row, 0], values[row, count // 2], values[row, count - 1]
+        reached = least  # a running maximum, against rounding
+        for k in range(count + 2 * far):
+            if k < far:
+                value = low + reach[k] * (low - median)
+            elif k < far + count:
+                value = values[row, k - far]
+            else:
+                value = high + reach[count + 2 * far - 1 - k] * (high - median)
+            reached = max(reached, value)
+            knots[row, place, k] = min(reached, most)

@@ -1,0 +1,85 @@
+"""Transforms of the outcome and of the features, on which experts learn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ogive._typing import Floats, Indices
+from ogive.storage import schema
+from ogive.tabular._predictors import Features
+
+
+@schema(
+    "tabular.TargetTransform",
+    kind="'identity' | 'sqrt' | 'log' | 'asinh' | 'logit'",
+    origin="float",
+    unit="float",
+    centre="float",
+    width="float",
+)
+@dataclass(frozen=True)
+class TargetTransform:
+    """`(f((y - origin) / unit) - centre) / width`, where `kind` names the function f."""
+
+    kind: str
+    origin: float = 0.0
+    unit: float = 1.0
+    centre: float = 0.0
+    width: float = 1.0
+
+    def forward(self, y: Floats) -> Floats:
+        """From the outcome's units to the transformed scale."""
+        ratio = (y - self.origin) / self.unit
+        if self.kind == "sqrt":
+            ratio = np.sign(ratio) * np.sqrt(np.abs(ratio))
+        elif self.kind == "log":
+            ratio = np.log(np.maximum(ratio, 1e-300))
+        elif self.kind == "asinh":
+            ratio = np.arcsinh(ratio)
+        elif self.kind == "logit":
+            ratio = logit(ratio)
+        return (ratio - self.centre) / self.width
+
+    def backward(self, transformed: Floats) -> Floats:
+        """The inverse of `forward`, kept finite."""
+        value = self.centre + self.width * transformed
+        if self.kind == "sqrt":
+            value = value * np.abs(value)
+        elif self.kind == "log":
+            value = np.exp(np.minimum(value, 100))
+        elif self.kind == "asinh":
+            value = np.sinh(np.clip(value, -100, 100))
+        elif self.kind == "logit":
+            value = expit(value)
+        return self.origin + self.unit * value
+
+
+@schema(
+    "tabular.FeatureTransform",
+    columns="int[:]",
+    compressed="int[:]",
+    origins="float32[:]",
+    units="float32[:]",
+    gains="float32[:]",
+    shifts="float32[:]",
+)
+@dataclass
+class FeatureTransform:
+    """Keeps `columns`, and draws in the long tails of those at the places `compressed`.
+
+    Those become `gains * asinh((x - origins) / units) - shifts`.
+    """
+
+    columns: Indices
+    compressed: Indices
+    origins: Features
+    units: Features
+    gains: Features
+    shifts: Features
+
+    def __call__(self, features: Features) -> Features:
+        kept = features.take(self.columns, axis=1)
+        image = np.arcsinh((kept[:, self.compressed] - self.origins) / self.units)
+        kept[:, self.compressed] = self.gains * image - self.shifts
+        return kept

@@ -1,0 +1,26 @@
+"""Fitted functions of the features, as data. They know nothing of how they were learnt."""
+
+from ogive.tabular._predictors._base import Average, FeaturePredictor, Features
+from ogive.tabular._predictors._boosted_trees import BoostedTrees, add_trees
+from ogive.tabular._predictors._forest import Forest
+from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
+from ogive.tabular._predictors._network import Network, activate
+from ogive.tabular._predictors._splines import Interactions, Linear, PairProducts, Splines, squashed
+
+__all__ = [
+    "Average",
+    "BoostedTrees",
+    "FeaturePredictor",
+    "Features",
+    "Forest",
+    "Interactions",
+    "KernelMachine",
+    "Linear",
+    "Network",
+    "PairProducts",
+    "Splines",
+    "activate",
+    "add_trees",
+    "kernel_matrix",
+    "squashed",
+]

@@ -1,0 +1,57 @@
+"""A sum of oblivious trees, which ask every row the same few questions.
+
+A tree of depth d is d (feature, cut) pairs and 2^d values, so finding the leaves vectorises.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._jit import kernel
+from ogive._typing import Floats, Indices
+from ogive.storage import schema
+from ogive.tabular._predictors._base import FeaturePredictor, Features
+
+_ROWS_AT_ONCE = 512  # so that they stay in the fastest cache
+
+
+@schema(
+    "tabular.BoostedTrees",
+    offset="float",
+    columns="int[:, :]",
+    cuts="float32[:, :]",
+    values="float32[:, :]",
+)
+@dataclass
+class BoostedTrees(FeaturePredictor):
+    """`columns` and `cuts` are (trees, depth), and `values` is (trees, 2^depth)."""
+
+    offset: float
+    columns: Indices
+    cuts: NDArray[np.float32]
+    values: NDArray[np.float32]
+
+    def predict(self, features: Features) -> Floats:
+        out = np.full(len(features), self.offset)
+        add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
+        return out
+
+
+@kernel
+def add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, out: Any) -> None:
+    """Add each tree's value for each row to `out`. `by_column` is (features, rows)."""
+    leaves = np.empty(_ROWS_AT_ONCE, np.uint32)
+    for start in range(0, len(out), _ROWS_AT_ONCE):
+        sums = out[start : start + _ROWS_AT_ONCE]
+        for tree in range(len(values)):
+            for i in range(len(sums)):
+                leaves[i] = 0
+            for level in range(columns.shape[1]):
+                feature, cut = by_column[columns[tree, level], start:], cuts[tree, level]
+                for i in range(len(sums)):
+                    leaves[i] = np.uint32(2 * leaves[i] + (feature[i] > cut))
+            steps = values[tree]
+            for i in range(len(sums)):
+                sums[i] += steps[leaves[i]]

@@ -1,0 +1,57 @@
+"""A kernel machine.
+
+The kernel is `1 / (1 + r^2)^2`: a blend of Gaussians of many widths, with no exponential to take.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ogive._jit import kernel
+from ogive._threads import row_slices
+from ogive._typing import Floats
+from ogive.storage import schema
+from ogive.tabular._predictors._base import FeaturePredictor, Features
+
+_BLOCK_CELLS = 120_000  # of the kernel, which then stays in the cache
+
+
+@schema(
+    "tabular.KernelMachine",
+    precisions="float[:]",
+    centres="float[:, :]",
+    coef="float[:]",
+    offset="float",
+)
+@dataclass
+class KernelMachine(FeaturePredictor):
+    """`offset + k(features * precisions, centres) @ coef`."""
+
+    precisions: Floats
+    centres: Floats
+    coef: Floats
+    offset: float
+
+    def predict(self, features: Features) -> Floats:
+        points = features * self.precisions
+        blocks = row_slices(len(points), _BLOCK_CELLS // len(self.centres))
+        parts = [kernel_matrix(points[rows], self.centres) @ self.coef for rows in blocks]
+        return self.offset + np.concatenate(parts)
+
+
+def kernel_matrix(points: Floats, centres: Floats) -> Floats:
+    """The kernel between each point and each centre."""
+    products = points @ centres.T
+    lengths = (np.einsum("ij,ij->i", rows, rows) for rows in (points, centres))
+    _products_to_kernel(products, *lengths)
+    return products
+
+
+@kernel
+def _products_to_kernel(products: Any, row_lengths: Any, column_lengths: Any) -> None:
+    for i in range(len(row_lengths)):
+        row = products[i]
+        for j in range(len(column_lengths)):
+            base = 1 + row_lengths[i] + column_lengths[j] - 2 * row[j]
+            row[j] = 1 / (base * base) if base > 1 else 1.0

@@ -1,0 +1,129 @@
+"""Learn the dictionary of components from which the mixture is chosen."""
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from ogive._splines import hat_functions
+from ogive._typing import Floats, Indices
+from ogive.crossfit import Training
+from ogive.tabular._model import (
+    STACK,
+    Analogues,
+    Component,
+    ForestDraws,
+    KnotLayout,
+    LocalQuantiles,
+    OwnForecast,
+    Predictions,
+    ScaledErrors,
+    Stack,
+)
+
+_TAIL = np.array([1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075])
+LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
+_WINDOW_ROWS = 120
+_MOST_WINDOWS = 12
+_SOLO_WEIGHT = 0.2  # experts with this share of the stack also enter the dictionary alone
+# Light and heavy shapes, in units of the mean absolute error.
+_NORMAL = ndtri(LEVELS) * np.sqrt(np.pi / 2)
+_SHAPES = {
+    "narrow normal": 0.45 * _NORMAL,
+    "normal": _NORMAL,
+    "wide Student t": 1.4 * stdtrit(4, LEVELS),
+}
+
+
+class Dictionary:
+    """The components for a stack, whose out-of-fold `predictions` describe the rows of `training`.
+
+    Rows are put in windows by their `jittered` locations.
+    """
+
+    def __init__(
+        self, training: Training, stack: Stack, predictions: Predictions, jittered: Predictions
+    ) -> None:
+        self.training, self.predictions = training, predictions
+        self.transformed = stack.target.forward(training.outcomes)
+        live, count = training.live, window_count(training.size)
+
+        def windows(source: str, values: Floats, count: int) -> QuantileWindows:
+            return QuantileWindows(jittered.locations[source][live], values[live], count)
+
+        self.outcomes = windows(STACK, training.outcomes, max(count, 1))
+        self.errors = {(STACK, "empirical errors"): windows(STACK, self._errors(STACK), 1)}
+        if count > 1:
+            self.errors[STACK, "errors at a similar location"] = windows(
+                STACK, self._errors(STACK), count
+            )
+        for name, weight in stack.weights.items():
+            if _SOLO_WEIGHT <= weight < 1 - _SOLO_WEIGHT / 2:
+                self.errors[name, "empirical errors"] = windows(name, self._errors(name), 1)
+
+    def fit(self, rows: Indices) -> dict[str, Component]:
+        """The components by name, from the outcomes of these rows alone."""
+        data, locations = self.training, self.predictions.locations[STACK][self.training.live]
+        weights = (data.weights * (np.bincount(rows, minlength=len(data.y)) > 0))[data.live]
+        largest = float(self._errors(STACK)[rows].max()), float(self.transformed[rows].max())
+        components: dict[str, Component] = {}
+        for name, shape in _SHAPES.items():
+            fixed = LocalQuantiles(np.zeros(1), shape[None])
+            components[f"{STACK}, {name}"] = ScaledErrors(STACK, fixed, largest)
+        for name in self.predictions.draws:
+            components[f"{name}, outcomes of similar rows"] = ForestDraws(name, LEVELS)
+        for name in self.predictions.quantiles:
+            components[f"{name}, own forecast"] = OwnForecast(name)
+        for (source, name), windows in self.errors.items():
+            components[f"{source}, {name}"] = ScaledErrors(source, windows.fit(weights), largest)
+        seen = float(locations.min()), float(locations.max())
+        analogues = Analogues(STACK, self.outcomes.fit(weights), seen)
+        return components | {f"{STACK}, outcomes at a similar location": analogues}
+
+    def _errors(self, source: str) -> Floats:
+        return (self.transformed - self.predictions.locations[source]) / self.predictions.scale
+
+
+class QuantileWindows:
+    """Quantiles of `values` in `count` overlapping windows of `locations`."""
+
+    def __init__(self, locations: Floats, values: Floats, count: int) -> None:
+        self.order = np.argsort(values)
+        self.ordered, locations = values[self.order], locations[self.order]
+        # Windows crowd towards the ends, where the shape changes fastest.
+        places = np.linspace(-1, 1, 2 * count + 1)[1::2]
+        places = (1 + places * (1.3 - 0.3 * places**2)) / 2
+        self.anchors = np.unique(np.sort(locations)[(places * len(locations)).astype(int)])
+        self.hats = hat_functions(locations, self.anchors).T
+        if len(self.anchors) > 1:
+            self.anchors = self.hats @ locations / self.hats.sum(axis=1)
+
+    def fit(self, weights: Floats) -> LocalQuantiles:
+        """The quantiles under these weights. A window that has none takes every row."""
+        weights = weights[self.order]
+        masses = (mass if mass.any() else weights for mass in self.hats * weights)
+        return LocalQuantiles(self.anchors, np.array([_quantiles(self.ordered, m) for m in masses]))
+
+
+def knot_layout(bounds: tuple[float, float]) -> KnotLayout:
+    """Where the knots of a new model's components lie."""
+    return KnotLayout(LEVELS, np.array([0, 1e-9, 1e-6]), np.array([100, 8, 1.5]), bounds)
+
+
+def window_count(n_rows: float) -> int:
+    """How many local shapes so many rows can tell apart."""
+    return min(round(n_rows) // _WINDOW_ROWS, _MOST_WINDOWS, round(n_rows ** (1 / 3)))
+
+
+def _quantiles(ordered: Floats, masses: Floats) -> Floats:
+    """Weighted quantiles at `LEVELS`, with exponential tails where the rows run out."""
+    present = masses > 0
+    ordered, masses = ordered[present], masses[present] / masses.sum()
+    positions = np.cumsum(masses) - masses / 2
+    # A new value falls outside all n of these about 2 / (n + 1) of the time.
+    rarest = 1 / (1 / (masses @ masses) + 1)
+    positions = rarest / 2 + (1 - rarest) * positions
+    edge = min(1.5 * rarest, 0.3)
+    inner = min(6 * edge, 0.5)
+    values = np.interp(np.clip(LEVELS, edge, 1 - edge), positions, ordered)
+    low, high = np.interp([inner, 1 - inner], positions, ordered)
+    slopes = np.where(LEVELS < 0.5, values[0] - low, values[-1] - high) / np.log(inner / edge)
+    return values + slopes * np.maximum(np.log(edge / np.minimum(LEVELS, 1 - LEVELS)), 0)

@@ -1,0 +1,159 @@
+"""Learn each column's encoder. Those that see the outcome give out-of-fold features."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+from ogive._typing import Floats, Indices
+from ogive.columns import Labels, Times, Values
+from ogive.crossfit import Fold
+from ogive.tabular._model._encoders import (
+    DAY,
+    ColumnEncoder,
+    DateEncoder,
+    IndicatorEncoder,
+    NumberEncoder,
+    TableEncoder,
+    TargetEncoder,
+    TextEncoder,
+    phase,
+    side_by_side,
+    word_matrix,
+    words_of,
+)
+from ogive.tabular._predictors import Features
+
+_MOST_INDICATORS = 32
+_MOST_WORDS = 5_000
+_SHOWN_QUANTILES = np.linspace(0.01, 0.99, 25)
+_MARK = 2.0  # an indicator that is on half of the time then has a variance of one
+
+
+@dataclass
+class Supervision:
+    """Standardised outcomes, weights, and the folds in which to encode them."""
+
+    y: Floats
+    weights: Floats
+    folds: list[Fold]
+
+    def out_of_fold(self, encode: Callable[[Indices, Indices], Floats]) -> Floats:
+        """`encode(training rows, test rows)` over the folds, and 0 where no fold tests a row."""
+        feature = np.zeros(len(self.y))
+        for train, test in self.folds:
+            feature[test] = encode(train, test)
+        return feature
+
+    def centred(self, rows: Indices) -> tuple[Floats, Floats]:
+        """These rows' outcomes about their mean, and their weights."""
+        y, weights = self.y[rows], self.weights[rows]
+        return y - np.average(y, weights=weights), weights
+
+
+def learn_encoders(
+    columns: list[Values], kinds: list[str], rows: Indices, supervision: Supervision
+) -> tuple[TableEncoder, Features]:
+    """The encoders learnt from these rows, and the rows' features."""
+    encoders, blocks = [], []
+    for values, kind in zip(columns, kinds, strict=True):
+        encoder, block = _learn_column(values[rows], kind, supervision)
+        encoders.append(encoder)
+        blocks.append([feature.astype(np.float32) for feature in block])
+    starts = np.cumsum([0, *map(len, blocks)])
+    return TableEncoder(encoders, starts), side_by_side(blocks, len(rows))
+
+
+def _learn_column(
+    values: Values, kind: str, supervision: Supervision
+) -> tuple[ColumnEncoder, list[np.ndarray]]:
+    encoder: Any
+    if not isinstance(values, Labels):
+        encoder = _learn_date(values) if isinstance(values, Times) else _learn_number(values)
+        return encoder, encoder.encode(values)
+    if kind == "text":
+        return learn_text(values, supervision)
+    counts = np.bincount(values.codes + 1, minlength=len(values.names) + 1)
+    repeated = np.flatnonzero(counts[1:] > 1)
+    if len(repeated) > _MOST_INDICATORS:
+        common = repeated[np.argsort(-counts[1:][repeated], kind="stable")]
+        return learn_target_encoding(values, [values.names[k] for k in common], supervision)
+    sizes = np.append(counts[1:][repeated], counts[0])
+    marked = np.flatnonzero((sizes > 1) & (sizes < counts.sum()))
+    if len(marked) == 2 and sizes[marked].sum() == counts.sum():
+        marked = marked[[np.argmin(sizes[marked])]]
+    encoder = IndicatorEncoder([values.names[k] for k in repeated], marked, _MARK)
+    return encoder, encoder.encode(values)
+
+
+def _learn_number(values: Floats) -> NumberEncoder:
+    known = np.sort(values[~np.isnan(values)])
+    if not len(known):
+        return NumberEncoder(0.0, 0.0, 0.0, known)
+    typical = known[(_SHOWN_QUANTILES * len(known)).astype(int)]
+    middle, span = typical[len(typical) // 2], known[-1] - known[0]
+    unit = 0.0
+    if span > 1e-15 * abs(middle):
+        # Clipped, so that one wild value cannot squeeze the others together.
+        unit = span * (np.clip(known, typical[0], typical[-1]) / span).std()
+        is_flag = typical[0] == typical[-1] or np.all((known == known[0]) | (known == known[-1]))
+        unit = span / _MARK if is_flag else unit
+    missing_mark = _MARK if len(known) < len(values) else 0.0
+    return NumberEncoder(float(middle), float(unit), missing_mark, np.unique(typical))
+
+
+def _learn_date(times: Times) -> DateEncoder:
+    """Only the cycles that the rows go round are encoded."""
+    time, cycles = _learn_number(times.seconds), {}
+    span = np.ptp(time.typical) if time.unit else 0.0
+    for name, days in (("day", 1), ("week", 7), ("month", 31), ("year", 365)):
+        if span > 1.5 * days * DAY:
+            cycles[name] = replace(
+                _learn_number(phase(times.clock_seconds, name)), missing_mark=0.0
+            )
+    return DateEncoder(time, cycles)
+
+
+def learn_target_encoding(
+    labels: Labels, levels: list[str], supervision: Supervision
+) -> tuple[TargetEncoder, list[np.ndarray]]:
+    """Each level's mean outcome, shrunk by the ratio of the variances within and between levels."""
+    codes, size = labels.among(levels), len(levels) + 2
+
+    def scores(rows: Indices) -> Floats:
+        y, weights = supervision.centred(rows)
+        masses, sums = (np.bincount(codes[rows], part, size) for part in (weights, weights * y))
+        count, explained = np.count_nonzero(masses), np.sum(sums**2 / np.maximum(masses, 1e-300))
+        within = max(float(weights @ y**2 - explained), 0) / max(masses.sum() - count, 1) + 1e-12
+        between = max(float(explained - count * within), 0) / float(masses.sum())
+        means = sums / (masses + min(within / (between + 1e-12), 100))
+        means[-1] = 0  # a new level
+        return means
+
+    feature = supervision.out_of_fold(lambda train, test: scores(train)[codes[test]])
+    final = scores(np.arange(len(codes)))
+    unit = final[codes].std() or 1.0
+    return TargetEncoder(levels, final / unit), [feature / unit]
+
+
+def learn_text(labels: Labels, supervision: Supervision) -> tuple[TextEncoder, list[np.ndarray]]:
+    """A ridge regression of the outcome on the words that each text holds."""
+    used = np.unique(labels.codes[labels.codes >= 0])
+    counts = Counter(word for k in used for word in sorted(words_of(labels.names[k])))
+    words = [word for word, count in counts.most_common(_MOST_WORDS) if count > 2]
+    if not words:
+        return TextEncoder(words, np.empty(0)), [np.zeros(len(labels.codes))]
+    matrix = word_matrix(labels.names, words)[labels.codes]
+
+    def coef(rows: Indices) -> Floats:
+        y, weights = supervision.centred(rows)
+        roots = np.sqrt(weights)
+        return lsqr(sparse.diags_array(roots) @ matrix[rows], roots * y, damp=3.0, iter_lim=50)[0]
+
+    feature = supervision.out_of_fold(lambda train, test: matrix[test] @ coef(train))
+    unit = feature.std() or 1.0
+    return TextEncoder(words, coef(np.arange(len(feature))) / unit), [feature / unit]

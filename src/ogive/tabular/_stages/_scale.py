@@ -1,0 +1,55 @@
+"""Learn the scale: a gamma regression of the stack's out-of-fold absolute errors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._threads import map_threads
+from ogive._typing import Floats, Indices
+from ogive.crossfit import CrossFit, GammaLoss, SquaredError, Training
+from ogive.tabular._experts._additive import AdditiveSplines, knot_count
+from ogive.tabular._experts._boosting import GradientBoosting
+from ogive.tabular._experts._screening import marginal_evidence
+from ogive.tabular._model import ScaleModel
+from ogive.tabular._predictors import Features
+from ogive.tabular._stages._selection import learn_feature_transform
+
+_MOST_FEATURES = 24
+_BOOSTED_ROWS = 500
+
+
+def fit_scale(
+    training: Training, errors: Floats, signals: Features, boosted: bool, n_jobs: int | None
+) -> tuple[ScaleModel, Floats]:
+    """An additive model, perhaps with a boosted correction, and each row's out-of-fold scale."""
+    live = training.live
+    median, large = np.quantile(np.maximum(errors[live], 1e-9), [0.5, 0.95])
+    loss = GammaLoss(floor=0.05 * max(median, 0.003 * large))
+    sizes = np.maximum(errors, 0.1 * loss.floor)
+    columns = _telling_features(training, loss.first_guess(sizes, training.weights)[0])
+    middles = np.median(signals[live], axis=0)
+    units = np.maximum(np.abs(signals[live] - middles).mean(axis=0), np.float32(1e-9))
+    inputs = np.hstack([(signals - middles) / units, training.features.take(columns, axis=1)])
+    transform = learn_feature_transform(inputs[live], np.arange(inputs.shape[1]))
+    training = replace(training, features=transform(inputs), y=sizes, loss=loss)
+
+    knots = max(knot_count(training.size) // 2, 2)
+    fits = [CrossFit(AdditiveSplines(training, knots, extrapolate=False)).run()]
+    logs = fits[0].for_every_row()
+    if boosted and len(live) >= _BOOSTED_ROWS:
+        misses = training.with_target(loss.newton(sizes, logs)[0] - logs, SquaredError())
+        fits.append(CrossFit(GradientBoosting(misses, depth=3, rate=0.05)))
+        list(map_threads(fits[1].fit_fold, fits[1].pending, n_jobs))
+        logs += fits[1].for_every_row()
+    limits = float(np.quantile(logs[live], 0.002)), float(logs[live].max())
+    scale = ScaleModel(middles, units, columns, transform, [fit.final() for fit in fits], limits)
+    return scale, np.exp(np.clip(logs, *limits))
+
+
+def _telling_features(training: Training, logs: Floats) -> Indices:
+    live = training.live
+    evidence = marginal_evidence(training.features[live], logs[live], training.weights[live])
+    # With many features, only those that beat the best of as many random ones.
+    bar = np.log(len(evidence)) if len(evidence) > _MOST_FEATURES / 2 else 0.0
+    count = min(np.sum(evidence >= bar), _MOST_FEATURES)
+    return np.sort(np.argsort(-evidence, kind="stable")[:count])
