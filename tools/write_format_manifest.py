@@ -19,7 +19,7 @@ def manifests() -> dict[str, str]:
     """The text for each package. It shows what a file holds, and nothing of Python's names."""
     entries: dict[str, list[str]] = {}
     for schema in all_schemas():
-        if schema.is_base or schema.is_open:
+        if schema.is_base:
             continue
         kind, *bases = kinds_of(schema.cls)
         lines = [f"{kind} ({', '.join(bases)})" if bases else kind]

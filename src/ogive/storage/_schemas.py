@@ -103,10 +103,7 @@ class Schema:
         """Raise `SchemaError` if a field is missing, unknown or of the wrong type."""
         unknown = [name for name in values if name not in self.fields]
         if self.is_open:
-            is_ours = any(
-                s.is_open and not str(s.kind).startswith(USER) for s in lineage(self.cls)
-            )  # TRANSITION
-            unknown = [n for n in unknown if not (is_ours or _USERS_FIELD.match(n))]
+            unknown = [name for name in unknown if not _USERS_FIELD.match(name)]
         check_names(str(self.kind), self._missing(values), unknown)
         for name, field in self.fields.items():
             if name in values and not type_test(field.type, kinds_of)(values[name]):
@@ -157,10 +154,7 @@ def storable(name: str) -> Callable[[Class], Class]:
     """
 
     def register(cls: Class) -> Class:
-        kind = USER + name
-        if cls.__module__.startswith("ogive.") and not name.startswith("example."):  # TRANSITION
-            kind = name if "." in name else f"{cls.__module__.split('.')[1].lstrip('_')}.{name}"
-        _register(Schema(kind, cls, {}, is_open=True))
+        _register(Schema(USER + name, cls, {}, is_open=True))
         return cls
 
     return register
