@@ -1,7 +1,5 @@
 """The same table gives the same rows and columns, whichever library holds it."""
 
-import datetime
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,10 +15,10 @@ from ogive.columns import (
     TableSchema,
     column_names,
     count_rows,
+    factorize,
     is_table,
-    plain_column,
+    native_columns,
     select_columns,
-    table_columns,
     take_rows,
 )
 from ogive.distributions import Samples
@@ -38,7 +36,9 @@ def table(request):
 
 
 def listed(table):
-    return [[None if v != v else v for v in column.tolist()] for column in table_columns(table)]
+    return [
+        [values[code] for code in codes] for codes, values in map(factorize, native_columns(table))
+    ]
 
 
 def test_names_rows_and_values(table):
@@ -75,18 +75,7 @@ def test_arrays_have_no_names():
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
 def test_every_kind_of_gap_is_none(gap):
     for column in ["a", gap], pd.Series(["a", gap], dtype=object):
-        assert plain_column(column).tolist() == ["a", None]
-
-
-def test_numbered_categories_are_labels_with_or_without_a_gap():
-    assert plain_column(pd.Series([1, 2], dtype="category")).tolist() == ["1", "2"]
-    assert plain_column(pd.Series([1, np.nan]).astype("category")).tolist() == ["1", None]
-
-
-def test_times_keep_their_local_clock():
-    times = pd.Series([datetime.datetime(2024, 7, 1, 9)]).dt.tz_localize("Asia/Tokyo")
-    for column in times, pl.from_pandas(times):
-        assert plain_column(column)[0] == np.datetime64("2024-07-01T09")
+        assert listed({"c": column}) == [["a", None]]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +86,7 @@ def test_times_keep_their_local_clock():
         (lambda: count_rows({"a": 1.5}), "'a' must hold one value for each row"),
         (lambda: count_rows({"a": "Ely"}), "'a' must hold one value for each row"),
         (lambda: count_rows(3.0), "one row for each case"),
-        (lambda: plain_column(np.ones((2, 2))), "one-dimensional"),
+        (lambda: factorize(np.ones((2, 2))), "one-dimensional"),
     ],
 )
 def test_mistakes_name_their_cause(call, message):

@@ -129,6 +129,7 @@ def test_the_kind_of_untyped_values(values, kind):
     ("levels", "labels"),
     [
         (["Ely", "Rye"], [" ELY", "rye."]),
+        (["John's", "1-2"], ["John\u2019s", "1\u20132"]),
         (["01", "02"], [1, 2.0]),
         (["1", "2.5"], ["01", "2.50"]),
         (["False", "True"], [0, 1]),

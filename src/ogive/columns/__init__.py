@@ -1,10 +1,9 @@
 """The rows and columns of any table, read in one way for every estimator, file and hub."""
 
 from ogive.columns._labels import Labels, factorize, label_key, label_text, read_labels, tidy_text
-from ogive.columns._labels import label_key as folded_label
 from ogive.columns._names import find_names, name_key, numbered_names, suggestion
 from ogive.columns._numbers import MISSING_TEXTS, read_numbers
-from ogive.columns._schema import KINDS, TableSchema, Values, column_kind, missing_rows, read_column
+from ogive.columns._schema import KINDS, TableSchema, Values, column_kind, missing_rows
 from ogive.columns._tables import (
     collected,
     column_names,
@@ -12,10 +11,8 @@ from ogive.columns._tables import (
     count_rows,
     is_table,
     native_columns,
-    plain_column,
     saved_index,
     select_columns,
-    table_columns,
     take_rows,
 )
 from ogive.columns._times import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Times, read_times
@@ -37,7 +34,6 @@ __all__ = [
     "count_rows",
     "factorize",
     "find_names",
-    "folded_label",
     "is_table",
     "label_key",
     "label_text",
@@ -45,15 +41,12 @@ __all__ = [
     "name_key",
     "native_columns",
     "numbered_names",
-    "plain_column",
-    "read_column",
     "read_labels",
     "read_numbers",
     "read_times",
     "saved_index",
     "select_columns",
     "suggestion",
-    "table_columns",
     "take_rows",
     "tidy_text",
 ]

@@ -18,6 +18,8 @@ from ogive.columns._times import ISO_TIME
 
 _NUMBER = re.compile(r"([-+]?)([0-9]+)(\.[0-9]*)?")
 _TRUTHS = {"true": "1", "false": "0"}
+# The curly quotes and long dashes that word processors put in.
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _SHOWN = 3
 
 
@@ -143,7 +145,7 @@ def label_key(label: str) -> str:
     ['rye', '6', '6', '1']
     """
     if not label.isascii():
-        label = unicodedata.normalize("NFKC", label)
+        label = unicodedata.normalize("NFKC", label).translate(_TYPOGRAPHY)
     if label[4:5] == "-":
         label = _respelt_time(label)
     key = label.casefold().rstrip(".")

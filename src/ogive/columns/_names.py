@@ -25,7 +25,7 @@ def name_key(name: Any) -> str:
     >>> name_key(" Target End-Date"), name_key(1.0)
     ('target_end_date', '1')
     """
-    return _GAPS.sub("_", label_key(tidy_text(name_text(name).translate(_UNSEEN))))
+    return _GAPS.sub("_", label_key(tidy_text(name_text(name))).translate(_UNSEEN))
 
 
 def numbered_names(count: int) -> list[str]:

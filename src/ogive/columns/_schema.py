@@ -58,7 +58,7 @@ class TableSchema:
         for column, name in zip(columns, names or numbered_names(len(columns)), strict=True):
             cells = cells_of(column)
             kinds.append(column_kind(cells, name))
-            values.append(read_column(cells, kinds[-1], name))
+            values.append(_read_column(cells, kinds[-1], name))
         zones = [each.zone if isinstance(each, Times) else NO_ZONE for each in values]
         return cls(names, kinds, zones), values
 
@@ -73,7 +73,7 @@ class TableSchema:
         if len(columns) != len(self.kinds):
             raise ValueError(f"X has {len(columns)} columns, but {len(self.kinds)} are needed.")
         names = self.names or numbered_names(len(columns))
-        return list(map(read_column, columns, self.kinds, names, self.zones))
+        return list(map(_read_column, columns, self.kinds, names, self.zones))
 
 
 def column_kind(column: Any, name: str) -> str:
@@ -98,7 +98,7 @@ def column_kind(column: Any, name: str) -> str:
     return "text" if words >= _PROSE_WORDS * len(texts) else "category"
 
 
-def read_column(column: Any, kind: str, name: str, zone: str | None = None) -> Values:
+def _read_column(column: Any, kind: str, name: str, zone: str | None = None) -> Values:
     """A column's values, as one of this kind. Infinity is refused. `zone` is as in `read_times`."""
     if kind in ("category", "text"):
         return read_labels(column, name)

@@ -18,11 +18,7 @@ from narwhals.dependencies import (
 )
 
 from ogive._typing import Indices, Rows
-from ogive.columns._cells import Coded, Zoned, cells_of
-from ogive.columns._labels import label_text
 from ogive.columns._names import find_names, name_text, numbered_names
-from ogive.columns._numbers import read_numbers
-from ogive.columns._times import read_times
 
 _FEW_ROWS = 16
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -152,26 +148,6 @@ def listed_if_short(X: Rows) -> Rows:
     if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
         return collected(X).to_dict(as_series=False)
     return X
-
-
-def table_columns(X: Rows) -> list[np.ndarray]:
-    """`plain_column` for each of a table's columns."""
-    return list(map(plain_column, native_columns(X)))
-
-
-def plain_column(column: Any) -> np.ndarray:
-    """One column as an array, in which NaN, NaT or None stands for every kind of missing value."""
-    cells = cells_of(column)
-    if isinstance(cells, Zoned):
-        return read_times(cells, "").clock
-    if not isinstance(cells, Coded):
-        if not np.ma.isMA(cells):
-            return cells
-        return read_numbers(cells, "") if cells.dtype != bool else np.array(cells.tolist())
-    values = cells.values
-    if cells.is_category:  # numbers that label categories are no quantities
-        values = [label_text(value) or None for value in values]
-    return np.fromiter(values, dtype=object, count=len(values))[cells.codes]
 
 
 def _is_dict(X: Rows) -> bool:
