@@ -1,12 +1,10 @@
 """Fitted encoders, which turn a column of any kind into standardised features."""
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ogive._typing import Floats, Indices
 from ogive.columns import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Labels, Times, Values, read_times
@@ -16,7 +14,6 @@ from ogive.tabular._predictors import Features
 DAY = 86_400.0
 _YEAR = 365.2425 * DAY
 _SHOWN_LEVELS = 20
-_WORD = re.compile(r"\w+")
 
 
 @base_schema("tabular.Encoder")
@@ -129,7 +126,12 @@ class TextEncoder(ColumnEncoder):
     coef: Floats
 
     def encode(self, values: Labels) -> list[np.ndarray]:
-        return [(word_matrix(values.names, self.words) @ self.coef)[values.codes]]
+        if not self.words:
+            return [np.zeros(len(values))]
+        # Only these rows' texts are read. A missing one, whose code is -1, has no words.
+        used, places = np.unique(values.codes, return_inverse=True)
+        texts = [values.names[code] if code >= 0 else "" for code in used]
+        return [(word_counter(vocabulary=self.words).transform(texts) @ self.coef)[places]]
 
     def examples(self, zone: str) -> Labels:
         telling = np.argsort(-np.abs(self.coef), kind="stable")[:_SHOWN_LEVELS]
@@ -177,20 +179,11 @@ def phase(seconds: Floats, cycle: str) -> Floats:
     return seconds % DAY if cycle == "day" else (days + 1) * DAY % _YEAR
 
 
-def words_of(text: str) -> set[str]:
-    """The distinct words of a text, in lower case."""
-    return set(_WORD.findall(text.casefold()))
+def word_counter(**options: Any) -> Any:
+    """scikit-learn's vectoriser, set to mark which words a text holds, in any letter case."""
+    from sklearn.feature_extraction.text import CountVectorizer
 
-
-def word_matrix(texts: list[str], words: list[str]) -> Any:
-    """Which words each text holds, and an empty last row for a missing text."""
-    places = {word: place for place, word in enumerate(words)}
-    rows = [
-        sorted(places[word] for word in words_of(text) if word in places) for text in [*texts, ""]
-    ]
-    columns = np.array([place for row in rows for place in row], dtype=np.intp)
-    starts = np.cumsum([0, *map(len, rows)])
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), len(words)))
+    return CountVectorizer(preprocessor=str.casefold, token_pattern=r"\w+", binary=True, **options)
 
 
 def _each_once(names: list[str]) -> Labels:

@@ -1,13 +1,11 @@
 """Learn each column's encoder. Those that see the outcome give out-of-fold features."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import lsqr
+from sklearn.linear_model import ridge_regression
 
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
@@ -23,13 +21,13 @@ from ogive.tabular._model._encoders import (
     TextEncoder,
     phase,
     side_by_side,
-    word_matrix,
-    words_of,
+    word_counter,
 )
 from ogive.tabular._predictors import Features
 
 _MOST_INDICATORS = 32
 _MOST_WORDS = 5_000
+_WORD_PENALTY = 9.0
 _SHOWN_QUANTILES = np.linspace(0.01, 0.99, 25)
 _MARK = 2.0  # an indicator that is on half of the time then has a variance of one
 
@@ -142,17 +140,19 @@ def learn_target_encoding(
 
 def learn_text(labels: Labels, supervision: Supervision) -> tuple[TextEncoder, list[np.ndarray]]:
     """A ridge regression of the outcome on the words that each text holds."""
-    used = np.unique(labels.codes[labels.codes >= 0])
-    counts = Counter(word for k in used for word in sorted(words_of(labels.names[k])))
-    words = [word for word, count in counts.most_common(_MOST_WORDS) if count > 2]
-    if not words:
-        return TextEncoder(words, np.empty(0)), [np.zeros(len(labels.codes))]
-    matrix = word_matrix(labels.names, words)[labels.codes]
+    used, places = np.unique(labels.codes, return_inverse=True)
+    counter = word_counter(min_df=3, max_features=_MOST_WORDS, dtype=float)
+    try:
+        matrix = counter.fit_transform([labels.names[k] if k >= 0 else "" for k in used])[places]
+    except ValueError:  # no word recurs
+        return TextEncoder([], np.empty(0)), [np.zeros(len(places))]
+    words = counter.get_feature_names_out().tolist()
 
     def coef(rows: Indices) -> Floats:
         y, weights = supervision.centred(rows)
-        roots = np.sqrt(weights)
-        return lsqr(sparse.diags_array(roots) @ matrix[rows], roots * y, damp=3.0, iter_lim=50)[0]
+        return ridge_regression(
+            matrix[rows], y, _WORD_PENALTY, sample_weight=weights, solver="lsqr"
+        )
 
     feature = supervision.out_of_fold(lambda train, test: matrix[test] @ coef(train))
     unit = feature.std() or 1.0
