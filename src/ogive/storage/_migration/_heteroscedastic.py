@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ogive.storage._migration._columns import table_schema
+from ogive.storage._migration._columns import respelt_levels, table_schema
 from ogive.storage._migration._rules import Becomes, Old, Rule
 from ogive.storage._records import Record
 
@@ -36,6 +36,7 @@ def _encoding(model: Old) -> Record:
             model, [kinds.get(j, "number") for j in range(model["n_features_in_"])]
         )
     fallbacks = {j: len(each) - 1 if "(other)" in each else 0 for j, each in levels.items()}
+    levels = {j: respelt_levels(each) for j, each in levels.items()}
     fields = {"table": table, "levels": levels, "fallbacks": fallbacks}
     return Record("heteroscedastic.Encoding", fields)
 

@@ -5,7 +5,7 @@ The numbers here were constants in the code that wrote format 1.
 
 import numpy as np
 
-from ogive.storage._migration._columns import table_schema
+from ogive.storage._migration._columns import respelt_levels, table_schema
 from ogive.storage._migration._rules import Becomes, Old, Rule
 from ogive.storage._records import Record
 
@@ -25,6 +25,15 @@ def _regressor(old: Old) -> Record:
 def _number_encoder(old: Old) -> Record:
     added = {"missing_mark": _MARK * old["marks_missing"], "farthest": 1e9}
     return old.to("tabular.NumberEncoder", added=added, dropped=["marks_missing"])
+
+
+def _indicator_encoder(old: Old) -> Record:
+    added = {"levels": respelt_levels(old["levels"]), "mark": _MARK}
+    return old.to("tabular.OneHotEncoder", added=added)
+
+
+def _target_encoder(old: Old) -> Record:
+    return old.to("tabular.TargetEncoder", added={"levels": respelt_levels(old["levels"])})
 
 
 def _table_model(old: Old) -> Record:
@@ -101,8 +110,8 @@ RULES: dict[str, Rule] = {
     "tabular.DateCode": Becomes("tabular.DateEncoder"),
     "tabular.Forecaster": _table_model,
     "tabular.ForestMember": _forest_member,
-    "tabular.IndicatorCode": Becomes("tabular.OneHotEncoder", added={"mark": _MARK}),
-    "tabular.LevelCode": Becomes("tabular.TargetEncoder"),
+    "tabular.IndicatorCode": _indicator_encoder,
+    "tabular.LevelCode": _target_encoder,
     "tabular.Member": Becomes(
         "tabular.Member", {"expert": "predictor", "view": "features", "scale": "target"}
     ),
