@@ -145,6 +145,17 @@ def test_labels_match_across_spellings_but_levels_stay_apart(levels, labels):
     assert read_labels(labels, "c").among(levels).tolist() == [0, 1]
 
 
+def read_as(training, later):
+    return TableSchema.learn({"c": training})[0].read({"c": later})[0]
+
+
+@pytest.mark.parametrize(
+    ("recurring", "rare"), [(["lost", "none yet"], [101, 102]), (["1", "2"], ["3+", "other"])]
+)
+def test_a_batch_of_rare_labels_is_not_taken_for_another_sort(recurring, rare):
+    assert read_as(recurring * 5 + rare, rare).among(recurring).tolist() == [3, 3]
+
+
 def test_new_and_missing_labels():
     assert read_labels(["Aa", " ", "Wem"], "c").among(["AA", "aa"]).tolist() == [3, 2, 3]
     assert read_labels(["other"], "c").among(["1", "2"]).tolist() == [3]
@@ -156,8 +167,8 @@ def test_new_and_missing_labels():
     ("call", "message"),
     [
         (lambda: read_labels([1], "c").among(["01", "1"]), "'c' holds 1, which could be any"),
-        (lambda: read_labels([0], "c").among(["Ely", "Rye"]), "'c' .* another sort, such as 'Ely'"),
-        (lambda: read_labels(["Ely", "Rye"], "c").among(["1", "2"]), "another sort"),
+        (lambda: read_as(["Ely", "Rye"], [0]), "'c' .* '0', .* another sort: words"),
+        (lambda: read_as(["1", "2"], ["Ely", "Rye"]), "another sort: numbers"),
         (lambda: column_kind([1.5, "1,5"], "c"), "'c' mixes numbers .* '1,5'"),
         (lambda: read_numbers(["Ely"], "c"), "'c' must hold a number"),
         (lambda: read_numbers([DAY], "c"), "'c' must hold a number"),

@@ -71,19 +71,21 @@ class Labels:
                     )
                 place = matches[0] if len(matches) == 1 else new
             found.append(place)
-        if len(levels) > 1 and all(place == new for place in found):
-            self._require_same_sort(levels)
         return found
 
-    def _require_same_sort(self, levels: Sequence[str]) -> None:
-        """Refuse codes in place of names, and names in place of codes."""
-        sorts = _sorts(self.names)
+    def sorts(self) -> list[str]:
+        """Which of "date", "number" and "word" the labels are."""
+        return sorted(set(map(_sort, self.names)))
+
+    def require_sorts(self, trained: Sequence[str]) -> None:
+        """Refuse codes in place of names, and names in place of codes, given training's `sorts`."""
+        if not trained or not self.names or any(_sort(name) in trained for name in self.names):
+            return
         # One word may be just a new label, and digits as text may be identifiers.
-        is_plain = len(self.names) > 1 and sorts == {"word"} if self.are_text else bool(sorts)
-        if is_plain and not sorts & _sorts(levels):
+        if not self.are_text or (len(self.names) > 1 and self.sorts() == ["word"]):
             raise ValueError(
                 f"Column {self.column!r} holds labels such as {_listed(self.names)}, but those in "
-                f"training were of another sort, such as {_listed(levels)}."
+                f"training were of another sort: {' and '.join(f'{sort}s' for sort in trained)}."
             )
 
 
@@ -165,11 +167,10 @@ def _respelt_time(text: str) -> str:
         return text
 
 
-def _sorts(labels: Sequence[str]) -> set[str]:
-    return {
-        "date" if ISO_TIME.fullmatch(x) else "number" if _NUMBER.fullmatch(label_key(x)) else "word"
-        for x in labels
-    }
+def _sort(label: str) -> str:
+    if label.isdigit() or _NUMBER.fullmatch(label_key(label)):
+        return "number"
+    return "date" if ISO_TIME.fullmatch(label) else "word"
 
 
 def _listed(labels: Sequence[str]) -> str:

@@ -33,10 +33,18 @@ _TYPES = {
 Values = Floats | Labels | Times
 
 
-@schema("columns.TableSchema", names="list[str] | None", kinds="list[str]", zones="list[str]")
+@schema(
+    "columns.TableSchema",
+    names="list[str] | None",
+    kinds="list[str]",
+    zones="list[str]",
+    label_sorts="list[list['date' | 'number' | 'word']]",
+)
 @dataclass(frozen=True)
 class TableSchema:
     """The training columns' names (None for an array), kinds, and time zones ("" if none).
+
+    `label_sorts` says what sorts of label each category held. Where it is empty, any will do.
 
     >>> schema, (area, town) = TableSchema.learn({"area": [50, None], "town": ["Ely", "Rye"]})
     >>> schema.column_kinds
@@ -48,6 +56,7 @@ class TableSchema:
     names: list[str] | None
     kinds: list[str]
     zones: list[str]
+    label_sorts: list[list[str]]
 
     @classmethod
     def learn(cls, X: Rows) -> tuple[Self, list[Values]]:
@@ -60,7 +69,11 @@ class TableSchema:
             kinds.append(column_kind(cells, name))
             values.append(_read_column(cells, kinds[-1], name))
         zones = [each.zone if isinstance(each, Times) else NO_ZONE for each in values]
-        return cls(names, kinds, zones), values
+        sorts = [
+            each.sorts() if isinstance(each, Labels) and len(each.names) > 1 else []
+            for each in values
+        ]
+        return cls(names, kinds, zones, sorts), values
 
     @property
     def column_kinds(self) -> dict[str, str]:
@@ -73,7 +86,11 @@ class TableSchema:
         if len(columns) != len(self.kinds):
             raise ValueError(f"X has {len(columns)} columns, but {len(self.kinds)} are needed.")
         names = self.names or numbered_names(len(columns))
-        return list(map(_read_column, columns, self.kinds, names, self.zones))
+        values = list(map(_read_column, columns, self.kinds, names, self.zones))
+        for each, sorts in zip(values, self.label_sorts, strict=True):
+            if isinstance(each, Labels):
+                each.require_sorts(sorts)
+        return values
 
 
 def column_kind(column: Any, name: str) -> str:

@@ -16,7 +16,8 @@ def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
     kinds = list(kinds)
     names = list(estimator["feature_names_in_"]) if "feature_names_in_" in estimator else None
     zones = ["ignored" if kind == "date" else "" for kind in kinds]
-    return Record("columns.TableSchema", {"names": names, "kinds": kinds, "zones": zones})
+    fields = {"names": names, "kinds": kinds, "zones": zones, "label_sorts": [[] for _ in kinds]}
+    return Record("columns.TableSchema", fields)
 
 
 def respelt_levels(levels: Iterable[str]) -> list[str]:
