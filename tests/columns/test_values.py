@@ -253,3 +253,18 @@ def test_a_row_reads_alike_alone_and_in_a_long_table(make):
 def test_format_1_levels_of_a_category_of_dates_still_match():
     levels = respelt_levels(["Ely", "1709251200000000000"])
     assert read_labels(pd.Categorical([pd.Timestamp(DAY)]), "c").among(levels).tolist() == [1]
+
+
+@pytest.mark.parametrize("container", [pa.table, pl.from_pandas])
+@pytest.mark.parametrize("n_rows", [2, 20])
+def test_bands_and_periods_keep_their_labels_outside_pandas(container, n_rows):
+    frame = pd.DataFrame(
+        {
+            "band": pd.cut(np.arange(n_rows), [0, 5, 30]),
+            "year": pd.period_range("2000", periods=n_rows, freq="Y"),
+        }
+    )
+    schema, expected = TableSchema.learn(frame)
+    for found, labels in zip(schema.read(container(frame)), expected, strict=True):
+        assert found.names == labels.names
+        assert_array_equal(found.codes, labels.codes)

@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -363,3 +364,38 @@ def test_ctrl_c_during_a_query_stays_an_interrupt(tmp_path):
 def test_a_wide_table_is_surveyed_in_parts(read, monkeypatch):
     monkeypatch.setattr("ogive.frames._survey._COLUMNS_AT_ONCE", 2)
     assert_same(read(SPELLED["money"]))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical(np.arange(40) / 8),
+        pd.Categorical(np.arange(40, dtype="float32") / 10),
+        pd.Categorical(pd.date_range("2024-01-01", periods=40)),
+        pd.Categorical(pd.date_range("2024-01-01", periods=40).astype(str)),
+        pd.period_range("1990", periods=40, freq="Y"),
+        pd.period_range("2024", periods=40, freq="D"),
+        pd.interval_range(0.0, 40.0),
+    ],
+    ids=["floats", "float32", "dates", "iso", "years", "days", "intervals"],
+)
+def test_parquet_and_arrow_read_as_the_frame_does(tmp_path, column):
+    frame = pd.DataFrame({"c": column}).reindex(range(41))
+    frame.to_parquet(tmp_path / "t.parquet")
+    schema, [expected] = TableSchema.learn(frame)
+    for table in (read_table(tmp_path / "t.parquet"), pa.table(frame)):
+        assert TableSchema.learn(table)[0].kinds == schema.kinds
+        [found] = schema.read(table)
+        if schema.kinds == ["date"]:
+            assert_array_equal(found.instant, expected.instant)
+        else:
+            assert_array_equal(found.among(expected.names), expected.among(expected.names))
+
+
+def test_a_named_index_of_periods_can_be_asked_for(tmp_path):
+    months = pd.period_range("2024-01", periods=2, freq="M", name="month")
+    pd.DataFrame({"x": [1, 2]}, months).to_parquet(tmp_path / "t.parquet")
+    assert list(read_table(tmp_path / "t.parquet", {"month": "text"})["month"]) == [
+        "2024-01",
+        "2024-02",
+    ]

@@ -1,5 +1,6 @@
 """The rows and columns of any table, read in one way for every estimator, file and hub."""
 
+from ogive.columns._cells import CATEGORY_DTYPE, PANDAS_EXTENSIONS
 from ogive.columns._labels import Labels, factorize, label_key, label_text, read_labels, tidy_text
 from ogive.columns._names import find_names, name_key, numbered_names, suggestion
 from ogive.columns._numbers import MISSING_TEXTS, read_numbers
@@ -18,10 +19,12 @@ from ogive.columns._tables import (
 from ogive.columns._times import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Times, read_times
 
 __all__ = [
+    "CATEGORY_DTYPE",
     "KINDS",
     "MANY_ZONES",
     "MISSING_TEXTS",
     "NO_ZONE",
+    "PANDAS_EXTENSIONS",
     "ZONE_IGNORED",
     "Labels",
     "TableSchema",

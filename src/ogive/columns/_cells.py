@@ -9,10 +9,14 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
 from ogive._checks import is_missing_value
-from ogive._typing import Indices
+from ogive._typing import Indices, Mask
 
 _MANY_ROWS = 1000  # from here on, a frame library codes its text faster than Python does
 _PLAIN_NUMBERS = {float, int, type(None), np.float64, np.int64}
+# NumPy has no categorical type, so an array of a category's labels is marked as one.
+CATEGORY_DTYPE = np.dtype(object, metadata={"category": True})
+# Arrow types whose stored numbers mean nothing without pandas.
+PANDAS_EXTENSIONS = ("pandas.period", "pandas.interval")
 
 
 class Coded(NamedTuple):
@@ -63,10 +67,7 @@ def distinct_values(cells: Cells) -> Coded:
         return Coded(codes, [None if v is None else _in_utc(v) for v in instants])
     if np.ma.isMA(cells):
         known = ~np.ma.getmaskarray(cells)
-        found = distinct_values(np.ma.getdata(cells)[known])
-        codes = np.full(len(cells), len(found.values))
-        codes[known] = found.codes
-        return Coded(codes, [*found.values, None])
+        return _with_gaps(np.ma.getdata(cells)[known], known)
     # Long tables repeat a value many times in a row, so only the start of each run is sorted.
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1])[: len(cells)])
     values, ranks = np.unique(cells[starts], return_inverse=True)
@@ -81,6 +82,14 @@ def zone_name(tzinfo: Any) -> str | None:
     return getattr(tzinfo, "key", None) or getattr(tzinfo, "zone", None)
 
 
+def _with_gaps(present: Cells, known: Mask) -> Coded:
+    """Codes for all rows, from the cells of the `known` ones."""
+    found = distinct_values(present)
+    codes = np.full(len(known), len(found.values))
+    codes[known] = found.codes
+    return Coded(codes, found.values if known.all() else [*found.values, None])
+
+
 def _in_utc(instant: np.datetime64) -> datetime.datetime:
     return instant.astype("datetime64[us]").item().replace(tzinfo=datetime.UTC)
 
@@ -89,6 +98,8 @@ def _from_array(array: np.ndarray, exact: bool) -> Cells:
     if array.ndim != 1:
         raise ValueError(f"A column must be one-dimensional, got shape {array.shape}.")
     kind = array.dtype.kind
+    if array.dtype.metadata == CATEGORY_DTYPE.metadata:
+        return distinct_values(_from_objects(array.tolist(), True))._replace(is_category=True)
     if kind not in "biufcmM":
         return _from_objects(array.tolist(), exact)
     if not isinstance(array, np.ma.MaskedArray):
@@ -121,7 +132,13 @@ def _each_apart(objects: Sequence[Any]) -> Coded:
 
 
 def _with_none(values: Any) -> list[Any]:
-    return [v if type(v) is str or not is_missing_value(v) else None for v in values]
+    return [v if type(v) is str else _plain(v) for v in values]
+
+
+def _plain(value: Any) -> Any:
+    if is_missing_value(value):
+        return None
+    return str(value) if (pd := get_pandas()) and isinstance(value, pd.Period) else value
 
 
 def _from_pandas(column: Any, exact: bool) -> Cells:
@@ -138,20 +155,26 @@ def _from_pandas(column: Any, exact: bool) -> Cells:
         filled = column.to_numpy(dtype.numpy_dtype, na_value=0)
         return _from_array(np.ma.array(filled, mask=np.asarray(column.isna())), exact)
     codes, distinct = column.factorize(use_na_sentinel=False)
-    if isinstance(dtype, pd.PeriodDtype):
-        return Coded(codes, [period and str(period) for period in _with_none(distinct)])
     return Coded(codes, _with_none(distinct.tolist()), isinstance(dtype, pd.CategoricalDtype))
 
 
 def _from_arrow(column: Any) -> Cells:
-    if not hasattr(column.type, "index_type"):
-        return _from_series(nw.from_native(column, series_only=True))
-    decoded = distinct_values(_from_arrow(column.cast(column.type.value_type)))
-    return decoded._replace(is_category=True)
+    if hasattr(column.type, "index_type"):
+        chunks = [chunk.dictionary_decode() for chunk in column.chunks]
+        decoded = _from_arrow(get_pyarrow().chunked_array(chunks, column.type.value_type))
+        return distinct_values(decoded)._replace(is_category=True)
+    if getattr(column.type, "extension_name", None) in PANDAS_EXTENSIONS:
+        # Nulls are set aside, since pandas has no missing interval of whole numbers.
+        known = np.asarray(column.is_valid())
+        return _with_gaps(cells_of(column.filter(known).to_pandas().array), known)
+    return _from_series(nw.from_native(column, series_only=True))
 
 
 def _from_series(series: nw.Series[Any]) -> Cells:
-    dtype = series.dtype
+    dtype, native = series.dtype, series.to_native()
+    extension = getattr(getattr(native, "dtype", None), "ext_name", None)  # as polars has it
+    if extension and extension() in PANDAS_EXTENSIONS:
+        return cells_of(native.to_arrow())
     if dtype in (nw.Int128, nw.UInt128):
         return _from_objects(series.to_list(), exact=True)
     if dtype.is_integer() or dtype == nw.Boolean:
@@ -160,7 +183,7 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         filled = series.fill_null(0 if dtype.is_integer() else False)
         return np.ma.array(filled.to_numpy(), mask=series.is_null().to_numpy())
     if zone := getattr(dtype, "time_zone", None):
-        return Zoned(np.asarray(series.to_native()).astype("datetime64[us]"), zone)
+        return Zoned(np.asarray(native).astype("datetime64[us]"), zone)
     if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
         return series.to_numpy()
     is_category = dtype in (nw.Categorical, nw.Enum)

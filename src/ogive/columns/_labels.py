@@ -154,9 +154,15 @@ def label_key(label: str) -> str:
     if number := _NUMBER.fullmatch(key):
         sign, whole, fraction = number.groups("")
         if fraction.strip(".0"):
-            return f"{float(key):.15g}"
+            return _fraction_key(float(key))
         return sign.strip("+") + (whole.lstrip("0") or "0")
     return _TRUTHS.get(key, key)
+
+
+def _fraction_key(value: float) -> str:
+    """Libraries widen a float32 as they please, so 0.3 may come as 0.300000011920929."""
+    text, narrow = f"{value:.15g}", np.float32(value if abs(value) < 1e38 else 0)
+    return f"{float(str(narrow)):.15g}" if f"{float(narrow):.15g}" == text else text
 
 
 def _respelt_time(text: str) -> str:

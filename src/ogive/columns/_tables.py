@@ -146,7 +146,8 @@ def listed_if_short(X: Rows) -> Rows:
     if is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS and X.columns.is_unique:
         return dict(zip(X.columns.tolist(), X.to_numpy(object).T.tolist(), strict=True))
     if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
-        return collected(X).to_dict(as_series=False)
+        # A list would hold only the numbers that an extension type stores.
+        return {c.name: c if hasattr(c.dtype, "ext_name") else c.to_list() for c in collected(X)}
     return X
 
 

@@ -5,7 +5,7 @@ Where text could be read in two ways, nothing is guessed.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ogive._checks import one_of
+from ogive.columns import CATEGORY_DTYPE
 from ogive.frames._database import TableFileError
 from ogive.frames._sources import Source
 from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
@@ -96,7 +97,14 @@ def choose_conversions(
     for index, survey in surveys.items():
         column = _TextColumn(source, index, survey)
         conversions[index] = column.choose(kinds[index], settled, has_commas)
+    for index in source.categories & kinds.keys():
+        if conversions[index].kind == "text" and conversions[index].finish is np.asarray:
+            conversions[index] = replace(conversions[index], finish=_as_category)
     return [conversions[index] for index in kinds]
+
+
+def _as_category(labels: np.ndarray) -> np.ndarray:
+    return labels.astype(CATEGORY_DTYPE)
 
 
 def _only(proven: set[str], first: str, second: str) -> str | None:

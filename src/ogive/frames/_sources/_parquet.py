@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
-from ogive.columns import saved_index
+from ogive.columns import PANDAS_EXTENSIONS, read_labels, saved_index
 from ogive.frames._database import Database, TableFileError, first_line, only_file
 from ogive.frames._sources._source import Source
 
@@ -17,7 +18,7 @@ class ParquetSource(Source):
     is_typed = True
 
     def __init__(self, database: Database, paths: Sequence[Path], label: str) -> None:
-        from pyarrow.types import is_duration
+        from pyarrow.types import is_dictionary, is_duration
 
         schema = read_schema(paths[0], label)
         super().__init__(database, label, schema.names)
@@ -25,8 +26,12 @@ class ParquetSource(Source):
         pandas = schema.pandas_metadata or {}
         types = {each.get("field_name"): each["pandas_type"] for each in pandas.get("columns", ())}
         self.index_names = set(saved_index(self.names, pandas))
+        self._pandas_columns: dict[int, str] = {}
+        unnamed = saved_index(schema.names)
         for index, field in enumerate(schema):
-            if types.get(field.name) == "categorical":
+            if _extension(field) in PANDAS_EXTENSIONS and field.name not in unnamed:
+                self._pandas_columns[index] = field.name
+            if types.get(field.name) == "categorical" or is_dictionary(field.type):
                 self.categories.add(index)
             elif is_duration(field.type) or getattr(field.type, "tz", None):
                 self.arrow_types[index] = field.type
@@ -34,14 +39,43 @@ class ParquetSource(Source):
     def load(self, as_written: Collection[int] = ()) -> None:
         if self._is_loaded:
             return
-        columns = ", ".join(f"c{i}" for i in range(len(self.names)))
+        names = [f"c{i}" for i in range(len(self.names))]
         rows = "SELECT *, file_index::UINTEGER FROM read_parquet(?, hive_partitioning = false)"
-        query = f"CREATE OR REPLACE TABLE cells AS FROM ({rows}) AS stacked({columns}, file)"
+        rows = f"({rows}) AS stacked({', '.join(names)}, file)"
+        if self._pandas_columns:
+            self.database.register("spelt", map(self._spelt, self._pandas_columns.values()))
+            rows += " POSITIONAL JOIN spelt"
+            for place, index in enumerate(self._pandas_columns):
+                names[index] = f"nullif(v{place}::VARCHAR, '') AS c{index}"
+        query = f"CREATE OR REPLACE TABLE cells AS SELECT {', '.join(names)}, file FROM {rows}"
         try:
             self.database.fetch(query, [only_file(path) for path in self._paths])
         except duckdb.Error as error:
             raise _unreadable(self.label, error) from None
         self._is_loaded = True
+
+    def _spelt(self, name: str) -> np.ndarray:
+        """A column of periods or intervals as text, which is "" where it is missing."""
+        try:
+            import pandas as pd
+        except ImportError:
+            raise TableFileError(
+                f"Column {name!r} of {self.label} holds periods or intervals. Install pandas."
+            ) from None
+        parts = []
+        for path in self._paths:
+            with path.open("rb") as file:
+                frame = pd.read_parquet(file, columns=[name])
+            column = frame[name] if name in frame else frame.index.get_level_values(name)
+            labels = read_labels(column, name)
+            parts.append(np.array([*labels.names, ""], dtype=object)[labels.codes])
+        return np.concatenate(parts)
+
+
+def _extension(field: Any) -> str:
+    """The name of a field's extension type. It stays in the metadata until pandas registers it."""
+    stored = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    return getattr(field.type, "extension_name", stored)
 
 
 def read_schema(path: Path, label: str) -> Any:
