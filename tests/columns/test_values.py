@@ -266,5 +266,18 @@ def test_bands_and_periods_keep_their_labels_outside_pandas(container, n_rows):
     )
     schema, expected = TableSchema.learn(frame)
     for found, labels in zip(schema.read(container(frame)), expected, strict=True):
-        assert found.names == labels.names
-        assert_array_equal(found.codes, labels.codes)
+        assert_array_equal(found.among(labels.names), labels.among(labels.names))
+
+
+def test_bands_match_whether_or_not_a_row_is_missing():
+    levels = read_labels(pd.cut([20, 50, np.nan], [18, 30, 65]), "age").names
+    for later in (pd.cut([20, 50], [18, 30, 65]), ["(18,30]", "(30,65]"]):
+        assert read_labels(later, "age").among(levels).tolist() == [0, 1]
+    assert read_labels(["[18,30)"], "age").among(levels).tolist() == [3]
+
+
+def test_durations_as_labels_match_as_frames_and_files_spell_them():
+    terms = pd.Series(pd.to_timedelta([1, 30], "h"))
+    levels = read_labels(terms.astype("category"), "term").names
+    for later in (terms.astype(str), terms.astype("int64").astype(str)):
+        assert [levels[k] for k in read_labels(later, "term").among(levels)] == levels[::-1]

@@ -17,6 +17,9 @@ from ogive.columns._cells import cells_of, distinct_values
 from ogive.columns._times import ISO_TIME
 
 _NUMBER = re.compile(r"([-+]?)([0-9]+)(\.[0-9]*)?")
+_INTERVAL = re.compile(r"([(\[])([-+.\w]+), ?([-+.\w]+)([)\]])")
+# A duration as Python or pandas writes it.
+_DURATION = re.compile(r"(?:(-?[0-9]+) days?,? \+?)?([0-9]{1,2}):([0-9]{2}):([0-9]{2})")
 _TRUTHS = {"true": "1", "false": "0"}
 # The curly quotes and long dashes that word processors put in.
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
@@ -156,6 +159,13 @@ def label_key(label: str) -> str:
         if fraction.strip(".0"):
             return _fraction_key(float(key))
         return sign.strip("+") + (whole.lstrip("0") or "0")
+    # pandas spells a band (0, 5] or (0.0, 5.0], by whether any row is missing.
+    if interval := _INTERVAL.fullmatch(key):
+        return f"{interval[1]}{label_key(interval[2])}, {label_key(interval[3])}{interval[4]}"
+    # In nanoseconds, which is all that Parquet keeps of a category of durations.
+    if duration := _DURATION.fullmatch(key):
+        days, hours, minutes, seconds = map(int, duration.groups("0"))
+        return str((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9)
     return _TRUTHS.get(key, key)
 
 
@@ -174,7 +184,7 @@ def _respelt_time(text: str) -> str:
 
 
 def _sort(label: str) -> str:
-    if label.isdigit() or _NUMBER.fullmatch(label_key(label)):
+    if label.isdigit() or (":" not in label and _NUMBER.fullmatch(label_key(label))):
         return "number"
     return "date" if ISO_TIME.fullmatch(label) else "word"
 
