@@ -281,3 +281,9 @@ def test_durations_as_labels_match_as_frames_and_files_spell_them():
     levels = read_labels(terms.astype("category"), "term").names
     for later in (terms.astype(str), terms.astype("int64").astype(str)):
         assert [levels[k] for k in read_labels(later, "term").among(levels)] == levels[::-1]
+
+
+def test_an_arrow_record_batch_is_a_table():
+    schema, _ = TableSchema.learn(pa.record_batch({"a": [1.0, 2.0], "b": [3.0, 4.0]}))
+    a, b = schema.read(pa.record_batch({"b": [5.0], "a": [6.0]}))
+    assert (a.tolist(), b.tolist()) == ([6.0], [5.0])

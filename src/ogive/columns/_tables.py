@@ -9,6 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import (
+    get_pyarrow,
     is_into_dataframe,
     is_pandas_dataframe,
     is_pandas_series,
@@ -28,7 +29,7 @@ def is_table(X: Rows) -> bool:
     """Whether each column has a type of its own: a frame, or a dict of columns."""
     if isinstance(X, np.ndarray):
         return False
-    return _is_dict(X) or is_into_dataframe(X) or is_polars_lazyframe(X)
+    return _is_dict(X) or is_into_dataframe(X) or is_polars_lazyframe(X) or _is_batch(X)
 
 
 def collected(X: Rows) -> Rows:
@@ -38,6 +39,8 @@ def collected(X: Rows) -> Rows:
     """
     if is_polars_lazyframe(X):
         X = X.collect()
+    if _is_batch(X):
+        X = get_pyarrow().Table.from_batches([X])
     if is_polars_dataframe(X):
         saved = saved_index(X.columns)
         return X.drop(saved) if saved else X
@@ -153,6 +156,10 @@ def listed_if_short(X: Rows) -> Rows:
 
 def _is_dict(X: Rows) -> bool:
     return type(X) is dict or (isinstance(X, Mapping) and not hasattr(X, "shape"))
+
+
+def _is_batch(X: Rows) -> bool:
+    return (pa := get_pyarrow()) is not None and isinstance(X, pa.RecordBatch)
 
 
 def _keys(X: Rows) -> list[Any]:

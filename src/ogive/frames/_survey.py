@@ -7,8 +7,8 @@ from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
 
 # With more distinct values than this, "12 kg" is a measurement and not the name of a class.
 _MOST_CLASSES = 10
-# Unnesting costs the square of the number of columns.
-_COLUMNS_AT_ONCE = 500
+# Unnesting costs the square of the number of columns, but each query pays for the whole width.
+_COLUMNS_AT_ONCE = 1500
 # Plain numbers that agree in length, sign, leading zero and mark fit the same spellings. One stands
 # for them all, so a million ids cost little more than ten.
 _SHAPE = r"""CASE WHEN strlen(written) > 4 AND regexp_full_match(written, ' ?-?\d+[.,]?\d*') THEN
