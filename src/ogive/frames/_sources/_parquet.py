@@ -57,7 +57,7 @@ class ParquetSource(Source):
     def _spelt(self, name: str) -> np.ndarray:
         """A column of periods or intervals as text, which is "" where it is missing."""
         try:
-            import pandas as pd
+            import pandas as pd  # type: ignore[import-untyped]
         except ImportError:
             raise TableFileError(
                 f"Column {name!r} of {self.label} holds periods or intervals. Install pandas."

@@ -16,7 +16,8 @@ def table_schema(estimator: Old, kinds: Iterable[str]) -> Record:
     kinds = list(kinds)
     names = list(estimator["feature_names_in_"]) if "feature_names_in_" in estimator else None
     zones = ["ignored" if kind == "date" else "" for kind in kinds]
-    fields = {"names": names, "kinds": kinds, "zones": zones, "label_sorts": [[] for _ in kinds]}
+    sorts: list[list[str]] = [[] for _ in kinds]
+    fields = {"names": names, "kinds": kinds, "zones": zones, "label_sorts": sorts}
     return Record("columns.TableSchema", fields)
 
 
