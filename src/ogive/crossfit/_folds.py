@@ -118,18 +118,30 @@ class Folds:
         units = later.units if np.ptp(later.units) else np.arange(len(later.units))
         return replace(later, pairs=_split_units(units, self.kind, generator))
 
-    def out_of_fold(self, predict: Callable[[Indices, Indices], Floats]) -> Floats:
-        """`predict(training rows, rows to predict)` over the folds, in the order of the rows.
+    def out_of_fold(
+        self, predict: Callable[[Indices, Indices], Floats], wanted: Indices | None = None
+    ) -> Floats:
+        """`predict(training rows, rows to predict)` over the folds, for the rising `wanted` or all.
 
         Rows that no fold tests, such as the earliest, go with the first fold. Later stages may
         learn from their predictions, but are not scored on them.
         """
-        (first_train, first_test), *others = self.pairs
-        pairs = [(first_train, np.append(first_test, self._untested())), *others]
-        values = np.concatenate([predict(train, rows) for train, rows in pairs])
-        ordered = np.empty_like(values)
-        ordered[np.concatenate([rows for _, rows in pairs])] = values
-        return ordered
+        folds = self._fold_of_row if wanted is None else self._fold_of_row[wanted]
+        result = None
+        for fold, (train, _) in enumerate(self.pairs):
+            if len(places := np.flatnonzero(folds == fold)):
+                values = predict(train, places if wanted is None else wanted[places])
+                result = np.empty((len(folds), *values.shape[1:])) if result is None else result
+                result[places] = values
+        assert result is not None
+        return result
+
+    @cached_property
+    def _fold_of_row(self) -> Indices:
+        folds = np.zeros(len(self.units), np.intp)
+        for fold, (_, test) in enumerate(self.pairs):
+            folds[test] = fold
+        return folds
 
     def _untested(self) -> Indices:
         return np.flatnonzero(np.bincount(self.tested, minlength=len(self.units)) == 0)

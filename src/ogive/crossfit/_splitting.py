@@ -66,8 +66,10 @@ def forward_folds(n_rows: int, count: int) -> list[Fold]:
 
 
 def group_codes(groups: Any) -> Indices:
-    """Each row's group, numbered from 0. Missing labels make one group."""
-    return np.unique(read_labels(groups, "groups").codes, return_inverse=True)[1]
+    """Each row's group, numbered as they first appear, so that their spelling plays no part."""
+    codes = read_labels(groups, "groups").codes
+    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[places]
 
 
 def _generator(random_state: Any) -> np.random.Generator | np.random.RandomState:

@@ -48,11 +48,12 @@ class Training:
         """Random numbers that do not depend on the order in which threads run."""
         return np.random.default_rng([self.seed, *stream])
 
-    def shared(self, make: Callable[[Self], Shared]) -> Shared:
-        """`make(self)`, worked out once for all the experts. It must not depend on `y`."""
-        if make not in self._shared:
-            self._shared[make] = make(self)
-        return self._shared[make]
+    def shared(self, make: Callable[[Self], Shared], by_target: bool = False) -> Shared:
+        """`make(self)`, worked out once for all the experts. Only `by_target` may it read `y`."""
+        key = (make, self.y.tobytes(), self.loss) if by_target else make
+        if key not in self._shared:
+            self._shared[key] = make(self)
+        return self._shared[key]
 
     def with_target(self, y: Floats, loss: Loss | None = None) -> Self:
         """The same rows, with another `y` to learn."""

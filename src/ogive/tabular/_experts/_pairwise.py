@@ -20,7 +20,7 @@ class PairwiseSplines(PenalisedExpert):
     losses = (SquaredError, LogLoss)
 
     def __init__(self, training: Training) -> None:
-        additive = AdditiveSplines(training)
+        additive = training.shared(AdditiveSplines, by_target=True)
         self.additive, self.products = additive.design, PairProducts(_select_pairs(additive))
         if not self.is_worth_fitting:
             return

@@ -42,7 +42,9 @@ class WeightedDesign:
 
     def gram_of(self, rows: Indices) -> Floats:
         """The Gram matrix of some rows: by subtraction, if the others are fewer."""
-        others = np.setdiff1d(np.flatnonzero(self.weights), rows, assume_unique=True)
+        others = np.flatnonzero(
+            (self.weights > 0) & (np.bincount(rows, minlength=len(self.weights)) == 0)
+        )
         if len(others) >= len(rows):
             return self._gram_of(self.rows(rows), self.weights[rows])
         return self.gram - self._gram_of(self.rows(others), self.weights[others])
@@ -53,9 +55,13 @@ class WeightedDesign:
             self.matrix.T.take(rows, axis=1).T if np.isfortran(self.matrix) else self.matrix[rows]
         )
 
-    def ridge(self, penalties: Floats) -> Floats:
-        """The penalties as a diagonal matrix, with none so small that a solve could fail."""
-        return np.diag(np.maximum(penalties, _SMALLEST_PENALTY * (self.gram.diagonal() + 1)))
+    def floored(self, penalties: Floats) -> Floats:
+        """The penalties, with none so small that a solve could fail."""
+        return np.maximum(penalties, self._floor)
+
+    @cached_property
+    def _floor(self) -> Floats:
+        return _SMALLEST_PENALTY * (self.gram.diagonal() + 1)
 
     @staticmethod
     def _gram_of(matrix: Floats, weights: Floats) -> Floats:
@@ -93,16 +99,18 @@ class PenalisedExpert(Expert):
         data, matrix, curved = self.training, self.design.matrix, self._curved
         weights = np.zeros(len(data.y))
         weights[rows] = self.design.weights[rows]
-        ridge, coef = self.design.ridge(self.penalties), self.coef
+        ridge, coef = self.design.floored(self.penalties), self.coef
         if isinstance(data.loss, SquaredError):
-            return self.predictor(_solve(curved.gram_of(rows) + ridge, weights * data.y @ matrix))
+            return self.predictor(
+                _solve(_penalised(curved.gram_of(rows), ridge), weights * data.y @ matrix)
+            )
         scores = matrix @ coef
         for count in range(_MOST_STEPS):
             response, curvature = data.loss.newton(data.y, scores)
             if count % _STEPS_PER_HESSIAN == 0:
                 curved = WeightedDesign(matrix, weights * curvature) if count else curved
-                factor = inverse_factor(curved.gram_of(rows) + ridge)
-            gradient = weights * curvature * (response - scores) @ matrix - ridge @ coef
+                factor = inverse_factor(_penalised(curved.gram_of(rows), ridge))
+            gradient = weights * curvature * (response - scores) @ matrix - ridge * coef
             step = factor @ gradient @ factor
             if step @ gradient < _TOLERANCE:
                 return self.predictor(coef + step)
@@ -113,7 +121,7 @@ class PenalisedExpert(Expert):
         data, design, tested = self.training, self.design, self.training.folds.tested
         if not isinstance(data.loss, SquaredError):
             return None
-        factor = inverse_factor(design.gram + design.ridge(self.penalties))
+        factor = inverse_factor(_penalised(design.gram, design.floored(self.penalties)))
         coef, rows = (
             factor @ (design.weights * data.y @ design.matrix) @ factor,
             design.rows(tested),
@@ -135,7 +143,7 @@ class PenalisedExpert(Expert):
             if is_first:
                 self.coef, scores = coef, matrix @ coef
             else:
-                ridge, step = self.design.ridge(penalties), coef - self.coef
+                ridge, step = self.design.floored(penalties), coef - self.coef
                 self.coef, scores = self._descend(weights, ridge, self.coef, scores, step)
             response, curvature = loss.newton(data.y, scores)
         assert penalties is not None
@@ -152,11 +160,17 @@ class PenalisedExpert(Expert):
                 coef + length * step,
                 data.loss.deviance(data.y, scores + length * change),
             )
-            return float(weights @ deviance + moved @ ridge @ moved)
+            return float(weights @ deviance + ridge @ moved**2)
 
         before = objective(0.0)
         length = next((size for size in 0.5 ** np.arange(30) if objective(size) < before), 0.0)
         return coef + length * step, scores + length * change
+
+
+def _penalised(gram: Floats, penalties: Floats) -> Floats:
+    matrix = gram.copy()
+    matrix.flat[:: len(matrix) + 1] += penalties
+    return matrix
 
 
 def _solve(matrix: Floats, vector: Floats) -> Floats:
@@ -176,14 +190,14 @@ def _evidence_penalties(
     typical = np.bincount(groups, design.gram.diagonal() + 1) / np.maximum(np.bincount(groups), 1)
     penalties = np.append(0, 10 * typical[groups[1:]] / data.size) if earlier is None else earlier
     for _ in range(_EVIDENCE_STEPS if earlier is None else _EVIDENCE_STEPS // 2):
-        ridge = design.ridge(penalties)
-        factor, each = inverse_factor(design.gram + ridge), ridge.diagonal()
+        each = design.floored(penalties)
+        factor = inverse_factor(_penalised(design.gram, each))
         coef = factor @ moment @ factor
         freedom = np.maximum(1 - each * np.einsum("ij,ij->j", factor, factor), 1e-12)
         error = max(energy - float(coef @ moment + each @ coef**2), 1e-14 * energy, 1e-30)
         variance = data.loss.dispersion or error / max(data.size - freedom.sum(), 1)
         by_group = variance * np.bincount(groups, freedom) / (np.bincount(groups, coef**2) + 1e-30)
         penalties = np.append(0, np.minimum(by_group, 1e4 * typical)[groups[1:]])
-    coef = _solve(design.gram + design.ridge(penalties), moment)
+    coef = _solve(_penalised(design.gram, design.floored(penalties)), moment)
     coef[0] += mean
     return penalties, coef

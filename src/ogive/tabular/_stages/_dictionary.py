@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from ogive._jit import inline, kernel
 from ogive._splines import hat_functions
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Training
@@ -98,9 +99,9 @@ class QuantileWindows:
 
     def fit(self, weights: Floats) -> LocalQuantiles:
         """The quantiles under these weights. A window that has none takes every row."""
-        weights = weights[self.order]
-        masses = (mass if mass.any() else weights for mass in self.hats * weights)
-        return LocalQuantiles(self.anchors, np.array([_quantiles(self.ordered, m) for m in masses]))
+        table = np.empty((len(self.anchors), len(LEVELS)))
+        _fill_quantiles(self.ordered, self.hats, weights[self.order], LEVELS, table)
+        return LocalQuantiles(self.anchors, table)
 
 
 def knot_layout(bounds: tuple[float, float]) -> KnotLayout:
@@ -113,17 +114,41 @@ def window_count(n_rows: float) -> int:
     return min(round(n_rows) // _WINDOW_ROWS, _MOST_WINDOWS, round(n_rows ** (1 / 3)))
 
 
-def _quantiles(ordered: Floats, masses: Floats) -> Floats:
-    """Weighted quantiles at `LEVELS`, with exponential tails where the rows run out."""
-    present = masses > 0
-    ordered, masses = ordered[present], masses[present] / masses.sum()
-    positions = np.cumsum(masses) - masses / 2
-    # A new value falls outside all n of these about 2 / (n + 1) of the time.
-    rarest = 1 / (1 / (masses @ masses) + 1)
-    positions = rarest / 2 + (1 - rarest) * positions
-    edge = min(1.5 * rarest, 0.3)
-    inner = min(6 * edge, 0.5)
-    values = np.interp(np.clip(LEVELS, edge, 1 - edge), positions, ordered)
-    low, high = np.interp([inner, 1 - inner], positions, ordered)
-    slopes = np.where(LEVELS < 0.5, values[0] - low, values[-1] - high) / np.log(inner / edge)
-    return values + slopes * np.maximum(np.log(edge / np.minimum(LEVELS, 1 - LEVELS)), 0)
+@kernel
+def _fill_quantiles(
+    ordered: Floats, hats: Floats, weights: Floats, levels: Floats, table: Floats
+) -> None:
+    """Each window's weighted quantiles, with exponential tails where the rows run out."""
+    values, positions = np.empty(len(ordered)), np.empty(len(ordered))
+    for window in range(len(hats)):
+        count, total, squares = 0, 0.0, 0.0
+        for whole in (False, True):
+            for row in range(len(ordered) if count == 0 else 0):
+                mass = weights[row] * (1.0 if whole else hats[window, row])
+                if mass > 0:
+                    values[count], positions[count] = ordered[row], total + mass / 2
+                    count, total, squares = count + 1, total + mass, squares + mass * mass
+        # A new value falls outside all n of these about 2 / (n + 1) of the time.
+        rarest = squares / (total * total + squares)
+        for row in range(count):
+            positions[row] = rarest / 2 + (1 - rarest) * positions[row] / total
+        edge = min(1.5 * rarest, 0.3)
+        inner = min(6 * edge, 0.5)
+        for k, level in enumerate(levels):
+            value = _between(positions, values, count, min(max(level, edge), 1 - edge))
+            nearer = _between(positions, values, count, inner if level < 0.5 else 1 - inner)
+            beyond = max(np.log(edge / min(level, 1 - level)), 0.0)
+            table[window, k] = value + (value - nearer) * beyond / np.log(inner / edge)
+
+
+@inline
+def _between(positions: Floats, values: Floats, count: int, level: float) -> float:
+    """Linear interpolation in the first `count` entries."""
+    low, high = 0, count - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if positions[middle] <= level else (low, middle)
+    if level <= positions[low] or level >= positions[high]:
+        return values[low] if level <= positions[low] else values[high]
+    share = (level - positions[low]) / (positions[high] - positions[low])
+    return values[low] + share * (values[high] - values[low])

@@ -53,9 +53,12 @@ def sample_of(rows: Indices, generator: np.random.Generator) -> Indices:
 
 
 def fit_mixture(
-    training: Training, race: Race, flexible: bool, prune: bool
+    training: Training, race: Race, scored: Indices, flexible: bool, prune: bool
 ) -> tuple[TableModel, OutOfFold]:
-    """Mix the experts of a finished race, which may have seen winsorised outcomes."""
+    """Mix the experts of a finished race, which may have seen winsorised outcomes.
+
+    Also returns the out-of-fold mixtures of those of the `scored` rows that every stage tests.
+    """
     stack, predictions, layout = race.stack, race.predictions, knot_layout(race.bounds)
     later = training.next_stage()
     stacked = replace(later, outcomes=race.training.outcomes[training.folds.tested])
@@ -69,19 +72,24 @@ def fit_mixture(
         some, components = predictions[rows], dictionary.fit(train).values()
         return layout.knots([component.quantiles(some, stack.target) for component in components])
 
-    knots = later.folds.out_of_fold(knots_of)
-    rows = sample_of(later.live, later.generator())
+    is_scored = np.isin(training.folds.tested, scored, kind="table")
+    others = later.generator().permutation(later.live[~is_scored[later.live]])
+    rows = np.sort(np.r_[later.live[is_scored[later.live]], others][:_WEIGHING_ROWS])
+    scored = np.intersect1d(np.flatnonzero(is_scored), later.folds.tested)
+    wanted = np.union1d(rows, scored)
+    knots = later.folds.out_of_fold(knots_of, wanted)
+    weighed = knots if len(wanted) == len(rows) else knots[np.searchsorted(wanted, rows)]
     y, weights = later.outcomes[rows], later.weights[rows]
     misses = np.abs(y - stack.target.backward(predictions.locations[STACK][rows]))
     grid = _grid(training.outcomes[training.live], race.bounds, misses)
-    batch = layout.distributions(knots[rows] if grid is None else nearest(grid, knots[rows]))
+    batch = layout.distributions(weighed if grid is None else nearest(grid, weighed))
     components, folds = dictionary.fit(later.live), later.folds.of_rows(rows).pairs
     engine = CDFMixture(Precomputed(list(components)), cv=folds or 2, n_jobs=race.n_jobs)
     engine.fit(batch, y, sample_weight=weights)
 
     model = TableModel(stack, scale, components, engine.weights_, layout, grid, engine.cv_curve_)
     chosen = engine.support_ if prune else np.arange(len(components))
-    knots, row_weights = knots[:, chosen], _weights_out_of_fold(later, rows, batch[:, chosen])
+    row_weights = _weights_out_of_fold(later, rows, batch[:, chosen])
     if prune:
         model.drop_unused()
 
@@ -90,14 +98,14 @@ def fit_mixture(
 
     def forecast_at(factor: float) -> Distribution:
         wider = replace(model, layout=replace(layout, levels=widened(factor)))
-        return wider.mixture(knots[rows], weights=row_weights[rows])
+        return wider.mixture(weighed[:, chosen], weights=row_weights[rows])
 
     factor = width_factor(forecast_at, y, weights, ratio)
     model.layout = replace(
         layout, levels=widened(factor), stretch=small_sample_stretch(training.size)
     )
-    scored = later.folds.tested
-    return model, OutOfFold(training.folds.tested[scored], knots[scored], row_weights[scored])
+    knots = knots[:, chosen][np.searchsorted(wanted, scored)]
+    return model, OutOfFold(training.folds.tested[scored], knots, row_weights[scored])
 
 
 def _weights_out_of_fold(training: Training, rows: Indices, batch: Distribution) -> Floats:

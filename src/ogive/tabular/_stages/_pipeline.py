@@ -108,7 +108,8 @@ class Stages:
             self.users.enter(name, race, rows)
         progress("Choosing components", 0.85)
         with single_threaded_blas():
-            model, out_of_fold = fit_mixture(rest, race, self.flexible, self.prune)
+            places = np.flatnonzero(np.isin(rows, scored, kind="table"))
+            model, out_of_fold = fit_mixture(rest, race, places, self.flexible, self.prune)
         assert isinstance(model.scale, ScaleModel)
         self.columns = np.union1d(self.columns, model.scale.columns)
         return model, replace(out_of_fold, rows=rows[out_of_fold.rows])

@@ -119,7 +119,11 @@ class Race:
             # Single precision hides the rounding by which the outcome's units could move a split.
             y = target.forward(table.outcomes).astype(np.float32).astype(np.float64)
             table = table.with_target(y, SquaredError())
-        expert = entry.expert(table)
+        expert = (
+            table.shared(entry.expert, by_target=True)
+            if entry.order == "first"
+            else entry.expert(table)
+        )
         if not expert.is_worth_fitting:
             return None
         return Runner(CrossFit(expert), self._features[entry.features], target)
