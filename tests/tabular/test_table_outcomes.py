@@ -145,3 +145,10 @@ def test_survey_weights_in_whole_numbers_are_only_ratios():
     whole, small = (DistributionRegressor().fit(X, y, w) for w in (weights, weights / 1024))
     assert_allclose(whole.predict(X), small.predict(X))
     assert whole.scores_.crps > 0.97 * whole.scores_.baseline_crps
+
+
+def test_copied_claims_are_not_tested_on_themselves():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((300, 2)), (rng.random(300) < 0.3) * rng.gamma(2, 100, 300)
+    scores = DistributionRegressor().fit(np.tile(X, (6, 1)), np.tile(y, 6)).scores_
+    assert scores.crps > 0.95 * scores.baseline_crps

@@ -92,7 +92,9 @@ class Encoding:
                 f"{named[fallback]!r}. Fit it again, and they will get the average effect.",
                 stacklevel=2,
             )
-        return np.r_[np.arange(len(named)), np.nan, fallback][found]
+        # In a format 1 model, blank text may be a level.
+        missing = named.index("") if "" in named else np.nan
+        return np.r_[np.arange(len(named)), missing, fallback][found]
 
 
 def days(times: Times) -> Floats:

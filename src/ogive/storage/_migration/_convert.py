@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ogive.storage._decode import Decoder
-from ogive.storage._migration import _cdf, _heteroscedastic, _pooling, _tables
+from ogive.storage._migration import _cdf, _heteroscedastic, _pooling, _predictors, _tables
 from ogive.storage._migration._format_1 import CLASSES, NEW_KINDS
 from ogive.storage._migration._rules import Old
 from ogive.storage._records import ClassRecord, Record, Rewriter
 from ogive.storage._schemas import USER, check_names
 
-RULES = _tables.RULES | _cdf.RULES | _heteroscedastic.RULES | _pooling.RULES
+RULES = _tables.RULES | _predictors.RULES | _cdf.RULES | _heteroscedastic.RULES | _pooling.RULES
 _KINDS = {name: getattr(RULES.get(name), "kind", NEW_KINDS.get(name, name)) for name in CLASSES}
 _OLD_NAMES = {kind: name for name, kind in _KINDS.items()}
 

@@ -13,7 +13,7 @@ from ogive.tabular._predictors import FeaturePredictor
 
 _EVIDENCE_STEPS = 8
 _SMALLEST_PENALTY = 1e-10  # relative to the diagonal, so that every matrix can be factorised
-_TOLERANCE = 1e-3  # of the deviance, in which a coefficient's standard error is worth 1
+_TOLERANCE = 1e-3  # of the deviance for each 100 rows, where a standard error is worth 1
 _STEPS_PER_HESSIAN = 8
 _MOST_STEPS = 200
 
@@ -112,7 +112,7 @@ class PenalisedExpert(Expert):
                 factor = inverse_factor(_penalised(curved.gram_of(rows), ridge))
             gradient = weights * curvature * (response - scores) @ matrix - ridge * coef
             step = factor @ gradient @ factor
-            if step @ gradient < _TOLERANCE:
+            if step @ gradient < _TOLERANCE * max(data.size / 100, 1):
                 return self.predictor(coef + step)
             coef, scores = self._descend(weights, ridge, coef, scores, step)
         raise ConvergenceError(f"A penalised regression did not converge in {_MOST_STEPS} steps.")

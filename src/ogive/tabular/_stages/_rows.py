@@ -10,6 +10,7 @@ from ogive._typing import Floats, Indices
 from ogive._weighting import as_counts
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Folds
+from ogive.tabular._stages._outcome import find_spikes
 
 _COARSE = 0.05  # the chance that two outcomes tie, from which equal rows need not be copies
 _MOST_CASES = 20_000
@@ -54,28 +55,35 @@ def plan_rows(
     sources = np.repeat(np.arange(len(y)), counts)
     case_weights = weights[sources] / counts[sources]
 
-    keys: Iterable[np.ndarray] = chain([y[sources]], (_sort_key(v[sources]) for v in columns))
-    has_copies = (
-        np.sum((np.unique(y[sources], return_counts=True)[1] / len(sources)) ** 2) < _COARSE
-    )
+    equals = _ranks(chain([y[sources]], (_sort_key(values[sources]) for values in columns)))
+    cases = np.arange(len(sources))
+    has_copies = _has_copies(y[sources], equals)
     if given is not None:
         # Sorted by their values, the rows give one fit in whatever order they came.
-        keys = chain(
-            keys, [_roles(given)[sources]], [] if has_copies else [np.arange(len(sources))]
-        )
-        labels = _ranks(keys)
-    elif has_copies:
-        labels = _ranks(keys)
-        # Back in the table's order: the folds must not depend on the outcomes.
-        labels = np.unique(labels, return_index=True)[1][labels]
+        labels = _ranks([equals, _roles(given)[sources], *([] if has_copies else [cases])])
     else:
-        labels = np.arange(len(sources))
+        # In the table's order: the folds must not depend on the outcomes.
+        labels = np.unique(equals, return_index=True)[1][equals] if has_copies else cases
     _, kept, owners = np.unique(labels, return_index=True, return_inverse=True)
     totals = as_counts(
         np.bincount(owners, case_weights / case_weights.max()).astype(float), "relative"
     )
     folds = Folds.random(len(kept), generator) if given is None else given.of_rows(sources[kept])
     return RowPlan(sources, case_weights, owners, kept, totals, folds)
+
+
+def _has_copies(y: Floats, equals: Indices) -> bool:
+    """Whether equal cases are copies of one record, and not separate cases that happen to agree.
+
+    They are if outcomes seldom tie. They are also if, spikes aside, most cases come in sets of
+    equals that have a rare outcome to themselves.
+    """
+    _, values, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if np.sum((counts / len(y)) ** 2) < _COARSE:
+        return True
+    sizes, ties = np.bincount(equals)[equals], counts[values]
+    copied = (sizes > 1) & (sizes == ties) & (ties < _COARSE * len(y))
+    return 2 * np.count_nonzero(copied) > np.count_nonzero(~np.isin(y, find_spikes(y)))
 
 
 def _sort_key(values: Values) -> np.ndarray:
