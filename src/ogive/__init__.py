@@ -21,7 +21,7 @@ _HOMES = {
     "pooling": ("ForecastPool", "backtest", "read_hub"),
     "solvers": ("ConvergenceError",),
     "storage": ("load",),
-    "tabular": ("DistributionRegressor",),
+    "tabular": ("DistributionRegressor", "UnfamiliarRowsWarning"),
 }
 _MODULES = ("bases", "datasets", "distributions", "measures", "metrics", "plots", "theory")
 

@@ -26,5 +26,6 @@ from ogive.pooling import read_hub as read_hub
 from ogive.solvers import ConvergenceError as ConvergenceError
 from ogive.storage import load as load
 from ogive.tabular import DistributionRegressor as DistributionRegressor
+from ogive.tabular import UnfamiliarRowsWarning as UnfamiliarRowsWarning
 
 __version__: str

@@ -144,7 +144,7 @@ def test_new_labels_and_empty_rows_are_pointed_out(ogive, houses, houses_csv, mo
     new.to_csv("new.csv", index=False)
     result = ogive(command, model_file, "new.csv")
     assert result.status == 0
-    assert re.search("'state' .* 3 of its rows, such as '48'.* knows '06', '12'", result.err)
+    assert re.search(r"'state' has a label that is new.* \(3 rows\)", result.err)
     assert "empty in 1 of the rows" in result.err
 
 

@@ -177,6 +177,7 @@ def test_bad_columns_are_named():
         model.predict({"x": ["1,5"]})
 
 
+@pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
 def test_new_rare_and_unique_levels():
     rng = np.random.default_rng(0)
     shop, effects = rng.integers(80, size=1200), rng.standard_normal(80)
@@ -250,6 +251,7 @@ def test_copied_rows_do_not_make_it_overconfident():
 
 
 @pytest.mark.parametrize("bend", [lambda y: y, np.exp, lambda y: np.sinh(2 * y) ** 3])
+@pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
 def test_far_rows_get_valid_distributions(bend):
     X, y = curved(200)
     far = np.array([[1e3, 0, 0], [0, -1e6, 0], [0, 1e6, 0], [1e300, -1e300, 1e300]])

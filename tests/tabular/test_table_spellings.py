@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ogive import DistributionRegressor
 
@@ -25,6 +26,7 @@ def test_an_unseen_outcome_with_two_decimals_has_mass():
     assert np.isfinite(dist.logpdf(y)[1000:]).mean() > 0.98
 
 
+@pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
 def test_a_stray_letter_case_joins_its_level_but_recurring_ones_stay_apart():
     labels = np.repeat(["Ely", "Rye", "AA", "aa"], 40)
     y = np.repeat([0.0, 10, 20, 30], 40) + np.random.default_rng(0).normal(size=160)

@@ -42,14 +42,16 @@ def evaluate(
             target, weights = table.find(target), weights and table.find(weights)
             kinds = feature_kinds(model, table, [target, weights] if weights else [target])
             examples = read_examples(table, kinds, target, weights, skip_missing)
-            surprises = Surprises(model)
-            surprises.count(examples.columns)
-            table.notes += surprises.notes()
-        evaluation = score(model, as_rows(model, examples.columns), examples.y, examples.weights)
+        surprises, rows = Surprises(), as_rows(model, examples.columns)
+        surprises.count(examples.columns)
+        with surprises.watching():
+            evaluation = score(model, rows, examples.y, examples.weights)
         if report:
             evaluation.write_report(
                 report, target=target, source="standard input" if str(data) == "-" else data.name
             )
+    for surprise in surprises.notes():
+        note(surprise)
     say(evaluation)
     if report:
         note(f"Wrote {report}.")

@@ -75,7 +75,7 @@ def fit(
     check_destination(output, MODEL, data)
     with progress("reading") as show:
         from ogive.cli._inputs import listed_columns, opened, read_examples
-        from ogive.cli._surprises import closed_labels, look_alikes
+        from ogive.cli._surprises import look_alikes
         from ogive.columns import read_labels
 
         with opened(data, sheet, decimal, dates) as table:
@@ -103,10 +103,9 @@ def fit(
         membership = read_labels(examples.columns.pop(groups), groups).codes if groups else None
         model.fit(examples.columns, examples.y, examples.weights, groups=membership, progress=show)
         model.target_name_, model.id_names_ = target, ids
-        model.labels_ = closed_labels(examples.columns, model.column_kinds_)
         model.save(output)
     note(_describe_columns(model.column_kinds_))
-    for doubt in look_alikes(model.labels_):
+    for doubt in look_alikes(examples.columns, model.column_kinds_):
         note(doubt)
     say(model.summary())
     note(f"Saved {output}.")

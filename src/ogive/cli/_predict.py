@@ -56,13 +56,13 @@ def predict(
         check_output(output, names)
         check_destination(output, TABLE, model_path, data)
     model = load_model(model_path)
-    surprises = Surprises(model)
+    surprises = Surprises()
     with opened(data, sheet, decimal, dates) as table:
         remembered = [name for name in getattr(model, "id_names_", ()) if name in table]
         carried = listed_columns(table, ids or remembered)
         kinds = feature_kinds(model, table, carried)
         destination = output or table.database.folder / "predictions.csv"
-        with progress("checking") as show:
+        with progress("checking") as show, surprises.watching():
 
             def predictions() -> Iterator[list[Any]]:
                 done = 0

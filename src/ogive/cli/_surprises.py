@@ -1,31 +1,28 @@
 """Notice new rows that a model will answer for, though they probably hold a mistake."""
 
+import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ogive.columns import label_key, missing_rows, read_labels
+from ogive.tabular import UnfamiliarRowsWarning
 
 _MOST_LABELS = 1000
-_SHOWN_LABELS = 5
 
 
-def closed_labels(columns: dict[str, np.ndarray], kinds: dict[str, str]) -> dict[str, list[str]]:
-    """The labels of each column in which they recur so much that a new one is unexpected."""
-    found = {}
-    for name, column in columns.items():
-        if kinds.get(name) in ("category", "text"):
-            labels = read_labels(column, name).names
-            if 0 < len(labels) <= min(_MOST_LABELS, len(column) / 5):
-                found[name] = labels
-    return found
-
-
-def look_alikes(labels: dict[str, list[str]]) -> list[str]:
-    """A note for each column whose labels may be one label, typed in two ways."""
+def look_alikes(columns: dict[str, np.ndarray], kinds: dict[str, str]) -> list[str]:
+    """A note for each column of recurring labels in which one may be typed in two ways."""
     notes = []
-    for name, spellings in labels.items():
+    for name, column in columns.items():
+        if kinds.get(name) not in ("category", "text"):
+            continue
+        spellings = read_labels(column, name).names
+        if len(spellings) > min(_MOST_LABELS, len(column) / 5):
+            continue
         first: dict[str, str] = {}
         for label in spellings:
             if (other := first.setdefault(label_key(label), label)) != label:
@@ -38,34 +35,35 @@ def look_alikes(labels: dict[str, list[str]]) -> list[str]:
 
 
 class Surprises:
-    """Counts, over batches of rows, the labels that `fit` never saw and the rows with no value."""
+    """Counts, over batches, the rows with no value and those that a model finds unfamiliar."""
 
-    def __init__(self, model: Any) -> None:
-        self._known: dict[str, list[str]] = getattr(model, "labels_", {})
-        self._unseen: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
+    def __init__(self) -> None:
+        self._unfamiliar: Counter[str] = Counter()
         self._empty_rows = 0
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Count what the model warns of, in place of showing each warning."""
+        with warnings.catch_warnings(action="always", category=UnfamiliarRowsWarning):
+            show = warnings.showwarning
+
+            def count(message: Any, *details: Any, **more: Any) -> None:
+                if isinstance(message, UnfamiliarRowsWarning):
+                    self._unfamiliar += message.counts
+                else:
+                    show(message, *details, **more)
+
+            warnings.showwarning = count
+            yield
+
     def count(self, columns: dict[str, np.ndarray]) -> None:
-        for name, known in self._known.items():
-            labels = read_labels(columns[name], name)
-            if len(new := labels.codes[labels.among(known) > len(known)]):
-                self._unseen[name] += len(new)
-                self._examples.setdefault(name, labels.names[new[0]])
         empty = np.arange(len(next(iter(columns.values()))))
         for column in columns.values():
             empty = empty[missing_rows(column[empty])]
         self._empty_rows += len(empty)
 
     def notes(self) -> list[str]:
-        notes = []
-        for name, label in self._examples.items():
-            known = self._known[name]
-            shown = ", ".join(repr(each[:40]) for each in known[:_SHOWN_LABELS])
-            notes.append(
-                f"Column {name!r} has a new label in {self._unseen[name]:,} of its rows, such as "
-                f"{label[:40]!r}. The model knows {shown}{', ..' * (len(known) > _SHOWN_LABELS)}."
-            )
+        notes = [UnfamiliarRowsWarning(self._unfamiliar).describe()] if self._unfamiliar else []
         if count := self._empty_rows:
             notes.append(f"Every column that the model uses is empty in {count:,} of the rows.")
         return notes

@@ -2,5 +2,6 @@
 
 from ogive.tabular._effects import Effect
 from ogive.tabular._regressor import DistributionRegressor
+from ogive.tabular._unfamiliar import UnfamiliarRowsWarning
 
-__all__ = ["DistributionRegressor", "Effect"]
+__all__ = ["DistributionRegressor", "Effect", "UnfamiliarRowsWarning"]

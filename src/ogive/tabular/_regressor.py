@@ -1,5 +1,7 @@
 """The estimator: checks of the input, and the stages of a fit in order."""
 
+import copy
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -19,17 +21,19 @@ from ogive._estimator import (
     match_columns,
     record_columns,
 )
-from ogive._partitions import is_partitioned
+from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import map_threads, row_slices, within_n_jobs
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
-from ogive.columns import TableSchema, count_rows, take_rows
+from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
 from ogive.distributions import Distribution
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
+from ogive.tabular._model import Widening
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
+from ogive.tabular._stages._familiarity import learn_background, learn_familiar
 from ogive.tabular._stages._mixing import marginal_model
 from ogive.tabular._stages._outcome import candidate_transforms, resolve_bounds
 from ogive.tabular._stages._pipeline import Stages
@@ -37,11 +41,11 @@ from ogive.tabular._stages._race import Progress
 from ogive.tabular._stages._rows import plan_rows
 from ogive.tabular._stages._user_models import UserModels, parse_experts
 from ogive.tabular._summary import describe
+from ogive.tabular._unfamiliar import OneWarning, material_counts, reasons
 
 MOST_COLUMNS = 100_000
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 4_000_000
-_BACKGROUND_ROWS = 32
 _MOST_EFFECTS = 100
 
 
@@ -56,11 +60,12 @@ _MOST_EFFECTS = 100
     model_=fitted("tabular.TableModel"),
     scores_=fitted("tabular.Scores | None"),
     background_=fitted("float32[:, :]"),
+    familiar_=fitted("tabular.Familiar | None"),
     shown_columns_=fitted("int[:]"),
     # What `ogive fit` remembers for the other commands.
     target_name_=optional("str"),
     id_names_=optional("list[str]"),
-    labels_=optional("any"),
+    labels_=optional("any"),  # only in models converted from format 1
 )
 class DistributionRegressor(DistributionalRegressor):
     """Predict the whole distribution of an outcome from a table, with no tuning.
@@ -180,7 +185,6 @@ class DistributionRegressor(DistributionalRegressor):
         new.encoder_, features = learn_encoders(
             columns, new.columns_.kinds, plan.table_rows, supervision
         )
-        del columns
 
         if len(outcomes) < N_FOLDS or np.ptp(outcomes) == 0:
             new.model_ = marginal_model(outcomes, plan.weights, new.bounds_)
@@ -192,10 +196,11 @@ class DistributionRegressor(DistributionalRegressor):
             stages = Stages(new.bounds_, flexible, users, self.n_jobs, progress, prune)
             training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
             (new.model_, new.scores_), shown = stages.run(training), stages.columns
-        # Each value is drawn on its own, so that a saved model holds no training row here.
+        new.background_ = learn_background(columns, plan.table_rows, new.encoder_, generator)
+        new.familiar_ = learn_familiar(
+            columns, plan.table_rows, plan.folds, new.encoder_, features, new.background_, shown
+        )
         width = new.n_features_in_
-        rows = generator.integers(len(features), size=(_BACKGROUND_ROWS, width))
-        new.background_ = new.encoder_.collage(features, rows)
         new.shown_columns_ = (
             new.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
         )
@@ -226,35 +231,72 @@ class DistributionRegressor(DistributionalRegressor):
     @within_n_jobs
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
-        parts = self._in_chunks(X, lambda knots, chances: (knots, chances))
+        parts = self._in_chunks(X, lambda knots, chances: (knots, chances), OneWarning())
         return self.model_.mixture(*map(np.concatenate, zip(*parts, strict=True)))
 
-    @within_n_jobs
     def _read(self, X: Rows, reading: Callable[[Distribution], Floats]) -> Floats:
-        if is_partitioned(X):
-            return super()._read(X, reading)
+        if not is_partitioned(X):
+            return self._read_rows(X, reading, OneWarning())
+        model, warn = copy.copy(self), OneWarning()  # the result is lazy, and outlasts a new fit
+        return map_rows(lambda rows: model._read_rows(rows, reading, warn), X)
+
+    @within_n_jobs
+    def _read_rows(
+        self, X: Rows, reading: Callable[[Distribution], Floats], warn: OneWarning
+    ) -> Floats:
         # Each chunk's distributions are read while they are still in the cache, and then dropped.
-        parts = self._in_chunks(X, lambda *forecast: reading(self.model_.mixture(*forecast)))
+        parts = self._in_chunks(X, lambda *forecast: reading(self.model_.mixture(*forecast)), warn)
         return np.concatenate(parts)
 
-    def _in_chunks(self, X: Rows, finish: Callable[[Floats, Floats], Any]) -> list[Any]:
+    def _in_chunks(
+        self, X: Rows, finish: Callable[[Floats, Floats], Any], warn: OneWarning | None = None
+    ) -> list[Any]:
         """`finish(knots, chances)` for each chunk of the rows."""
-        check_is_fitted(self)
-        X = match_columns(self, check_rows(X))
-        columns, model, n_rows = self.columns_.read(X), self.model_, count_rows(X)
+        X, columns, chunks = self._columns(X)
+        model, familiar = self.model_, self.familiar_
         supplied = any(member.needs_table for member in model.stack.members.values())
 
-        def forecast(rows: slice) -> Any:
-            features = self.encoder_.encode([values[rows] for values in columns])
-            predictions = model.predict(features, take_rows(X, rows) if supplied else None)
-            return finish(model.knots(predictions), model.chances(features, predictions))
+        def forecast(rows: slice) -> tuple[Any, Counter[str]]:
+            values, table = [v[rows] for v in columns], take_rows(X, rows) if supplied else None
+            features, counts = self.encoder_.encode(values), Counter[str]()
+            predictions = model.predict(features, table)
+            knots, chances = model.knots(predictions), model.chances(features, predictions)
+            if familiar and (found := familiar.departures(values, features, self.encoder_)).masks:
+                widening = Widening(model, self.encoder_, familiar, self.background_)
+                ratios = widening.widen(knots, chances, values, features, table, found)
+                counts = material_counts(found, ratios, feature_names(self))
+            return finish(knots, chances), counts
 
-        if not n_rows:
+        if not chunks:
             knots = np.empty((0, len(model.weights), model.layout.n_knots))
             return [finish(knots, np.empty((0, len(model.spikes))))]
-        chunks = row_slices(n_rows, min(_CHUNK_ROWS, _CHUNK_CELLS // self.background_.shape[1]))
         # Users' models may not be safe to call from several threads.
-        return list(map_threads(forecast, chunks, 1 if supplied else self.n_jobs))
+        parts = list(map_threads(forecast, chunks, 1 if supplied else self.n_jobs))
+        if warn:
+            warn(counts for _, counts in parts if counts)
+        return [result for result, _ in parts]
+
+    def _columns(self, X: Rows) -> tuple[Rows, list[Values], list[slice]]:
+        """X checked, the values of the training columns in it, and chunks of its rows."""
+        check_is_fitted(self)
+        X = match_columns(self, check_rows(X))
+        size = min(_CHUNK_ROWS, _CHUNK_CELLS // self.background_.shape[1])
+        return X, self.columns_.read(X), row_slices(count_rows(X), size)
+
+    def unfamiliar(self, X: Rows) -> np.ndarray:
+        """(n,) text: "" for an ordinary row, and else how it differs from the training rows.
+
+        Such a row's distribution is wider by as much as the column matters, which may be nothing.
+        """
+        _, columns, chunks = self._columns(X)
+        if self.familiar_ is None:
+            raise ValueError("A model saved by ogive 0.1.0 cannot tell unfamiliar rows: refit it.")
+        texts, names = [np.empty(0, dtype=object)], feature_names(self)
+        for rows in chunks:
+            values = [each[rows] for each in columns]
+            found = self.familiar_.departures(values, self.encoder_.encode(values), self.encoder_)
+            texts.append(reasons(found, names))
+        return np.concatenate(texts)
 
     def effects(self) -> dict[str, Effect]:
         """Each column's partial dependence, of the location and the scale, the largest first.

@@ -9,17 +9,21 @@ from ogive.tabular._model._components import (
     ScaledErrors,
 )
 from ogive.tabular._model._encoders import TableEncoder
+from ogive.tabular._model._familiar import Departures, Familiar
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
 from ogive.tabular._model._spikes import Spike
 from ogive.tabular._model._stack import STACK, Member, Predictions, Stack, UserMember
 from ogive.tabular._model._table_model import KnotLayout, TableModel
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
+from ogive.tabular._model._widening import Widening
 
 __all__ = [
     "STACK",
     "Analogues",
     "Component",
     "ConstantScale",
+    "Departures",
+    "Familiar",
     "FeatureTransform",
     "ForestDraws",
     "KnotLayout",
@@ -35,4 +39,5 @@ __all__ = [
     "TableModel",
     "TargetTransform",
     "UserMember",
+    "Widening",
 ]

@@ -151,11 +151,6 @@ class TableEncoder:
         pairs = zip(self.encoders, columns, strict=True)
         return side_by_side([encoder.encode(values) for encoder, values in pairs], len(columns[0]))
 
-    def collage(self, features: Features, rows: Indices) -> Features:
-        """Made-up rows, whose column j comes from the rows `rows[:, j]`."""
-        sources = np.repeat(rows, np.diff(self.starts), axis=1) if self.starts[-1] else rows[:, :1]
-        return np.take_along_axis(features, sources, axis=0)
-
     def columns_of(self, features: Indices) -> Indices:
         """The columns that these features come from."""
         real = features[features < self.starts[-1]]

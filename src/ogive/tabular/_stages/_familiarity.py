@@ -1,0 +1,111 @@
+"""Learn what is familiar in each column, from statistics that give away no training row."""
+
+import numpy as np
+
+from ogive._typing import Floats, Indices
+from ogive.columns import Labels, Times, Values
+from ogive.crossfit import Folds
+from ogive.tabular._model import TableEncoder
+from ogive.tabular._model._familiar import (
+    Familiar,
+    as_numbers,
+    column_features,
+    new_label_features,
+    normal_scores,
+)
+from ogive.tabular._predictors import Features
+
+_FEWEST = 5  # rows, from which a value or a label may be stored
+_BACKGROUND_ROWS = 32
+_SAMPLE_ROWS = 2_000
+_MOST_LINKED = 100
+_OPEN = 0.1  # the share of held-out rows with new labels from which those are ordinary
+
+
+def learn_background(
+    columns: list[Values], rows: Indices, encoder: TableEncoder, generator: np.random.Generator
+) -> Features:
+    """The features of made-up rows: each column's quantiles, in an order of its own.
+
+    Each half of the rows spans every column's whole range.
+    """
+    rows = generator.permutation(rows)[:_SAMPLE_ROWS]
+    places = ((np.arange(_BACKGROUND_ROWS) + 0.5) / _BACKGROUND_ROWS * len(rows)).astype(np.intp)
+    size = min(_FEWEST, len(rows))
+    blocks = np.minimum(places // size * size, len(rows) - size)[:, None] + np.arange(size)
+    halves = np.arange(_BACKGROUND_ROWS).reshape(-1, 2).T
+    typical = []
+    for column, values in enumerate(columns):
+        values, order = values[rows], generator.permuted(halves, axis=1).ravel()
+        if isinstance(values, Labels):
+            ranked = np.lexsort([values.codes, *column_features(encoder, column, values).T[::-1]])
+            typical.append(values[ranked[places[order]]])
+        elif isinstance(values, Times):
+            chosen = values[np.argsort(values.instant)[blocks[order]]]
+            typical.append(Times(_mean_times(chosen.instant), _mean_times(chosen.clock)))
+        else:
+            typical.append(np.sort(values)[blocks[order]].mean(axis=1))
+    return encoder.encode(typical)
+
+
+def learn_familiar(
+    columns: list[Values],
+    rows: Indices,
+    folds: Folds,
+    encoder: TableEncoder,
+    features: Features,
+    background: Features,
+    selected: Indices,
+) -> Familiar:
+    """From these `rows` of the columns. In a wide table only `selected` features are linked."""
+    ranges, complete = np.zeros((len(columns), 2)), np.zeros(len(columns), dtype=bool)
+    like_new = {}
+    for column, values in enumerate(columns):
+        values = values[rows]
+        numbers = as_numbers(values)
+        known = numbers[~np.isnan(numbers)]
+        complete[column] = len(known) == len(rows)
+        ranges[column] = _range(known)
+        if isinstance(values, Labels) and _share_of_new(values, folds) < _OPEN:
+            like_new[column] = _like_new(values, encoder, column)
+
+    linked = np.arange(features.shape[1]) if features.shape[1] <= _MOST_LINKED else selected
+    linked = linked[np.ptp(background[:, linked], axis=0) > 0][:_MOST_LINKED]
+    sample = features[:: -(-len(features) // _SAMPLE_ROWS), linked]
+    scores = normal_scores(sample, np.sort(background[:, linked], axis=0))
+    # Shrunk, so that few rows cannot make one column seem to tell another.
+    prior = len(linked) + 1
+    covariance = (scores.T @ scores + prior * np.eye(len(linked))) / (len(scores) + prior)
+    precision = np.linalg.inv(covariance).astype(np.float32)
+    closed = np.array(list(like_new), dtype=np.intp)
+    return Familiar(ranges, complete, closed, list(like_new.values()), linked, precision)
+
+
+def _range(known: Floats) -> tuple[float, float]:
+    """The extremes, moved out by the spread of the outermost values: more rows may lie there."""
+    if not len(known):
+        return -np.inf, np.inf
+    ordered, inner = np.sort(known), min(_FEWEST - 1, len(known) // 4)
+    return 2 * ordered[0] - ordered[inner], 2 * ordered[-1] - ordered[-1 - inner]
+
+
+def _share_of_new(labels: Labels, folds: Folds) -> float:
+    """The share of held-out labels that the training rows of their fold lack."""
+    new = present = 0
+    for train, test in folds.pairs:
+        seen = np.bincount(labels.codes[train] + 1, minlength=len(labels.names) + 1)[1:]
+        codes = labels.codes[test][labels.codes[test] >= 0]
+        new, present = new + np.count_nonzero(seen[codes] == 0), present + len(codes)
+    return new / present if present else 1.0
+
+
+def _like_new(labels: Labels, encoder: TableEncoder, column: int) -> list[str]:
+    """The common labels whose features are those of a new one, such as a baseline level."""
+    common = np.flatnonzero(np.bincount(labels.codes + 1)[1:] >= _FEWEST)
+    features = column_features(encoder, column, Labels(labels.names, common))
+    alike = (features == new_label_features(encoder, column)).all(axis=1)
+    return [labels.names[code] for code in common[alike]]
+
+
+def _mean_times(times: np.ndarray) -> np.ndarray:
+    return times[:, 0] + (times - times[:, :1]).mean(axis=1)
