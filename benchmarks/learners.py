@@ -32,6 +32,7 @@ from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess
 from ogive.tabular._experts._network import NeuralNetwork
+from ogive.tabular._model._encoders import HashedLabels
 from ogive.tabular._stages._encoding import Supervision, learn_target_encoding
 
 LARGE = ("kin8nm", "power", "protein")
@@ -166,7 +167,9 @@ def compare_encoders():
     def ours():
         folds = Folds.random(cut, np.random.default_rng(0)).pairs
         labels, given = read_labels(old["tailnum"], "tailnum"), Supervision(y, np.ones(cut), folds)
-        encoder, (feature,) = learn_target_encoding(labels, labels.names, given)
+        encoder, (feature,) = learn_target_encoding(
+            labels, labels.names, HashedLabels.of([]), given
+        )
         (encoded,) = encoder.encode(read_labels(new["tailnum"], "tailnum"))
         return np.polyval(np.polyfit(feature, y, 1), encoded)
 

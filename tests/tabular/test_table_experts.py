@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
@@ -47,7 +47,9 @@ def test_closed_form_leave_one_out_equals_refitting(expert):
     weights = data.weights * (np.arange(30) % 7 > 0)
     folds = Folds(labelled_folds(np.arange(30)), "given", np.arange(30)).training_on(weights > 0)
     learner = expert(replace(data, weights=weights, folds=folds))
-    assert_allclose(learner.leave_one_out()[1], CrossFit(learner).run().out_of_fold(), atol=1e-9)
+    refitted, live = CrossFit(learner).run().out_of_fold(), weights > 0
+    assert_allclose(learner.leave_one_out()[1][live], refitted[live], atol=1e-9)
+    assert_allclose(learner.leave_one_out()[1], refitted, atol=0.02)
 
 
 @pytest.mark.parametrize("family", ["logistic", "gamma"])
@@ -92,12 +94,13 @@ def test_trees_match_scikit_learns_accuracy(learner, peer):
     assert held_out_error(learner(data)) < 1.06 * theirs
 
 
-def test_full_trees_return_each_training_row():
+def test_full_trees_return_the_mean_of_each_rows_five_nearest_outcomes():
     data = friedman(200)
     forest = ExtraTrees(data).fit(np.arange(200), data.generator())
-    means, draws = forest.predict_with_draws(data.features)
-    assert_allclose(means, data.y, atol=1e-6)
-    assert_array_equal(draws.T, np.broadcast_to(data.y, draws.T.shape))
+    means, draws = forest.predict_with_draws(data.features[np.argsort(data.y)])
+    expected = np.sort(data.y).reshape(-1, 5).mean(axis=1).repeat(5)
+    assert_allclose(means, expected, atol=1e-6)
+    assert_allclose(draws.T, np.broadcast_to(expected, draws.T.shape))
 
 
 def test_smooth_experts_approach_the_noise_on_many_rows():
@@ -113,3 +116,16 @@ def test_grid_fills_gaps_and_goes_past_the_data():
     assert_allclose(grid[:12], np.arange(12) / 10)
     assert {0, 0.1, 0.3, 0.7} <= set(grid)
     assert outcome_grid(np.random.default_rng(0).random(100), (0, np.inf)) is None
+
+
+def test_a_kernel_of_close_points_far_from_the_origin_can_be_factorised():
+    points = 3e3 + 1e-4 * np.random.default_rng(0).normal(size=(300, 4))
+    assert np.linalg.eigvalsh(_kernel._among(points))[0] > 0
+
+
+@pytest.mark.parametrize("n", [7, 99, 100])
+def test_one_more_row_leaves_the_others_in_their_folds(n):
+    before, after = (Folds.random(size, np.random.default_rng(3)) for size in (n, n + 1))
+    for (_, old), (_, new) in zip(before.pairs, after.pairs, strict=True):
+        assert old.tolist() == new[new < n].tolist()
+        assert abs(len(old) - n / 5) < 1

@@ -30,6 +30,7 @@ from ogive.tabular._experts import EXPERTS
 from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
 from ogive.tabular._model import STACK, Predictions, Stack, TargetTransform
+from ogive.tabular._model._encoders import HashedLabels
 from ogive.tabular._stages import _encoding, _mixing
 from ogive.tabular._stages._dictionary import Dictionary
 from ogive.tabular._stages._stacking import Stacking
@@ -137,7 +138,9 @@ def test_an_encoder(is_text, table):
         learn = (
             _encoding.learn_text
             if is_text
-            else lambda *given: _encoding.learn_target_encoding(given[0], names, given[1])
+            else lambda *given: _encoding.learn_target_encoding(
+                given[0], names, HashedLabels.of([]), given[1]
+            )
         )
         (feature,) = learn(labels, supervision)[1]
         first = data.folds.pairs[0][1]

@@ -164,7 +164,9 @@ def _split_units(units: Indices, kind: str, generator: np.random.Generator) -> l
     if len(distinct) < 2:
         return []
     if kind != "time":
-        return labelled_folds((generator.permutation(len(distinct)) % N_FOLDS)[codes])
+        # Each five in turn are shuffled, so one more unit leaves the others where they were.
+        deals = generator.random((len(distinct) // N_FOLDS + 1, N_FOLDS)).argsort(axis=1)
+        return labelled_folds(deals.ravel()[codes])
     return [
         (np.flatnonzero(codes < block[0]), np.flatnonzero(np.isin(codes, block, kind="table")))
         for _, block in forward_folds(len(distinct), N_FOLDS)

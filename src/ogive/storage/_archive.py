@@ -57,10 +57,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     content = {"format": FORMAT, "ogive": __version__, "root": root, "objects": encoder.objects}
     document = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
     with atomic_path(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        with _new_member(archive, _DOCUMENT) as member:
+        with _new_member(archive, _DOCUMENT, deflate=True) as member:
             member.write(document)
         for number, array in enumerate(encoder.arrays):
-            with _new_member(archive, f"arrays/{number}.npy") as member:
+            # Doubles barely shrink, and large batches of them would be slow to write.
+            with _new_member(archive, f"arrays/{number}.npy", array.dtype != np.float64) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
         _check_size(archive, path)
 
@@ -114,9 +115,11 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
     return Builder().rewrite(records)
 
 
-def _new_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+def _new_member(archive: zipfile.ZipFile, name: str, deflate: bool) -> IO[bytes]:
     # A bare ZipInfo has a fixed date, so equal models give equal files.
-    return archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
+    info = zipfile.ZipInfo(name)
+    info.compress_type = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
+    return archive.open(info, "w", force_zip64=True)
 
 
 def _check_size(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> None:

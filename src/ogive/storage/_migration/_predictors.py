@@ -20,12 +20,22 @@ def _number_encoder(old: Old) -> Record:
 
 
 def _indicator_encoder(old: Old) -> Record:
-    added = {"levels": respelt_levels(old["levels"]), "mark": _MARK}
+    added = {"levels": respelt_levels(old["levels"]), "mark": _MARK, "rare": _none_rare()}
     return old.to("tabular.OneHotEncoder", added=added)
 
 
 def _target_encoder(old: Old) -> Record:
-    return old.to("tabular.TargetEncoder", added={"levels": respelt_levels(old["levels"])})
+    added = {"levels": respelt_levels(old["levels"]), "rare": _none_rare()}
+    return old.to("tabular.TargetEncoder", added=added)
+
+
+def _none_rare() -> Record:
+    return Record("tabular.HashedLabels", {"salt": "", "digests": np.empty(0, np.uint64)})
+
+
+def _boosted_trees(old: Old) -> Record:
+    units = np.ones(len(old["values"]), np.float32)
+    return old.to("tabular.BoostedTrees", {"values": "steps"}, {"units": units})
 
 
 def _stack(old: Old) -> Record:
@@ -49,14 +59,26 @@ def _forest_member(old: Old) -> Record:
     forests = old["expert"]["members"]
     starts = np.cumsum([0, *(len(forest["cuts"]) for forest in forests)]).tolist()
     pairs = list(zip(forests, starts, strict=False))
+    roots = np.concatenate([f["roots"] + start for f, start in pairs])
+    columns, cuts = (np.concatenate([f[name] for f in forests]) for name in ("columns", "cuts"))
+    links = np.concatenate([f["links"] + start * (f["columns"] >= 0) for f, start in pairs])
+    # Each tree's nodes were together, depth first, and are now level by level.
+    levels = [roots]
+    while len(forks := levels[-1][columns[levels[-1]] >= 0]):
+        levels.append((links[forks, None] + [0, 1]).ravel())
+    order = np.concatenate(levels)
+    order = order[np.argsort(np.searchsorted(roots, order, side="right"), kind="stable")]
+    forks, leaves = order[columns[order] >= 0], order[columns[order] < 0]
     fields = {
-        "roots": np.concatenate([f["roots"] + start for f, start in pairs]),
-        "columns": np.concatenate([f["columns"] for f in forests]),
-        "cuts": np.concatenate([f["cuts"] for f in forests]),
-        "links": np.concatenate(
-            [f["links"] + np.int32(start) * (f["columns"] >= 0) for f, start in pairs]
-        ),
+        "roots": roots,
+        "columns": columns[order],
+        "bins": np.arange(len(forks), dtype=np.int32),
+        "cuts": np.broadcast_to(cuts[forks], (int(columns.max()) + 1, len(forks))),
+        "draws": links[leaves].astype(np.int32),
+        "shifts": cuts[leaves],
+        "step": 1.0,
         "outcomes": old["outcomes"],
+        "heights": np.zeros(len(old["outcomes"])),
     }
     forest = Record("tabular.Forest", fields)
     return Record(
@@ -75,6 +97,7 @@ def _interactions(old: Old) -> Record:
 
 RULES: dict[str, Rule] = {
     "tabular.Additive": Becomes("tabular.Splines"),
+    "tabular.BoostedTrees": _boosted_trees,
     "tabular.DateCode": Becomes("tabular.DateEncoder"),
     "tabular.ForestMember": _forest_member,
     "tabular.IndicatorCode": _indicator_encoder,

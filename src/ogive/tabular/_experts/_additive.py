@@ -6,6 +6,7 @@ from ogive._splines import hat_functions
 from ogive._typing import Floats
 from ogive.crossfit import GammaLoss, LogLoss, SquaredError, Training
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
+from ogive.tabular._experts._pooling import pooled
 from ogive.tabular._predictors import Splines
 
 _MAX_TERMS = 500
@@ -18,7 +19,9 @@ class SplineDesign(WeightedDesign):
         features = training.features
         n_knots = max(2, min(n_knots or knot_count(training.size), _MAX_TERMS // features.shape[1]))
         by_feature = np.ascontiguousarray(features.T, dtype=np.float64)
-        self.knots = [_knots(np.sort(values[training.live]), n_knots) for values in by_feature]
+        self.knots = [
+            _knots(pooled(np.sort(values[training.live])), n_knots) for values in by_feature
+        ]
         self.terms = [_terms_at(knots) for knots in self.knots]
         self.ends = np.cumsum([1, *(terms.shape[1] for terms in self.terms)])
         by_term = np.ones((self.ends[-1], len(features)))
@@ -27,7 +30,7 @@ class SplineDesign(WeightedDesign):
             zip(by_feature, self.knots, self.terms, strict=True)
         ):
             rows = by_term[self.ends[k] : self.ends[k + 1]]
-            np.matmul(terms.T, hat_functions(values, knots).T, out=rows)
+            np.matmul(terms.T, _hats(values, knots).T, out=rows)
             means = rows.mean(axis=1)
             rows -= means[:, None]
             terms -= means
@@ -73,6 +76,16 @@ def _knots(ordered: Floats, count: int) -> Floats:
         return distinct if len(distinct) > 1 else distinct + np.array([0, 1])
     # Even in rank among the distinct values, so that a heap of ties does not take every knot.
     return distinct[np.linspace(0, len(distinct) - 1, count).round().astype(int)]
+
+
+def _hats(values: Floats, knots: Floats) -> Floats:
+    """Hat functions that go straight on, for the few rows that lie past the pooled end knots."""
+    hats = hat_functions(values, knots)
+    for end, inner in ((0, 1), (-1, -2)):
+        past = np.maximum((values - knots[end]) / (knots[end] - knots[inner]), 0)
+        hats[:, end] += past
+        hats[:, inner] -= past
+    return hats
 
 
 def _terms_at(knots: Floats) -> Floats:

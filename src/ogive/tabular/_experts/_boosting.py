@@ -18,6 +18,7 @@ _MOST_TREES, _MOST_SHALLOW_TREES = 1_000, 600
 _DEEPEST = 8  # a leaf's number fits in a byte
 _SEARCH_BLOCKS = 4  # splits are sought in this many runs of shuffled rows, an eighth of them each
 _MAX_BLOCK = 6_000
+_STEPS = 127  # of a tree's largest value, so that each leaf is stored in a byte
 _LEAF_PRIOR = 2.0  # rows' worth of shrinkage in each leaf
 
 
@@ -51,9 +52,7 @@ class GradientBoosting(Expert):
         n_bins = int(np.clip(n_rows // (6 if depth is None else 40), 32, 255))
         self.edges = _bin_edges(training.features, n_bins)
         self.n_bins = np.isfinite(self.edges).sum(axis=1) + 1
-        self.codes = np.empty(training.features.shape[::-1], dtype=np.uint8)
-        for codes, edges, column in zip(self.codes, self.edges, training.features.T, strict=True):
-            codes[:] = np.searchsorted(edges, column)
+        self.codes = binned(training.features, self.edges)
         self.stages = self.most_stages
         self._watched: dict[int, tuple[_Growth, Floats]] = {}
 
@@ -125,12 +124,23 @@ class GradientBoosting(Expert):
 
 def _trees(growth: _Growth, stages: int) -> BoostedTrees:
     arrays = zip(*growth.stages[: stages + 1], strict=True)
-    return BoostedTrees(growth.offset, *map(np.concatenate, arrays))
+    columns, cuts, values = map(np.concatenate, arrays)
+    units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
+    steps = np.round(values / units[:, None]).astype(np.int8)
+    return BoostedTrees(growth.offset, columns, cuts, steps, units)
 
 
 def _stalled(losses: list[float]) -> bool:
     earlier = losses[:-_PATIENCE]
     return bool(earlier) and min(losses[-_PATIENCE:]) >= (1 - _PROGRESS) * min(earlier)
+
+
+def binned(features: Features, edges: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """(features, rows): how many of its feature's `edges` each value exceeds."""
+    codes = np.empty(features.shape[::-1], dtype=np.uint8)
+    for row, cuts, column in zip(codes, edges, features.T, strict=True):
+        row[:] = np.searchsorted(cuts, column)
+    return codes
 
 
 def _bin_edges(features: Features, n_bins: int) -> NDArray[np.float32]:
@@ -220,8 +230,11 @@ def _boost(
         for i in range(n_rows):
             totals[leaves[i], 0] += weights[i] * residuals[i]
             totals[leaves[i], 1] += weights[i]
-        steps = values[tree]
+        steps, unit = values[tree], 1e-30
         for k in range(n_values):
             steps[k] = rate * totals[k, 0] / (totals[k, 1] + _LEAF_PRIOR)
+            unit = max(unit, abs(steps[k]) / _STEPS)
+        for k in range(n_values):
+            steps[k] = unit * np.rint(steps[k] / unit)
         for i in range(n_rows):
             residuals[i] -= steps[leaves[i]]

@@ -1,5 +1,6 @@
 """Extremely randomised trees."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,37 +8,67 @@ import numpy as np
 from ogive._jit import inline, kernel
 from ogive._typing import Indices
 from ogive.crossfit import Expert, Training
-from ogive.tabular._predictors import Forest
+from ogive.tabular._experts._boosting import binned
+from ogive.tabular._experts._pooling import CROWD, pooled
+from ogive.tabular._predictors import Features, Forest
 
 _TREES = 120
 _MIN_FOLD_TREES = 24
 _MAX_ROWS = 40_000  # for one tree, which bounds the size of the model
 _ALL_NODES = 2_500_000
+_MOST_OUTCOMES = 1_000
+_RANKED_CUTS, _EVEN_CUTS = 160, 95  # for each feature, so that a bin's number fits in a byte
 
 
 class ExtraTrees(Expert):
-    """Each node takes the best of one random cut for each feature. The folds share the trees."""
+    """Each node takes the best of one random cut for each feature. The folds share the trees.
+
+    The trees see only pooled outcomes and binned features, so they hold no row's own numbers.
+    """
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)
-        self.by_column = np.ascontiguousarray(training.features.T)
+        live = training.live
+        self.cuts = _cuts(training.features[live[:: len(live) // _MAX_ROWS + 1]])
+        self.codes = binned(training.features, self.cuts)
+        order = live[np.argsort(training.outcomes[live])]
+        ordered = training.outcomes[order]
+        self.outcomes, starts = np.unique(
+            pooled(ordered, max(CROWD, len(live) // _MOST_OUTCOMES)), return_index=True
+        )
+        self.floors = ordered[starts[1:]]
+        self.heights = np.interp(self.outcomes, ordered, training.y[order])
+        self.step = float(np.ptp(self.heights)) / 127 or 1.0
 
     def fit(self, rows: Indices, generator: np.random.Generator, count: int = _TREES) -> Forest:
-        data, size = self.training, min(len(rows), _MAX_ROWS)
+        data, size, n_features = self.training, min(len(rows), _MAX_ROWS), len(self.codes)
         smallest = 2 + 2 * size * _TREES // _ALL_NODES
-        y, weights = data.y.astype(np.float32), data.weights.astype(np.float32)
-        tried = min(len(self.by_column), 12 + int(np.sqrt(len(self.by_column))))
-        nodes: list[Any] = [np.empty(2 * size, dtype) for dtype in (np.int16, np.float32, np.int32)]
-        trees = []
-        for _ in range(count):
+        places = np.searchsorted(self.floors, data.outcomes, side="right")
+        y, weights = self.heights[places].astype(np.float32), data.weights.astype(np.float32)
+        tried = min(n_features, 12 + int(np.sqrt(n_features)))
+        columns, bins = np.empty(2 * size * count, np.int16), np.empty(size * count, np.uint8)
+        members, means = np.empty(size * count, np.uint32), np.empty(size * count, np.float32)
+        roots, nodes, leaves = np.empty(count, np.intp), 0, 0
+        for tree in range(count):
             drawn = rows if size == len(rows) else np.sort(generator.choice(rows, size, False))
             state = generator.integers(1, 2**63, size=1, dtype=np.uint64)
+            free = columns[nodes:], bins[nodes - leaves :], members[leaves:], means[leaves:]
             used = _grow(
-                self.by_column, y, weights, drawn.astype(np.uint32), tried, smallest, state, *nodes
+                self.codes, y, weights, drawn.astype(np.uint32), tried, smallest, state, *free
             )
-            columns, cuts, links = (array[:used].copy() for array in nodes)
-            trees.append(Forest(np.zeros(1, np.intp), columns, cuts, links, data.outcomes))
-        return self.merged(trees)
+            roots[tree], nodes, leaves = nodes, nodes + used, leaves + (used + 1) // 2
+        members = members[:leaves]
+        return Forest(
+            roots,
+            columns[:nodes].astype(np.min_scalar_type(-n_features)),
+            bins[: nodes - leaves].copy(),
+            self.cuts,
+            places.astype(np.min_scalar_type(len(self.outcomes)))[members],
+            np.round((means[:leaves] - y[members]) / np.float32(self.step)).astype(np.int8),
+            self.step,
+            self.outcomes,
+            self.heights,
+        )
 
     def fit_fold(self, fold: int) -> Forest:
         pairs = self.training.folds.pairs
@@ -45,13 +76,27 @@ class ExtraTrees(Expert):
         return self.fit(pairs[fold][0], self.training.generator(fold), count)
 
     def merged(self, predictors: list[Forest]) -> Forest:
-        starts = np.cumsum([0, *(len(forest.cuts) for forest in predictors)]).tolist()
+        starts = np.cumsum([0, *(len(forest.columns) for forest in predictors)])
         parts = [
-            (f.roots + start, f.columns, f.cuts, f.links + np.int32(start) * (f.columns >= 0))
+            (f.roots + start, f.columns, f.bins, f.draws, f.shifts)
             for f, start in zip(predictors, starts, strict=False)
         ]
-        roots, columns, cuts, links = map(np.concatenate, zip(*parts, strict=True))
-        return Forest(roots, columns, cuts, links, predictors[0].outcomes)
+        roots, columns, bins, draws, shifts = map(np.concatenate, zip(*parts, strict=True))
+        return replace(
+            predictors[0], roots=roots, columns=columns, bins=bins, draws=draws, shifts=shifts
+        )
+
+
+def _cuts(features: Features) -> Features:
+    """(features, cuts), padded with infinity: some between pooled values, some evenly spaced."""
+    n_even = min(len(features) // (2 * CROWD), _EVEN_CUTS)
+    shares, size = (np.arange(n_even) + 0.5) / n_even, max(CROWD, len(features) // _RANKED_CUTS + 1)
+    cuts = np.full((features.shape[1], n_even + len(features) // size + 1), np.inf, np.float32)
+    for row, column in zip(cuts, np.sort(features.T), strict=True):
+        values, ends = np.unique(pooled(column, size)), pooled(column)[[0, -1]]
+        found = np.r_[(values[1:] + values[:-1]) / 2, ends[0] + shares * np.ptp(ends)]
+        row[: len(found)] = np.sort(found)
+    return cuts
 
 
 @inline
@@ -63,7 +108,7 @@ def _uniform(state: Any) -> float:
 
 @kernel
 def _grow(
-    by_column: Any,
+    codes: Any,
     y: Any,
     weights: Any,
     rows: Any,
@@ -71,20 +116,21 @@ def _grow(
     smallest: int,
     state: Any,
     columns: Any,
-    cuts: Any,
-    links: Any,
+    bins: Any,
+    draws: Any,
+    means: Any,
 ) -> int:
-    """Grow one tree on `rows`, depth first, and return its number of nodes."""
-    n_features, n_rows = len(by_column), len(rows)
+    """Grow one tree on `rows`, level by level, and return its number of nodes."""
+    n_features, n_rows = len(codes), len(rows)
     order = np.arange(n_features)
-    xs, ws = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    xs, ws = np.empty(n_rows, np.uint8), np.empty(n_rows, np.float32)
     rs, spare = np.empty(n_rows, np.float32), np.empty(n_rows, np.uint32)
-    pending = np.empty((n_rows + 1, 3), np.intp)
-    pending[0, 0], pending[0, 1], pending[0, 2] = 0, 0, n_rows
-    depth = used = 1
-    while depth:
-        depth -= 1
-        node, start, stop = pending[depth, 0], pending[depth, 1], pending[depth, 2]
+    spans = np.empty((2 * n_rows, 2), np.uint32)
+    spans[0, 0], spans[0, 1] = 0, n_rows
+    node, used = -1, 1
+    while node + 1 < used:
+        node += 1
+        start, stop = np.intp(spans[node, 0]), np.intp(spans[node, 1])
         members, size = rows[start:stop], stop - start
         base = y[members[0]]
         mass = total = spread = np.float32(0)
@@ -92,11 +138,11 @@ def _grow(
             ws[i] = weights[members[i]]
             rs[i] = ws[i] * (y[members[i]] - base)
             mass, total, spread = mass + ws[i], total + rs[i], spread + abs(rs[i])
-        best, best_cut, most, seen = -1, np.float32(0), -1.0, 0
+        best, best_cut, most, seen = -1, np.uint8(0), -1.0, 0
         for k in range(n_features if size >= smallest and spread > 0 else 0):
             swap = k + int(_uniform(state) * (n_features - k))
             order[k], order[swap] = order[swap], order[k]
-            feature = by_column[order[k]]
+            feature = codes[order[k]]
             low = high = feature[members[0]]
             for i in range(size):
                 xs[i] = feature[members[i]]
@@ -104,8 +150,7 @@ def _grow(
                 high = xs[i] if xs[i] > high else high
             if low == high:
                 continue
-            cut = np.float32(low + _uniform(state) * (high - low))
-            cut = cut if cut < high else low
+            cut = np.uint8(low + int(_uniform(state) * (high - low)))
             left_mass = left_total = np.float32(0)
             for i in range(size):
                 goes_left = np.float32(xs[i] <= cut)
@@ -118,15 +163,15 @@ def _grow(
             seen += 1
             if seen == tried or size == 2:
                 break
-        columns[node] = best
+        columns[node], forks = best, used // 2
         if best < 0:
             drawn, remaining = 0, _uniform(state) * mass - ws[0]
             while remaining > 0 and drawn < size - 1:
                 drawn += 1
                 remaining -= ws[drawn]
-            cuts[node], links[node] = base + total / mass, members[drawn]
+            means[node - forks], draws[node - forks] = base + total / mass, members[drawn]
             continue
-        feature, n_left, n_right = by_column[best], 0, 0
+        feature, n_left, n_right = codes[best], 0, 0
         for i in range(size):
             row = members[i]
             members[n_left] = spare[n_right] = row
@@ -134,9 +179,8 @@ def _grow(
             n_left, n_right = n_left + is_left, n_right + 1 - is_left
         for i in range(n_right):
             members[n_left + i] = spare[i]
-        cuts[node], links[node] = best_cut, used
-        middle = start + n_left
-        pending[depth, 0], pending[depth, 1], pending[depth, 2] = used + 1, middle, stop
-        pending[depth + 1, 0], pending[depth + 1, 1], pending[depth + 1, 2] = used, start, middle
-        depth, used = depth + 2, used + 2
+        bins[forks], middle = best_cut, start + n_left
+        spans[used, 0], spans[used, 1] = start, middle
+        spans[used + 1, 0], spans[used + 1, 1] = middle, stop
+        used += 2
     return used

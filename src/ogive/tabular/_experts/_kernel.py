@@ -1,9 +1,10 @@
 """A Gaussian process with a learnt width for each feature."""
 
+import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve
 from scipy.optimize import minimize
 
 from ogive._jit import kernel
@@ -13,11 +14,16 @@ from ogive.tabular._experts._penalised import (
     PenalisedExpert,
     WeightedDesign,
     inverse_factor,
+    solve_ridge,
     times_transpose,
 )
+from ogive.tabular._experts._pooling import CROWD
 from ogive.tabular._predictors import Features, KernelMachine, kernel_matrix
 
 _CENTRES = 400
+_AMPLE_CENTRES = 500  # a smaller table can afford two for each row
+_SPREAD = 0.7  # of blends, over that of the rows blended
+_LEAST_RIDGE = 0.01
 _MAX_ROWS = 20_000
 _BLOCK_ROWS = 160
 _BLOCKS = 8
@@ -27,7 +33,10 @@ _LOG_PRECISION = (-9.0, 4.0)
 
 
 class ExactProcess(Expert):
-    """Every training row is a centre. Adding 1 to the kernel frees the offset."""
+    """Every training row is a centre. Adding 1 to the kernel frees the offset.
+
+    The fit on all rows, which is the one that is stored, moves to centres that are no rows.
+    """
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)
@@ -35,8 +44,10 @@ class ExactProcess(Expert):
         self.points = training.features * self.precisions
 
     def fit(self, rows: Indices, generator: np.random.Generator) -> KernelMachine:
-        factor = np.linalg.cholesky(self._covariance(rows))
-        return self._machine(rows, cho_solve((factor, True), self.training.y[rows]))
+        machine = self._machine(
+            rows, solve_ridge(self._covariance(rows), 0.0, self.training.y[rows])
+        )
+        return self._disguised(machine) if len(rows) == len(self.training.live) else machine
 
     def leave_one_out(self) -> tuple[KernelMachine, Floats]:
         data, live = self.training, self.training.live
@@ -46,16 +57,37 @@ class ExactProcess(Expert):
         predictions[live] = data.y[live] - machine.coef / np.einsum("ij,ij->j", factor, factor)
         if len(others := np.flatnonzero(data.weights == 0)):
             predictions[others] = machine.predict(data.features[others])
-        return machine, predictions[data.folds.tested]
+        return self._disguised(machine), predictions[data.folds.tested]
 
     def _covariance(self, rows: Indices) -> Floats:
-        matrix = kernel_matrix(self.points[rows], self.points[rows])
+        matrix = _among(self.points[rows])
         matrix += 1
-        matrix.flat[:: len(rows) + 1] += np.maximum(self.noise / self.training.weights[rows], 1e-9)
+        matrix.flat[:: len(rows) + 1] += self._nuggets(rows)
         return matrix
 
     def _machine(self, rows: Indices, coef: Floats) -> KernelMachine:
         return KernelMachine(self.precisions, self.points[rows], coef, float(coef.sum()))
+
+    def _disguised(self, exact: KernelMachine) -> KernelMachine:
+        """The machine on blends of the rows that is closest to the exact one.
+
+        It is first made to agree at the blends, and then corrected at the rows by ridge
+        regression, which alone would blur a fit that has no noise.
+        """
+        points, data = exact.centres, self.training
+        centres = _blends(points, max(len(points), min(2 * len(points), _AMPLE_CENTRES)), data)
+        among, across = _among(centres), kernel_matrix(centres, points)
+        coef = solve_ridge(among, 0.0, across @ exact.coef)
+        roots = np.sqrt(data.weights[data.live])
+        fitted = data.y[data.live] - self._nuggets(data.live) * exact.coef
+        misses = roots * (fitted - exact.offset - coef @ across)
+        across *= roots
+        gram = across @ across.T + max(self.noise, _LEAST_RIDGE) * among
+        coef += solve_ridge(gram, 1e-13 * gram.trace(), across @ misses)
+        return replace(exact, centres=centres, coef=coef)
+
+    def _nuggets(self, rows: Indices) -> Floats:
+        return np.maximum(self.noise / self.training.weights[rows], 1e-9)
 
 
 class InducedProcess(PenalisedExpert):
@@ -65,9 +97,9 @@ class InducedProcess(PenalisedExpert):
         training = training.capped(_MAX_ROWS)
         self.precisions, noise = _learn_widths(training.only_live())
         points = training.features * self.precisions
-        chosen = training.generator().choice(training.live, _CENTRES, replace=False)
-        self.centres = centres = np.unique(points[chosen], axis=0)
-        self.whiten = inverse_factor(kernel_matrix(centres, centres) + 1e-10 * np.eye(len(centres)))
+        chosen = training.generator().permutation(training.live)[: CROWD * _CENTRES]
+        self.centres = centres = _blends(points[chosen], _CENTRES, training)
+        self.whiten = inverse_factor(_among(centres))
         matrix = np.ones((len(points), len(centres) + 1))
         matrix[:, 1:] = times_transpose(kernel_matrix(points, centres), self.whiten)
         penalties = np.append(0, np.full(len(centres), noise))
@@ -77,10 +109,39 @@ class InducedProcess(PenalisedExpert):
         return KernelMachine(self.precisions, self.centres, coef[1:] @ self.whiten, float(coef[0]))
 
 
+def _among(points: Floats) -> Floats:
+    """The kernel among the points, with enough on its diagonal to stay positive definite.
+
+    Rounding errors in the distances grow with the points' squared lengths.
+    """
+    matrix, lengths = kernel_matrix(points, points), np.einsum("ij,ij->i", points, points)
+    matrix.flat[:: len(points) + 1] += 1e-10 + 2e-15 * len(points) * lengths
+    return matrix
+
+
+def _blends(points: Floats, count: int, training: Training) -> Floats:
+    """Up to `count` sorted random blends, each of one of the points in turn and its neighbours.
+
+    Weights may be negative, so that blends spread as widely as the points. The order of the
+    outcomes seeds them, since whoever has the file has `random_state`, and could undo them.
+    """
+    secret = zlib.crc32(np.argsort(training.y[training.live], kind="stable").tobytes())
+    size, anchors = min(CROWD, len(points)), points[:count]
+    closeness = anchors @ points.T - np.einsum("ij,ij->i", points, points) / 2
+    nearest = np.argpartition(closeness, -size, axis=1)[:, -size:]
+    nearest = np.sort(nearest, axis=1)[np.arange(count) % len(anchors)]
+    weights = _SPREAD * training.generator(secret).standard_normal((count, size)) / np.sqrt(size)
+    weights += 1 / size - weights.mean(axis=1, keepdims=True)
+    return np.unique(np.einsum("ik,ikj->ij", weights, points[nearest]), axis=0)
+
+
 def _learn_widths(training: Training) -> tuple[Floats, float]:
     """Maximise the evidence, taking blocks of neighbouring rows to be independent."""
     generator = training.generator()
     rows = generator.permutation(len(training.y))[: _BLOCKS * _BLOCK_ROWS]
+    # Copies of a row would pass for proof that there is no noise.
+    cases = np.column_stack([training.features[rows], training.y[rows]])
+    rows = rows[np.sort(np.unique(cases, axis=0, return_index=True)[1])]
     blocks = [
         (training.features[block].astype(np.float64), training.y[block], training.weights[block])
         for block in _neighbourhoods(training.features, rows, generator)
@@ -114,9 +175,9 @@ def _evidence(logs: Floats, blocks: list[Any], start: Floats) -> tuple[float, Fl
     solved, fit, log_det, n_rows = [], 1e-12, 0.0, 0
     for features, y, weights in blocks:
         points, nugget = features * precisions, noise / weights
-        similarity = kernel_matrix(points, points)
+        similarity = _among(points)
         matrix = similarity + 1
-        matrix.flat[:: len(y) + 1] += nugget + 1e-10
+        matrix.flat[:: len(y) + 1] += nugget
         factor = inverse_factor(matrix)
         inverse = factor.T @ factor
         coef = inverse @ y

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, cho_solve, lapack
+from scipy.linalg import blas, cho_factor, cho_solve, cholesky, lapack
 
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, SquaredError, Training
@@ -20,7 +20,8 @@ _MOST_STEPS = 200
 
 def inverse_factor(matrix: Floats) -> Floats:
     """The lower triangular R with R'R the inverse of a positive definite matrix."""
-    return lapack.dtrtri(np.linalg.cholesky(matrix).T, lower=0, overwrite_c=1)[0].T
+    factor = cholesky(matrix.T, check_finite=False)
+    return lapack.dtrtri(factor, lower=0, overwrite_c=1)[0].T
 
 
 def times_transpose(rows: Floats, factor: Floats) -> Floats:
@@ -102,7 +103,7 @@ class PenalisedExpert(Expert):
         ridge, coef = self.design.floored(self.penalties), self.coef
         if isinstance(data.loss, SquaredError):
             return self.predictor(
-                _solve(_penalised(curved.gram_of(rows), ridge), weights * data.y @ matrix)
+                solve_ridge(curved.gram_of(rows), ridge, weights * data.y @ matrix)
             )
         scores = matrix @ coef
         for count in range(_MOST_STEPS):
@@ -167,14 +168,16 @@ class PenalisedExpert(Expert):
         return coef + length * step, scores + length * change
 
 
-def _penalised(gram: Floats, penalties: Floats) -> Floats:
+def _penalised(gram: Floats, penalties: Floats | float) -> Floats:
     matrix = gram.copy()
     matrix.flat[:: len(matrix) + 1] += penalties
     return matrix
 
 
-def _solve(matrix: Floats, vector: Floats) -> Floats:
-    return cho_solve((np.linalg.cholesky(matrix), True), vector, check_finite=False)
+def solve_ridge(gram: Floats, penalties: Floats | float, vector: Floats) -> Floats:
+    """`(gram + diag(penalties))^-1 vector`."""
+    factor = cho_factor(_penalised(gram, penalties).T, True, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, vector, check_finite=False)
 
 
 def _evidence_penalties(
@@ -198,6 +201,6 @@ def _evidence_penalties(
         variance = data.loss.dispersion or error / max(data.size - freedom.sum(), 1)
         by_group = variance * np.bincount(groups, freedom) / (np.bincount(groups, coef**2) + 1e-30)
         penalties = np.append(0, np.minimum(by_group, 1e4 * typical)[groups[1:]])
-    coef = _solve(_penalised(design.gram, design.floored(penalties)), moment)
+    coef = solve_ridge(design.gram, design.floored(penalties), moment)
     coef[0] += mean
     return penalties, coef

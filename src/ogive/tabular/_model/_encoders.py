@@ -1,13 +1,25 @@
 """Fitted encoders, which turn a column of any kind into standardised features."""
 
+import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._typing import Floats, Indices
-from ogive.columns import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Labels, Times, Values, read_times
+from ogive.columns import (
+    MANY_ZONES,
+    NO_ZONE,
+    ZONE_IGNORED,
+    Labels,
+    Times,
+    Values,
+    label_key,
+    read_times,
+)
 from ogive.storage import base_schema, schema
 from ogive.tabular._predictors import Features
 
@@ -85,33 +97,75 @@ class DateEncoder(ColumnEncoder):
         return read_times(np.datetime_as_string(instants, timezone="UTC"), "time", zone)
 
 
-@schema("tabular.OneHotEncoder", levels="list[str]", marked="int[:]", mark="float")
+@schema("tabular.HashedLabels", salt="str", digests="uint64[:]")
 @dataclass
-class IndicatorEncoder(ColumnEncoder):
-    """One feature, 0 or `mark`, for each `marked` place in `levels`. The place after is missing."""
+class HashedLabels:
+    """Labels that can be recognised, in any spelling, but not read: their sorted salted hashes."""
+
+    salt: str
+    digests: NDArray[np.uint64]
+
+    @classmethod
+    def of(cls, names: list[str]) -> "HashedLabels":
+        """The salt comes from all the labels together, so equal fits still give equal files."""
+        keys = "\0".join(sorted(set(map(label_key, names))))
+        salt = hashlib.sha256(keys.encode(errors="surrogatepass")).hexdigest()[:32]
+        return cls(salt, np.unique(_digests(names, salt)))
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def find(self, names: list[str]) -> Indices:
+        """Each name's place, or -1."""
+        if not len(self):
+            return np.full(len(names), -1)
+        digests = _digests(names, self.salt)
+        places = np.searchsorted(self.digests, digests) % len(self)
+        return np.where(self.digests[places] == digests, places, -1)
+
+
+@base_schema(levels="list[str]", rare="tabular.HashedLabels")
+@dataclass
+class LevelEncoder(ColumnEncoder):
+    """An encoder of a category, which knows its common `levels` by name and `rare` ones by hash."""
 
     levels: list[str]
+    rare: HashedLabels
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels) + len(self.rare)
+
+    def places(self, values: Labels) -> Indices:
+        """Each row's place among the common levels, the rare ones, missing and new, in turn."""
+        return level_places(values, self.levels, self.rare)
+
+
+@schema("tabular.OneHotEncoder", marked="int[:]", mark="float")
+@dataclass
+class IndicatorEncoder(LevelEncoder):
+    """One feature, 0 or `mark`, for each of the `marked` places."""
+
     marked: Indices
     mark: float
 
     def encode(self, values: Labels) -> list[np.ndarray]:
-        codes = values.among(self.levels)
+        codes = self.places(values)
         return [self.mark * (codes == place) for place in self.marked]
 
     def examples(self, zone: str) -> Labels:
         return _each_once(self.levels)
 
 
-@schema("tabular.TargetEncoder", levels="list[str]", scores="float[:]")
+@schema("tabular.TargetEncoder", scores="float[:]")
 @dataclass
-class TargetEncoder(ColumnEncoder):
-    """The shrunken mean outcome of each of `levels`, commonest first, then of missing and new."""
+class TargetEncoder(LevelEncoder):
+    """The shrunken mean outcome at each place. The commonest levels come first."""
 
-    levels: list[str]
     scores: Floats
 
     def encode(self, values: Labels) -> list[np.ndarray]:
-        return [self.scores[values.among(self.levels)]]
+        return [self.scores[self.places(values)]]
 
     def examples(self, zone: str) -> Labels:
         return _each_once(self.levels[:_SHOWN_LEVELS])
@@ -155,6 +209,24 @@ class TableEncoder:
         """The columns that these features come from."""
         real = features[features < self.starts[-1]]
         return np.unique(np.searchsorted(self.starts, real, side="right") - 1)
+
+
+def level_places(values: Labels, levels: list[str], rare: HashedLabels) -> Indices:
+    """As `Labels.among`, with the `rare` levels after the others."""
+    places = values.among(levels)
+    if not len(rare):
+        return places
+    rows = np.flatnonzero(places > len(levels))
+    places[places >= len(levels)] += len(rare)
+    used, inverse = np.unique(values.codes[rows], return_inverse=True)
+    found = rare.find([values.names[code] for code in used])[inverse]
+    places[rows[found >= 0]] = len(levels) + found[found >= 0]
+    return places
+
+
+def _digests(names: Iterable[str], salt: str) -> NDArray[np.uint64]:
+    texts = ((salt + label_key(name)).encode(errors="surrogatepass") for name in names)
+    return np.frombuffer(b"".join(hashlib.sha256(text).digest()[:8] for text in texts), "<u8")
 
 
 def side_by_side(blocks: list[list[np.ndarray]], n_rows: int) -> Features:

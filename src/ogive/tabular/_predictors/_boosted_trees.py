@@ -4,6 +4,7 @@ A tree of depth d is d (feature, cut) pairs and 2^d values, so finding the leave
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,23 @@ _ROWS_AT_ONCE = 512  # so that they stay in the fastest cache
     offset="float",
     columns="int[:, :]",
     cuts="float32[:, :]",
-    values="float32[:, :]",
+    steps="int[:, :] | float32[:, :]",
+    units="float32[:]",
 )
 @dataclass
 class BoostedTrees(FeaturePredictor):
-    """`columns` and `cuts` are (trees, depth), and `values` is (trees, 2^depth)."""
+    """`columns` and `cuts` are (trees, depth), and `steps` is (trees, 2^depth), in `units`."""
 
     offset: float
     columns: Indices
     cuts: NDArray[np.float32]
-    values: NDArray[np.float32]
+    steps: NDArray[Any]
+    units: NDArray[np.float32]
+
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        """What each leaf adds."""
+        return self.steps * self.units[:, None]
 
     def predict(self, features: Features) -> Floats:
         out = np.full(len(features), self.offset)

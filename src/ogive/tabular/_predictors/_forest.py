@@ -1,6 +1,7 @@
-"""A forest whose leaves give both a mean and one outcome seen in training."""
+"""A forest whose leaves give both a mean and one typical outcome."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,30 +18,39 @@ _BLOCK = 512  # rows that descend together, within the fastest cache
 @schema(
     "tabular.Forest",
     roots="int[:]",
-    columns="int16[:]",
-    cuts="float32[:]",
-    links="int32[:]",
+    columns="int[:]",
+    bins="int[:]",
+    cuts="float32[:, :]",
+    draws="int[:]",
+    shifts="int[:] | float32[:]",
+    step="float",
     outcomes="float[:]",
+    heights="float[:]",
 )
 @dataclass
 class Forest(FeaturePredictor):
-    """Nodes of every tree, end to end.
+    """Trees end to end, each from its place in `roots` and level by level, in small integers.
 
-    A row goes to node `links[i]`, or the next if its feature `columns[i]` exceeds `cuts[i]`. In a
-    leaf the column is -1, the cut is the mean, and the link is a place in `outcomes`.
+    `columns` has each node's feature, or -1 in a leaf. `bins` has a number for each other node: a
+    row goes right if its feature exceeds `cuts[column, bin]`. `draws` and `shifts` have one for
+    each leaf: its outcome is `outcomes[draw]`, and its mean `heights[draw] + step * shift`.
     """
 
     roots: Indices
-    columns: NDArray[np.int16]
+    columns: NDArray[np.integer]
+    bins: NDArray[np.integer]
     cuts: NDArray[np.float32]
-    links: NDArray[np.int32]
+    draws: NDArray[np.integer]
+    shifts: NDArray[Any]
+    step: float
     outcomes: Floats
+    heights: Floats
 
     def predict(self, features: Features) -> Floats:
         return self._visit(features)[0]
 
     def predict_with_draws(self, features: Features) -> tuple[Floats, Floats]:
-        """The means, and (rows, trees) sorted outcomes of training rows that resemble each row."""
+        """The means, and (rows, trees) sorted outcomes of the leaves that each row falls in."""
         means, places = self._visit(features)
         draws = self.outcomes.take(places.T)
         draws.sort(axis=1)
@@ -48,9 +58,21 @@ class Forest(FeaturePredictor):
 
     def _visit(self, features: Features) -> tuple[Floats, NDArray[np.int32]]:
         sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        nodes = (self.roots, self.columns, self.cuts, self.links)
-        _descend(np.ascontiguousarray(features), *nodes, sums, rows)
+        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
         return sums / len(self.roots), rows
+
+    @cached_property
+    def _nodes(self) -> tuple[Any, Any, Any]:
+        """For each node its column, its cut and its left child, or -1, its mean and its draw."""
+        forks, leaves = np.flatnonzero(self.columns >= 0), np.flatnonzero(self.columns < 0)
+        cuts, links = (np.empty(len(self.columns), dtype) for dtype in (np.float32, np.int32))
+        cuts[forks] = self.cuts[self.columns[forks], self.bins]
+        cuts[leaves] = self.heights[self.draws] + self.step * self.shifts
+        # Before a fork's children lie two for each earlier fork, and the roots so far.
+        trees = np.diff(np.searchsorted(forks, self.roots), append=len(forks))
+        links[forks] = 2 * np.arange(len(forks)) + np.repeat(np.arange(len(trees)) + 1, trees)
+        links[leaves] = self.draws
+        return self.columns.astype(np.int16), cuts, links
 
 
 @kernel

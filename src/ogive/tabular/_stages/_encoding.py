@@ -10,15 +10,18 @@ from sklearn.linear_model import ridge_regression
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Fold
+from ogive.tabular._experts._pooling import CROWD, pooled
 from ogive.tabular._model._encoders import (
     DAY,
     ColumnEncoder,
     DateEncoder,
+    HashedLabels,
     IndicatorEncoder,
     NumberEncoder,
     TableEncoder,
     TargetEncoder,
     TextEncoder,
+    level_places,
     phase,
     side_by_side,
     word_counter,
@@ -75,16 +78,19 @@ def _learn_column(
         return encoder, encoder.encode(values)
     if kind == "text":
         return learn_text(values, supervision)
-    counts = np.bincount(values.codes + 1, minlength=len(values.names) + 1)
-    repeated = np.flatnonzero(counts[1:] > 1)
-    if len(repeated) > _MOST_INDICATORS:
-        common = repeated[np.argsort(-counts[1:][repeated], kind="stable")]
-        return learn_target_encoding(values, [values.names[k] for k in common], supervision)
-    sizes = np.append(counts[1:][repeated], counts[0])
-    marked = np.flatnonzero((sizes > 1) & (sizes < counts.sum()))
-    if len(marked) == 2 and sizes[marked].sum() == counts.sum():
+    counts = np.bincount(values.codes + 1, minlength=len(values.names) + 1)[1:]
+    common = np.flatnonzero(counts >= CROWD)
+    levels = [values.names[k] for k in common]
+    others = values.codes[values.among(levels) > len(levels)]
+    rare = HashedLabels.of([values.names[k] for k in np.flatnonzero(np.bincount(others) > 1)])
+    if len(levels) + len(rare) > _MOST_INDICATORS:
+        levels = [levels[k] for k in np.argsort(-counts[common], kind="stable")]
+        return learn_target_encoding(values, levels, rare, supervision)
+    sizes = np.bincount(level_places(values, levels, rare))[: len(levels) + len(rare) + 1]
+    marked = np.flatnonzero((sizes > 1) & (sizes < len(values)))
+    if len(marked) == 2 and sizes[marked].sum() == len(values):
         marked = marked[[np.argmin(sizes[marked])]]
-    encoder = IndicatorEncoder([values.names[k] for k in repeated], marked, _MARK)
+    encoder = IndicatorEncoder(levels, rare, marked, _MARK)
     return encoder, encoder.encode(values)
 
 
@@ -92,13 +98,14 @@ def _learn_number(values: Floats) -> NumberEncoder:
     known = np.sort(values[~np.isnan(values)])
     if not len(known):
         return NumberEncoder(0.0, 0.0, 0.0, known)
-    typical = known[(_SHOWN_QUANTILES * len(known)).astype(int)]
+    places = (_SHOWN_QUANTILES * len(known)).astype(int)
+    typical, (low, high) = pooled(known)[places], known[places[[0, -1]]]
     middle, span = typical[len(typical) // 2], known[-1] - known[0]
     unit = 0.0
     if span > 1e-15 * abs(middle):
         # Clipped, so that one wild value cannot squeeze the others together.
-        unit = span * (np.clip(known, typical[0], typical[-1]) / span).std()
-        is_flag = typical[0] == typical[-1] or np.all((known == known[0]) | (known == known[-1]))
+        unit = span * (np.clip(known, low, high) / span).std()
+        is_flag = low == high or np.all((known == known[0]) | (known == known[-1]))
         unit = span / _MARK if is_flag else unit
     missing_mark = _MARK if len(known) < len(values) else 0.0
     return NumberEncoder(float(middle), float(unit), missing_mark, np.unique(typical))
@@ -117,10 +124,10 @@ def _learn_date(times: Times) -> DateEncoder:
 
 
 def learn_target_encoding(
-    labels: Labels, levels: list[str], supervision: Supervision
+    labels: Labels, levels: list[str], rare: HashedLabels, supervision: Supervision
 ) -> tuple[TargetEncoder, list[np.ndarray]]:
     """Each level's mean outcome, shrunk by the ratio of the variances within and between levels."""
-    codes, size = labels.among(levels), len(levels) + 2
+    codes, size = level_places(labels, levels, rare), len(levels) + len(rare) + 2
 
     def scores(rows: Indices) -> Floats:
         y, weights = supervision.centred(rows)
@@ -135,18 +142,21 @@ def learn_target_encoding(
     feature = supervision.out_of_fold(lambda train, test: scores(train)[codes[test]])
     final = scores(np.arange(len(codes)))
     unit = final[codes].std() or 1.0
-    return TargetEncoder(levels, final / unit), [feature / unit]
+    return TargetEncoder(levels, rare, final / unit), [feature / unit]
 
 
 def learn_text(labels: Labels, supervision: Supervision) -> tuple[TextEncoder, list[np.ndarray]]:
-    """A ridge regression of the outcome on the words that each text holds."""
+    """A ridge regression of the outcome on the words that each text holds, but for rare ones."""
     used, places = np.unique(labels.codes, return_inverse=True)
     counter = word_counter(min_df=3, max_features=_MOST_WORDS, dtype=float)
     try:
         matrix = counter.fit_transform([labels.names[k] if k >= 0 else "" for k in used])[places]
+        kept = np.flatnonzero(matrix.getnnz(axis=0) >= CROWD)
     except ValueError:  # no word recurs
+        kept = np.empty(0, dtype=np.intp)
+    if not len(kept):
         return TextEncoder([], np.empty(0)), [np.zeros(len(places))]
-    words = counter.get_feature_names_out().tolist()
+    matrix, words = matrix[:, kept], counter.get_feature_names_out()[kept].tolist()
 
     def coef(rows: Indices) -> Floats:
         y, weights = supervision.centred(rows)

@@ -11,6 +11,7 @@ from ogive._typing import Indices
 from ogive.crossfit import N_FOLDS, CrossFit, Training
 from ogive.tabular._experts import SMALL_TABLE
 from ogive.tabular._experts._boosting import GradientBoosting
+from ogive.tabular._experts._pooling import pooled
 from ogive.tabular._experts._screening import marginal_evidence, select_features
 from ogive.tabular._model import FeatureTransform
 from ogive.tabular._predictors import Features
@@ -77,7 +78,7 @@ def learn_feature_transform(features: Features, columns: Indices) -> FeatureTran
     """Keep `columns`, and compress each that is far from normal: like a logarithm if skewed."""
     sample = np.sort(features[:: len(features) // 20_000 + 1].take(columns, axis=1), axis=0)
     summary = sample[np.round(_LEVELS * (len(sample) - 1)).astype(int)].astype(np.float64)
-    least, median = summary[0], summary[len(summary) // 2]
+    least, median = np.array([pooled(column)[[0, len(column) // 2]] for column in sample.T]).T
     origins = np.array([median, median, least, least, least])
     units = np.array([1e6, 1, 1, 0.25, 0.06])
     images = np.arcsinh((summary[:, None] - origins) / units[:, None])
