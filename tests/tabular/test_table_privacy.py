@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 import ogive
 from ogive.crossfit import CrossFit, Folds, Training
+from ogive.storage import save
 from ogive.tabular._experts._additive import AdditiveSplines
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
@@ -108,5 +109,5 @@ def test_trees_and_splines_hold_no_rows_own_number(table):
 
 def test_a_forest_takes_four_bytes_a_leaf(table, tmp_path):
     forest = CrossFit(ExtraTrees(table)).run().final()
-    ogive.save(forest, tmp_path / "forest.ogive")
+    save(forest, tmp_path / "forest.ogive")
     assert (tmp_path / "forest.ogive").stat().st_size < 4 * len(forest.draws)
