@@ -128,7 +128,7 @@ class Widening:
         table: Rows,
         beyond: list[int],
     ) -> Forecast:
-        """Past its range, a column's effect may do as the model says, or keep its slope: even odds."""
+        """Past its range, an effect is as likely to keep its slope as to do what the model says."""
         moved, baselines = self._steps_back(columns, features, beyond)
         inside = [self.forecast(rows, table) for rows in moved]
         here, last, before, first = (self.centre(each.knots) for each in (own, *inside))
