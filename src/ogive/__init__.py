@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
     "cdf": ("CDFDantzig", "CDFElasticNet", "CDFLasso", "CDFMixture", "CDFRidge"),
+    "conformal": ("ConformalRegressor",),
     "heteroscedastic": (
         "DantzigSelector",
         "DiffusionLasso",

@@ -12,6 +12,7 @@ from ogive.cdf import CDFElasticNet as CDFElasticNet
 from ogive.cdf import CDFLasso as CDFLasso
 from ogive.cdf import CDFMixture as CDFMixture
 from ogive.cdf import CDFRidge as CDFRidge
+from ogive.conformal import ConformalRegressor as ConformalRegressor
 from ogive.heteroscedastic import DantzigSelector as DantzigSelector
 from ogive.heteroscedastic import DiffusionLasso as DiffusionLasso
 from ogive.heteroscedastic import HeteroscedasticDantzig as HeteroscedasticDantzig

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.storage._foreign import rebuild
+from ogive.storage._foreign import is_frozen, rebuild
 from ogive.storage._records import ClassRecord, Record, Rewriter, expanded, object_array
 from ogive.storage._schemas import check_names, schema_named
 
@@ -73,6 +73,11 @@ class Decoder:
 
 class Builder(Rewriter):
     """Checks each record against its schema and makes its object, calling no constructor."""
+
+    def rewrite(self, value: Any) -> Any:
+        if is_frozen(value):
+            value.estimator = self.rewrite(value.estimator)
+        return super().rewrite(value)
 
     def replace(self, record: Record) -> Any:
         schema = schema_named(record.kind)

@@ -46,6 +46,12 @@ class UnsavedSplitter:
     get_n_splits = split
 
 
+def is_frozen(value: Any) -> bool:
+    """Whether this is scikit-learn's `FrozenEstimator`, which may hold one of our models."""
+    cls = type(value)
+    return cls.__name__ == "FrozenEstimator" and cls.__module__.startswith("sklearn.frozen")
+
+
 def take_apart(value: Any) -> tuple[str, Any] | None:
     """A kind and the plain state that `rebuild` needs, or None for an unknown type."""
     cls = type(value)
@@ -70,6 +76,8 @@ def take_apart(value: Any) -> tuple[str, Any] | None:
         # Repeated splitters keep the inner splitter's options in cvargs.
         held = getattr(value, "cvargs", {}) | vars(value)
         return name, {option: held[option] for option in inspect.signature(cls).parameters}
+    if is_frozen(value):
+        return name, value.estimator
     return None
 
 
@@ -107,4 +115,8 @@ def rebuild(kind: str, state: Any) -> Any:
         from sklearn import model_selection
 
         return getattr(model_selection, kind)(**state)
+    if kind == "FrozenEstimator":
+        from sklearn.frozen import FrozenEstimator
+
+        return FrozenEstimator(state)
     raise ValueError(f"unknown kind of value {kind!r}")

@@ -19,6 +19,7 @@ HOMES = {
     "bases": "ogive.bases",
     "cdf": "ogive.cdf",
     "columns": "ogive.columns",
+    "conformal": "ogive.conformal",
     "crossfit": "ogive.crossfit",
     "distributions": None,
     "estimator": "ogive._estimator",
