@@ -77,6 +77,12 @@ def test_every_level_reaches_its_order_statistic_and_little_more(n, ties):
         assert np.mean((low <= scores) & (scores <= high)) < 0.908
 
 
+def test_a_gap_in_the_scores_does_not_widen_the_tails():
+    scores = np.random.default_rng(0).normal(size=2000)
+    curve = Calibration.of(scores + 100 * (scores > 0.3))
+    assert np.interp(0.95, curve.levels, curve.scores) == pytest.approx(101.645, abs=0.1)
+
+
 MODELS = {
     "points": Point(),
     "too narrow": Forecaster(lambda x: Normal(x, 1e-3)),

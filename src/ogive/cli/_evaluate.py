@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._fit import Weighting
 from ogive.cli._outputs import REPORT, check_destination
 from ogive.cli._terminal import note, progress, say
 
@@ -20,17 +21,34 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML page with plots.")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMNS", help="Break the results down by these. Default: the model's columns."
+        ),
+    ] = None,
     weights: shared.Weights = None,
+    weighting: Annotated[
+        Weighting,
+        typer.Option(help="Whether a weight is a row's importance, or a count of cases."),
+    ] = Weighting.RELATIVE,
     skip_missing: shared.SkipMissing = False,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,
     dates: shared.Dates = None,
 ) -> None:
-    """Score a model on rows that it has not seen: CRPS, errors and coverage."""
+    """Score a model on rows that it has not seen: CRPS, coverage, actual against expected."""
     if report:
         check_destination(report, REPORT, model_path, data)
     with progress("scoring"):
-        from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened, read_examples
+        from ogive.cli._inputs import (
+            as_rows,
+            feature_kinds,
+            listed_columns,
+            load_model,
+            opened,
+            read_examples,
+        )
         from ogive.cli._surprises import Surprises
         from ogive.report import evaluate as score
 
@@ -41,17 +59,34 @@ def evaluate(
         with opened(data, sheet, decimal, dates) as table:
             target, weights = table.find(target), weights and table.find(weights)
             kinds = feature_kinds(model, table, [target, weights] if weights else [target])
-            examples = read_examples(table, kinds, target, weights, skip_missing)
-        surprises, rows = Surprises(), as_rows(model, examples.columns)
-        surprises.count(examples.columns)
+            groups = listed_columns(table, by)
+            if target in groups:
+                raise ValueError(
+                    f"--by cannot name the target, {target!r}: even a right model expects too "
+                    "little of the rows that turned out high."
+                )
+            own = {table.find(name): name for name in kinds if name in table}
+            extra = dict.fromkeys(name for name in groups if name not in own)
+            examples = read_examples(table, kinds | extra, target, weights, skip_missing)
+        columns = {name: examples.columns[name] for name in kinds}
+        shown = {name: examples.columns[own.get(name, name)] for name in groups}
+        surprises = Surprises()
+        surprises.count(columns)
         with surprises.watching():
-            evaluation = score(model, rows, examples.y, examples.weights)
-        if report:
-            evaluation.write_report(
-                report, target=target, source="standard input" if str(data) == "-" else data.name
+            evaluation = score(
+                model,
+                as_rows(model, columns),
+                examples.y,
+                examples.weights,
+                weighting=weighting.value,
+                by=shown or (None if hasattr(model, "feature_names_in_") else columns),
             )
+        if report:
+            source = "standard input" if str(data) == "-" else data.name
+            with Surprises().watching():  # these rows have been counted already
+                evaluation.write_report(report, target=target, source=source)
     for surprise in surprises.notes():
         note(surprise)
-    say(evaluation)
+    say(evaluation.text(groups or None))
     if report:
         note(f"Wrote {report}.")

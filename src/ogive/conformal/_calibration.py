@@ -86,6 +86,9 @@ def _thinned(levels: Floats, scores: Floats) -> tuple[Floats, Floats]:
     while kept[-1] < last:
         kept.append(min(kept[-1] + max(int((kept[-1] - len(_BEYOND)) * _SPACING), 1), last))
     excess = np.interp(levels, levels[kept], scores[kept]) - scores
-    by_segment = np.maximum.reduceat(excess, kept[:-1])
-    lowered = scores[kept] - np.maximum(np.r_[0, by_segment], np.r_[by_segment, 0])
+    excess, rises = np.maximum.reduceat(excess, kept[:-1]), np.diff(scores[kept])
+    # A segment sinks by its excess. At a leap in the scores it is cheaper to lay it flat.
+    flat = excess > np.r_[0, rises[:-1]]
+    at_start, at_end = np.where(flat, 0, excess), np.where(flat, rises, excess)
+    lowered = scores[kept] - np.maximum(np.r_[at_start, 0], np.r_[0, at_end])
     return levels[kept], np.minimum.accumulate(lowered[::-1])[::-1]

@@ -40,7 +40,7 @@ from ogive.columns import (
     take_rows,
 )
 from ogive.conformal._calibration import Calibration, is_guaranteed
-from ogive.conformal._scores import DEVIATES, Forecasts
+from ogive.conformal._scores import DEVIATES, QuantileGrid
 from ogive.conformal._spread import Spread
 from ogive.crossfit import (
     CrossFit,
@@ -65,7 +65,6 @@ _NAME = "the estimator"
 _ENOUGH_ROWS = 19  # the fewest that support a 90% interval
 _FEWEST_NAMED = 5  # a rarer label is not stored
 _LARGEST_COUNT = 1000  # larger whole numbers are as good as continuous
-_SPREAD_FOLDS = 3
 _CHUNK_ROWS = 50_000
 _MOST_DASK_ROWS = 1_000_000
 _MOST_LISTED = 20
@@ -169,7 +168,7 @@ class ConformalRegressor(DistributionalRegressor):
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
         X = self._matched(X)
-        forecasts = Forecasts.of(self._uncalibrated(X))
+        forecasts = QuantileGrid.of(self._uncalibrated(X))
         calibrations, codes = [*self._groups.values(), self._overall], self._group_codes(X)
         order = np.argsort(codes, kind="stable")
         parts = []
@@ -290,13 +289,15 @@ class ConformalRegressor(DistributionalRegressor):
         _require_rows(len(train), "train on")
         _require_rows(len(held), "calibrate on")
         units = None if groups is None else group_codes(groups)[train]
-        inner = make_folds(_SPREAD_FOLDS, y[train], units, generator)
-        folds = Folds.given(inner or make_folds(_SPREAD_FOLDS, y[train]), len(train))
+        halves = make_folds(2, y[train], units, generator) or make_folds(2, y[train])
+        folds = Folds.given(halves[:1], len(train))
         training = Training(take_rows(X, train), y[train], weights[train], folds, y[train])
         fit = CrossFit(ModelExpert(training, _NAME, self.estimator))
         self.estimator_, self._spread = fit.final().model, None
         if self._gives_points(X):
-            self._spread = Spread.learn(fit.run().for_every_row(), training.y)
+            self._spread = Spread.learn(
+                fit.run().out_of_fold(), training.y[folds.tested], bool(training.y.min() >= 0)
+            )
         return held
 
     def _calibrate(self, X: Rows, y: Floats, generator: np.random.Generator) -> None:
@@ -304,7 +305,7 @@ class ConformalRegressor(DistributionalRegressor):
         limited, broken, whole = np.zeros(2, bool), np.zeros(2, bool), _are_counts(y)
         for rows in row_slices(len(y), _CHUNK_ROWS):
             dist = self._uncalibrated(take_rows(X, rows))
-            forecasts = Forecasts.of(dist)
+            forecasts = QuantileGrid.of(dist)
             whole = whole and dist.is_step and _are_counts(forecasts.knots)
             scores[:, rows] = [forecasts.scores(y[rows], draws[rows], w) for w in (False, True)]
             low, high = forecasts.support.T

@@ -21,7 +21,7 @@ _ROUNDING = 2.0**-44
 
 
 @dataclass(frozen=True)
-class Forecasts:
+class QuantileGrid:
     """Each row's quantiles, (n, len(DEVIATES)), and the two ends of its support, (n, 2)."""
 
     knots: Floats
@@ -35,8 +35,8 @@ class Forecasts:
             raise ValueError("The estimator predicted quantiles that are not finite.")
         return cls(np.maximum.accumulate(values[:, 1:-1], axis=1), values[:, [0, -1]])
 
-    def __getitem__(self, rows: Indices) -> "Forecasts":
-        return Forecasts(self.knots[rows], self.support[rows])
+    def __getitem__(self, rows: Indices) -> "QuantileGrid":
+        return QuantileGrid(self.knots[rows], self.support[rows])
 
     def scores(self, y: Floats, draws: Floats, whole: bool) -> Floats:
         """Each outcome's score. Uniform `draws` place an outcome within the atom that it is on.

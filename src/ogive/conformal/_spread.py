@@ -23,15 +23,15 @@ class Spread:
     nonnegative: bool
 
     @classmethod
-    def constant(cls, predictions: Floats, y: Floats, nonnegative: bool = False) -> Self:
+    def constant(cls, predictions: Floats, y: Floats) -> Self:
         """One scale for all rows. It only sets the unit of the scores."""
         scale = abs(y - predictions).mean() or abs(y).mean() or 1.0
-        return cls(np.zeros(1), np.array([scale]), nonnegative)
+        return cls(np.zeros(1), np.array([scale]), False)
 
     @classmethod
-    def learn(cls, predictions: Floats, y: Floats) -> Self:
+    def learn(cls, predictions: Floats, y: Floats, nonnegative: bool) -> Self:
         """The mean absolute error within bins of out-of-fold `predictions`."""
-        overall = cls.constant(predictions, y, bool(y.min() >= 0))
+        overall = cls.constant(predictions, y)
         n_bins = int(np.clip(len(y) // _ROWS_PER_BIN, 1, _MOST_BINS))
         edges = np.quantile(predictions, np.arange(1, n_bins) / n_bins)
         _, bins, sizes = np.unique(
@@ -39,7 +39,7 @@ class Spread:
         )
         # One row of the overall error in each bin keeps every scale positive.
         scales = (np.bincount(bins, abs(y - predictions)) + overall.scales) / (sizes + 1)
-        return cls(np.bincount(bins, predictions) / sizes, scales, overall.nonnegative)
+        return cls(np.bincount(bins, predictions) / sizes, scales, nonnegative)
 
     def around(self, predictions: Floats) -> Distribution:
         """One distribution for each prediction."""

@@ -3,6 +3,8 @@
 A score takes the observations first and returns one value for each row.
 """
 
+from ogive.metrics._calibration import chance_band as chance_band
+from ogive.metrics._calibration import pit_below as pit_below
 from ogive.metrics._scorers import (
     crps_scorer,
     interval_scorer,

@@ -3,6 +3,7 @@
 Each draws on `ax`, or on a new pyplot figure if that is None, and returns the axes.
 """
 
+from ogive.plots._groups import against_chance as against_chance
 from ogive.plots._models import cv_curve, effects, regularization_path, weights
 from ogive.plots._models import effects_height as effects_height
 from ogive.plots._models import weights_height as weights_height

@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
-from scipy.stats import binom
 
 from ogive._checks import as_floats, chance, check_sample_weight, count, finite_floats
 from ogive._typing import Floats
+from ogive._weighting import as_counts
 from ogive.distributions import Distribution
+from ogive.metrics import chance_band, pit_below
 from ogive.plots._style import ACCENT, INK, MAIN, MUTED, legend_above, prepared, shorten_dates
 
 _MOST_RANKED_ROWS = 400
@@ -44,7 +45,8 @@ def fan_chart(
     median = dist.ppf(0.5)
     if x is None:
         ranks = np.linspace(0, n_rows - 1, min(n_rows, _MOST_RANKED_ROWS)).round().astype(int)
-        rows, places = np.argsort(median, kind="stable")[ranks], ranks + 1
+        # Medians often tie, as at zero claims, and the upper tail then gives the order.
+        rows, places = np.lexsort([dist.ppf(0.95), median])[ranks], ranks + 1
     else:
         places = _one_each(np.asarray(x), n_rows, "x")
         rows = np.argsort(places, kind="stable")
@@ -146,13 +148,9 @@ def _observations(
 
 def _share_below(y: Floats, dist: Distribution, weights: Floats, levels: Floats) -> Floats:
     """The weighted CDF of the PIT at `levels`, with each atom spread over its jump."""
-    top, jump = dist.cdf(y), dist.mass(y)
-    width = np.maximum(jump, 1e-300)
-    shares = [weights @ np.clip((level - (top - jump)) / width, 0, 1) for level in levels]
-    return np.array(shares) / weights.sum()
+    return pit_below(y, dist, levels) @ weights / weights.sum()
 
 
 def _chance_band(probability: ArrayLike, weights: Floats) -> Floats:
     """Where 95% of observed shares lie, given the effective number of rows."""
-    n_effective = round(weights.sum() ** 2 / (weights @ weights))
-    return np.array(binom.interval(0.95, n_effective, probability)) / n_effective
+    return chance_band(probability, as_counts(weights, "relative").sum())

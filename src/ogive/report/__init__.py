@@ -1,10 +1,12 @@
 """Scores on held-out rows, and self-contained HTML pages."""
 
 from ogive.report._backtest import write_backtest_report
+from ogive.report._breakdown import Breakdown
 from ogive.report._evaluation import Evaluation, evaluate
 from ogive.report._page import Chart, Section, Table, chart, write_page
 
 __all__ = [
+    "Breakdown",
     "Chart",
     "Evaluation",
     "Section",

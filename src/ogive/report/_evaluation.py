@@ -1,21 +1,28 @@
 """Score a model on held-out rows."""
 
 import os
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import check_sample_weight, finite_floats
+from ogive._checks import check_sample_weight, finite_floats, one_of
 from ogive._estimator import format_table
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
-from ogive.columns import count_rows, take_rows
-from ogive.metrics import marginal_crps, predict_distribution
+from ogive._weighting import WEIGHTINGS
+from ogive.columns import collected, count_rows, find_names, take_rows
+from ogive.metrics import chance_band, marginal_crps, pit_below, predict_distribution
+from ogive.report._breakdown import STATED, Breakdown, ScoredRows
+from ogive.report._groups import Grouping, column_groupings, deciles
 from ogive.report._page import Table, write_page
+from ogive.report._wording import Findings, rounded
 
 _COVERAGES = np.array([0.5, 0.8, 0.9, 0.95])
+_MOST_DETAILED = 3
 _BATCH_ROWS = 50_000
 _MOST_PLOTTED_ROWS = 20_000
 
@@ -35,6 +42,11 @@ class Evaluation:
 
     `baseline_crps` is the lowest CRPS that one distribution for all rows could have had.
     `coverage` and `width` map the stated coverage of central intervals to what was observed.
+    An outcome on an interval's end is inside, so right predictions of counts cover more than they
+    state. In `shared_coverage` such an atom counts in part, and they cover just what they state.
+
+    `total`, `by_decile` of the predicted mean, and each entry of `by_column` is a `Breakdown` of
+    actual against expected, and of coverage.
     """
 
     n_rows: int
@@ -44,8 +56,22 @@ class Evaluation:
     rmse: float
     coverage: dict[float, float]
     width: dict[float, float]
+    shared_coverage: dict[float, float]
+    findings: Findings = field(repr=False)
     model: Any = field(repr=False)
     sample: PlottedRows = field(repr=False)
+
+    @property
+    def total(self) -> Breakdown:
+        return self.findings.total
+
+    @property
+    def by_decile(self) -> Breakdown:
+        return self.findings.by_decile
+
+    @property
+    def by_column(self) -> dict[str, Breakdown]:
+        return self.findings.by_column
 
     def tables(self) -> tuple[Table, Table]:
         """The scores and the intervals, as text."""
@@ -55,38 +81,72 @@ class Evaluation:
             ("MAE of the median", self.mae),
             ("RMSE of the mean", self.rmse),
         ]
-        intervals = [
-            (f"{stated:.0%}", f"{observed:.1%}", _rounded(self.width[stated]))
-            for stated, observed in self.coverage.items()
-        ]
+        header = ["interval", "coverage", "ties shared", "by chance", "mean width"]
+        intervals = []
+        for stated, observed in self.coverage.items():
+            low, high = chance_band(stated, self.total.effective_rows[0])
+            shares = f"{observed:.1%}", f"{self.shared_coverage[stated]:.1%}"
+            band = f"{100 * low:.1f}-{high:.1%}"
+            intervals.append([f"{stated:.0%}", *shares, band, rounded(self.width[stated])])
+        if all(line[1] == line[2] for line in intervals):
+            for line in (header, *intervals):
+                del line[2]
         return (
-            Table(("score", f"{self.n_rows:,} rows"), [(n, _rounded(v)) for n, v in scores]),
-            Table(("interval", "coverage", "mean width"), intervals),
+            Table(("score", f"{self.n_rows:,} rows"), [(n, rounded(v)) for n, v in scores]),
+            Table(header, intervals),
         )
 
+    def text(self, columns: Sequence[str] | None = None) -> str:
+        """The tables as text, with every group of these `columns`, or of the worst marked ones."""
+        found = self.findings
+        if columns is None:
+            worst = found.worst_first[:_MOST_DETAILED]
+            columns = [n for n in worst if self.by_column[n].least_p_value < found.threshold]
+        names = list(self.by_column)
+        tables = [found.decile_table(), *([found.column_table()] if names else [])]
+        tables += [
+            found.table(names[k], self.by_column[names[k]]) for k in find_names(columns, names)
+        ]
+        headline, key = (textwrap.fill(words, 100) for words in (found.headline(), found.key()))
+        return "\n\n".join([*map(_as_text, self.tables()), headline, *map(_as_text, tables), key])
+
     def __str__(self) -> str:
-        return "\n\n".join(map(_as_text, self.tables()))
+        return self.text()
 
     def write_report(
         self, path: str | os.PathLike[str], *, target: str = "the outcome", source: str = ""
     ) -> None:
         """Write one HTML page of scores and plots. `source` says where the rows came from."""
-        from ogive.report._model_report import model_sections, prediction_sections
+        from ogive.report._model_report import (
+            breakdown_sections,
+            model_sections,
+            prediction_sections,
+        )
 
         shown = self.sample
         dist = predict_distribution(self.model, shown.X)
         sections = prediction_sections(
             self.tables(), dist, shown.y, shown.weights, self.n_rows, target
         )
+        sections += breakdown_sections(self.findings)
         subtitle = f"Scored on {self.n_rows:,} rows" + (f" of {source}." if source else ".")
         title = f"Predictions of {target}"
         write_page(path, title, subtitle, [*sections, *model_sections(self.model)])
 
 
 def evaluate(
-    model: Any, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None
+    model: Any,
+    X: Rows,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    weighting: str = "relative",
+    by: Rows | None = None,
 ) -> Evaluation:
     """Score a fitted model, or a pipeline that ends in one, on rows that it has not seen.
+
+    `weighting` matters only to the error bars: "frequency" says that a weight counts independent
+    cases. `by` is a table of the columns to break the results down by, in place of X's own.
 
     >>> from ogive.distributions import Normal
     >>> class Identity:
@@ -96,17 +156,35 @@ def evaluate(
     >>> round(result.crps, 3), result.baseline_crps, result.coverage[0.5]
     (0.418, 2.75, 0.5)
     """
+    X, repeats = collected(X), one_of(weighting, WEIGHTINGS, "weighting") == "frequency"
     y, n_rows = finite_floats(y, "y"), count_rows(X)
     if y.shape != (n_rows,) or not n_rows:
         raise ValueError(f"y must have one value for each of {n_rows} rows, got shape {y.shape}.")
+    if by is not None and count_rows(by := collected(by)) != n_rows:
+        raise ValueError(f"by must have {n_rows} rows, as X has, got {count_rows(by)}.")
     weights = check_sample_weight(sample_weight, n_rows)
     counted = np.flatnonzero(weights)
-    sums = np.zeros(1)
+    sums, kept = np.zeros(1), []
     for batch in row_slices(len(counted), _BATCH_ROWS):
         rows = counted[batch]
-        sums = sums + _row_scores(model, take_rows(X, rows), y[rows]) @ weights[rows]
+        scores, for_groups = _row_scores(model, take_rows(X, rows), y[rows])
+        sums = sums + scores @ weights[rows]
+        kept.append(for_groups)
     crps, mae, mse, *intervals = np.divide(sums, weights.sum()).tolist()
-    stated, n_stated = _COVERAGES.tolist(), len(_COVERAGES)
+    coverage, width, shared = (
+        dict(zip(_COVERAGES.tolist(), values, strict=True))
+        for values in np.reshape(intervals, (3, -1)).tolist()
+    )
+    (mean, variance, inside), live = np.hstack(kept), weights[counted]
+    scored = ScoredRows(y[counted], mean, variance, inside, live, live if repeats else live**2)
+    groupings = column_groupings(X if by is None else by, counted, live)
+    columns = {name: scored.by(grouping) for name, grouping in groupings}
+    findings = Findings(
+        total=scored.by(Grouping(["all"], np.zeros(len(counted), np.intp))),
+        by_decile=scored.by(deciles(mean, live)),
+        by_column={n: part for n, part in columns.items() if by is not None or len(part.rows) > 1},
+        as_ratios=bool(scored.y.min() >= 0 and live @ mean > 0),
+    )
     plotted = np.random.default_rng(0).permutation(counted)[:_MOST_PLOTTED_ROWS]
     return Evaluation(
         n_rows=n_rows,
@@ -114,27 +192,31 @@ def evaluate(
         baseline_crps=marginal_crps(y, weights),
         mae=mae,
         rmse=mse**0.5,
-        coverage=dict(zip(stated, intervals[:n_stated], strict=True)),
-        width=dict(zip(stated, intervals[n_stated:], strict=True)),
+        coverage=coverage,
+        width=width,
+        shared_coverage=shared,
+        findings=findings,
         model=model,
         sample=PlottedRows(take_rows(X, plotted), y[plotted], weights[plotted]),
     )
 
 
-def _row_scores(model: Any, X: Rows, y: Floats) -> Floats:
+def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:
+    """What is averaged over all rows, and what the breakdowns need. Both have a column a row."""
     dist = predict_distribution(model, X)
-    quantiles = dist.quantiles(np.r_[0.5, (1 - _COVERAGES) / 2, (1 + _COVERAGES) / 2]).T
+    levels = np.r_[(1 - _COVERAGES) / 2, (1 + _COVERAGES) / 2]
+    quantiles, mean = dist.quantiles(np.r_[0.5, levels]).T, dist.mean()
     low, high = np.split(quantiles[1:], 2)
-    errors = abs(y - quantiles[0]), (y - dist.mean()) ** 2
-    return np.vstack([dist.crps(y), *errors, (low <= y) & (y <= high), high - low])
+    below, not_above = np.split(pit_below(y, dist, levels), 2)
+    errors, shared = (abs(y - quantiles[0]), (y - mean) ** 2), not_above - below
+    return (
+        np.vstack([dist.crps(y), *errors, (low <= y) & (y <= high), high - low, shared]),
+        np.vstack([mean, dist.var(), shared[_COVERAGES == STATED]]),
+    )
 
 
 def _as_text(table: Table) -> str:
     lines = [table.header, *table.rows]
-    width = max(len(cell) for line in lines for cell in line[1:])
-    header, *rows = ([line[0], *(cell.rjust(width) for cell in line[1:])] for line in lines)
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    header, *rows = ([line[0], *map(str.rjust, line[1:], widths[1:])] for line in lines)
     return format_table(header, rows)
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:#.4g}"

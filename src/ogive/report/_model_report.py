@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from ogive import plots
 from ogive._typing import Floats
 from ogive.distributions import Distribution
-from ogive.plots import effects_height, literal, weights_height
-from ogive.report._page import Section, Table, chart
+from ogive.metrics import chance_band
+from ogive.plots import against_chance, effects_height, literal, weights_height
+from ogive.report._breakdown import STATED, Breakdown
+from ogive.report._page import Chart, Section, Table, chart
+from ogive.report._wording import Findings
 
 _MOST_EFFECTS = 6
+_MOST_CHARTED = 4
+_MOST_TABULATED = 40
 
 
 def prediction_sections(
@@ -52,6 +58,47 @@ def prediction_sections(
         ],
     )
     return [scoring, calibration]
+
+
+def breakdown_sections(findings: Findings) -> list[Section]:
+    """Actual against expected and coverage: in total, by decile and by column."""
+    charts = _group_charts(findings, findings.by_decile, "tenth of the predicted mean")
+    words = f"{findings.headline()} {findings.key()}"
+    sections = [Section("Actual against expected", words, [findings.decile_table()], charts)]
+    if names := findings.worst_first[:_MOST_TABULATED]:
+        parts = [(name, findings.by_column[name]) for name in names]
+        charts = [c for n, part in parts[:_MOST_CHARTED] for c in _group_charts(findings, part, n)]
+        tables = [findings.table(name, part) for name, part in parts]
+        words = (
+            "The columns are ranked by how hard their groups are to put down to chance, and the "
+            "first few are drawn. Numbers and dates are cut into fifths of equal weight."
+        )
+        sections.append(Section("By column", words, [findings.column_table()], charts, "", tables))
+    return sections
+
+
+def _group_charts(findings: Findings, part: Breakdown, name: str) -> list[Chart]:
+    def balance(ax: Axes) -> None:
+        (gaps, margins), ideal = findings.gaps(part), float(findings.as_ratios)
+        band = np.maximum(ideal + np.outer([-1, 1], margins), 0 if ideal else -np.inf)
+        marked = part.balance_p_values < findings.threshold
+        against_chance(part.labels, gaps, ideal, band, marked, ax)
+        ax.set(
+            xlabel="actual / expected" if ideal else "actual - expected", ylabel=literal(name, 30)
+        )
+
+    def coverage(ax: Axes) -> None:
+        band = chance_band(STATED, part.effective_rows)
+        marked = part.coverage_p_values < findings.threshold
+        against_chance(part.labels, part.coverage, STATED, band, marked, ax)
+        ax.set(xlabel=f"share inside the {STATED:.0%} interval", ylabel=literal(name, 30))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+
+    height = max(2.2, 0.9 + 0.22 * len(part.labels))
+    return [
+        chart(f"Actual against expected, by {name}.", balance, height=height),
+        chart(f"Coverage, by {name}.", coverage, height=height),
+    ]
 
 
 def model_sections(model: Any) -> list[Section]:

@@ -24,6 +24,7 @@ class Table:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    wide: bool = False  # takes the page's width, as any of more than four columns does
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Section:
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     verbatim: str = ""
+    folded: Sequence[Table] = ()  # each shows only its first heading, until it is opened
 
 
 def chart(
