@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betainc, ndtr, ndtri
 
 from ogive._typing import Floats, Indices
-from ogive.report._groups import Grouping
+from ogive.report._groups import RowGroups
 
 STATED = 0.9
 Z95 = float(ndtri(0.975))
@@ -67,7 +67,7 @@ class ScoredRows:
     weights: Floats
     noise_weights: Floats
 
-    def by(self, grouping: Grouping) -> Breakdown:
+    def by(self, grouping: RowGroups) -> Breakdown:
         """The groups that have any rows."""
         sizes = np.bincount(grouping.codes)
         kept = np.flatnonzero(sizes)

@@ -17,7 +17,7 @@ from ogive._weighting import WEIGHTINGS
 from ogive.columns import collected, count_rows, find_names, take_rows
 from ogive.metrics import chance_band, marginal_crps, pit_below, predict_distribution
 from ogive.report._breakdown import STATED, Breakdown, ScoredRows
-from ogive.report._groups import Grouping, column_groupings, deciles
+from ogive.report._groups import RowGroups, column_groupings, deciles
 from ogive.report._page import Table, write_page
 from ogive.report._wording import Findings, rounded
 
@@ -180,7 +180,7 @@ def evaluate(
     groupings = column_groupings(X if by is None else by, counted, live)
     columns = {name: scored.by(grouping) for name, grouping in groupings}
     findings = Findings(
-        total=scored.by(Grouping(["all"], np.zeros(len(counted), np.intp))),
+        total=scored.by(RowGroups(["all"], np.zeros(len(counted), np.intp))),
         by_decile=scored.by(deciles(mean, live)),
         by_column={n: part for n, part in columns.items() if by is not None or len(part.rows) > 1},
         as_ratios=bool(scored.y.min() >= 0 and live @ mean > 0),

@@ -25,22 +25,22 @@ _MOST_LABELS = 12
 _BANDS = 5
 
 
-class Grouping(NamedTuple):
+class RowGroups(NamedTuple):
     """Row i is in the group `labels[codes[i]]`. A group may be empty."""
 
     labels: list[str]
     codes: Indices
 
 
-def deciles(values: Floats, weights: Floats) -> Grouping:
+def deciles(values: Floats, weights: Floats) -> RowGroups:
     """Ten groups of equal weight, from the lowest values up, or fewer where values tie."""
     edges = _edges(values, weights, 10)
     codes = np.searchsorted(edges, values)
     ends = np.round(100 * np.r_[0, np.bincount(codes, weights).cumsum()] / weights.sum())
-    return Grouping([f"{low:.0f}-{high:.0f}%" for low, high in pairwise(ends)], codes)
+    return RowGroups([f"{low:.0f}-{high:.0f}%" for low, high in pairwise(ends)], codes)
 
 
-def column_groupings(X: Rows, rows: Indices, weights: Floats) -> Iterator[tuple[str, Grouping]]:
+def column_groupings(X: Rows, rows: Indices, weights: Floats) -> Iterator[tuple[str, RowGroups]]:
     """The groups of these `rows` by each column. Sparse matrices and documents have none."""
     if not (is_table(X) or (isinstance(X, np.ndarray | list) and np.ndim(X[:1]) == 2)):
         return
@@ -67,20 +67,20 @@ def _edges(values: Floats, weights: Floats, count: int) -> Floats:
     return np.unique(np.minimum(edges, below.max())) if len(below) else edges[:0]
 
 
-def _bands(values: Floats, weights: Floats, dates: bool) -> Grouping:
+def _bands(values: Floats, weights: Floats, dates: bool) -> RowGroups:
     """Each value if there are few, and else fifths by weight, named by their ends."""
     known = ~np.isnan(values)
     distinct = np.unique(values[known])
     few = len(distinct) <= _MOST_LABELS
     edges = distinct[:-1] if few else _edges(values[known], weights[known], _BANDS)
     if not len(distinct):
-        return Grouping(["(missing)"], np.zeros(len(values), np.intp))
+        return RowGroups(["(missing)"], np.zeros(len(values), np.intp))
     firsts = distinct[np.r_[0, np.searchsorted(distinct, edges, side="right")]]
     ends = np.c_[firsts, np.r_[edges, distinct[-1]]]
     texts = _dates(ends) if dates else _numbers(ends)
     labels = [low if low == high else f"{low} to {high}" for low, high in texts]
     codes = np.where(known, np.searchsorted(edges, values), len(labels))
-    return Grouping([*labels, "(missing)"], codes)
+    return RowGroups([*labels, "(missing)"], codes)
 
 
 def _numbers(ends: Floats) -> list[list[str]]:
@@ -101,7 +101,7 @@ def _dates(seconds: Floats) -> list[list[str]]:
     return [list(map(label_text, band)) for band in shown]
 
 
-def _levels(labels: Labels, weights: Floats) -> Grouping:
+def _levels(labels: Labels, weights: Floats) -> RowGroups:
     """The heaviest labels. Where there are many, one that has a single row is never shown."""
     count, codes = len(labels.names), labels.codes + 1
     totals, sizes = (np.bincount(codes, each, count + 1)[1:] for each in (weights, None))
@@ -111,4 +111,4 @@ def _levels(labels: Labels, weights: Floats) -> Grouping:
         kept = kept[sizes[kept] > 1]
     places = np.r_[len(kept) + 1, np.full(count, len(kept))]
     places[kept + 1] = np.arange(len(kept))
-    return Grouping([*(labels.names[k] for k in kept), "(other)", "(missing)"], places[codes])
+    return RowGroups([*(labels.names[k] for k in kept), "(other)", "(missing)"], places[codes])
