@@ -244,3 +244,15 @@ def test_a_saved_model_predicts_the_same_and_forgets_the_order_of_rows(freeze, t
     if freeze:
         backwards = ConformalRegressor(inner, by=1).fit(X[::-1], y[::-1])
         assert_allclose(backwards._overall.scores, loaded._overall.scores)
+
+
+def test_round_the_table_model(tmp_path):
+    X, y = uneven(160)
+    table = {"size": X[:, 0], "town": np.where(X[:, 1] > 3, "Ely", "Rye")}
+    model = ConformalRegressor(ogive.DistributionRegressor("additive"), by="town").fit(table, y)
+    model.save(tmp_path / "model.ogive")
+    loaded, new = ogive.load(tmp_path / "model.ogive"), {"size": [3.0], "town": ["RYE"]}
+    [[low, high]] = loaded.predict_interval(new)
+    assert 3 < low < 12 < high < 21
+    assert "'size'" in loaded.unfamiliar({"size": [50.0], "town": ["Ely"]})[0]
+    assert not hasattr(ConformalRegressor(Ridge()), "unfamiliar")

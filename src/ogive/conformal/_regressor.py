@@ -1,6 +1,7 @@
 """Split conformal prediction round any regressor."""
 
 import textwrap
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ogive._checks import check_sample_weight
@@ -60,6 +62,7 @@ from ogive.distributions import (
     probabilities,
 )
 from ogive.storage import fitted, optional, options, schema
+from ogive.tabular import UnfamiliarRowsWarning
 
 _NAME = "the estimator"
 _ENOUGH_ROWS = 19  # the fewest that support a 90% interval
@@ -159,7 +162,9 @@ class ConformalRegressor(DistributionalRegressor):
             held = new._take_frozen(X, y, weights, groups)
         else:
             held = new._train(X, y, weights, groups, generator)
-        new._calibrate(take_rows(X, held), y[held], generator)
+        # The split is ours, so the user can do nothing about rows that it makes unfamiliar.
+        with warnings.catch_warnings(action="ignore", category=UnfamiliarRowsWarning):
+            new._calibrate(take_rows(X, held), y[held], generator)
         for name in ("n_features_in_", "feature_names_in_"):
             vars(self).pop(name, None)
         vars(self).update(vars(new), random_state=self.random_state)
@@ -191,6 +196,11 @@ class ConformalRegressor(DistributionalRegressor):
         codes = self._group_codes(self._matched(X))
         rows = np.array([*self.group_rows_.values(), self._overall.rows * (self.by is None)])
         return is_guaranteed(rows[codes, None], probabilities(levels, "levels").ravel())
+
+    @available_if(lambda self: hasattr(self.estimator, "unfamiliar"))
+    def unfamiliar(self, X: Rows) -> np.ndarray:
+        """(n,) text: the estimator's reasons for finding each row unlike its training rows."""
+        return self.estimator_.unfamiliar(self._own_columns(self._matched(X)))
 
     @property
     def calibration_rows_(self) -> int:
