@@ -6,7 +6,7 @@ from typing import Literal
 
 from ogive.crossfit import Expert
 from ogive.tabular._experts._additive import AdditiveSplines
-from ogive.tabular._experts._boosting import GradientBoosting
+from ogive.tabular._experts._boosting import BoostingFromLine, GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
 from ogive.tabular._experts._linear import RidgeRegression, SparseLine
@@ -21,7 +21,13 @@ class Situation:
     """What is known of a table once the first experts have been fitted."""
 
     n_rows: int
-    lines_may_win: bool = True
+    n_features: int
+    is_straight: bool = False
+
+    @property
+    def lines_may_win(self) -> bool:
+        """With many rows for each feature, a dense line shows how well any line can do."""
+        return self.is_straight or 20 * self.n_features > self.n_rows
 
 
 @dataclass(frozen=True)
@@ -29,14 +35,15 @@ class Entry:
     """An expert's place in a fit. `name` is only shown, with `{target}` filled in.
 
     `features` are "all" as they are, or those screened for "smooth" experts or for "trees", with
-    long tails drawn in. `target` is the "chosen" transform of the outcome, none ("plain"), or the
+    long tails drawn in; the trees' left "straight"; or as "many" as are affordable, unscreened.
+    `target` is the "chosen" transform of the outcome, none ("plain"), or the
     "strongest" that was tried. `readable` experts are those of `experts="additive"`. In `order`
     they go "first", to show the situation; "later"; or "raced" on one fold before they get others.
     """
 
     name: str
     expert: type[Expert]
-    features: Literal["all", "smooth", "trees"] = "smooth"
+    features: Literal["all", "smooth", "trees", "straight", "many"] = "smooth"
     target: Literal["chosen", "plain", "strongest"] = "chosen"
     order: Literal["first", "later", "raced"] = "later"
     readable: bool = False
@@ -76,6 +83,7 @@ EXPERTS = [
         "sparse linear", SparseLine, "all", "plain", readable=True, when=lambda s: s.lines_may_win
     ),
     Entry("network", NeuralNetwork, order="raced", when=_large),
-    Entry("boosted trees", GradientBoosting, "trees", order="raced"),
-    Entry("extra trees", ExtraTrees, "trees", order="raced"),
+    Entry("boosted trees", GradientBoosting, "trees", order="raced", when=lambda s: not s.is_straight),
+    Entry("boosted trees", BoostingFromLine, "straight", order="raced", when=lambda s: s.is_straight),
+    Entry("extra trees", ExtraTrees, "many", order="raced"),
 ]

@@ -44,7 +44,7 @@ class SplineDesign(WeightedDesign):
         parts = np.split(coef, self.ends[:-1])[1:]
         knots, heights = self.knots, [t @ p for t, p in zip(self.terms, parts, strict=True)]
         if extrapolate:
-            knots, heights = map(list, zip(*map(_extended, knots, heights), strict=True))
+            knots, heights = map(list, zip(*map(extended, knots, heights), strict=True))
         return Splines(float(coef[0]), np.arange(len(knots)), knots, heights)
 
 
@@ -96,7 +96,7 @@ def _terms_at(knots: Floats) -> Floats:
     return np.column_stack([line, kinks])
 
 
-def _extended(knots: Floats, heights: Floats) -> tuple[Floats, Floats]:
+def extended(knots: Floats, heights: Floats) -> tuple[Floats, Floats]:
     """Carry a line far past the data, no more steeply than both its end and its whole trend."""
     slopes = np.diff(heights) / np.diff(knots)
     trend = (heights[-1] - heights[0]) / (knots[-1] - knots[0])

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, Training
-from ogive.tabular._predictors import Average, BoostedTrees, Features, add_trees
+from ogive.tabular._experts._linear import Trend
+from ogive.tabular._predictors import Average, BoostedTrees, FeaturePredictor, Features, Sum, add_trees
 
 _STAGE = 20  # trees between looks at the test rows
 _PATIENCE = 3  # stages without progress
@@ -26,6 +27,7 @@ _LEAF_PRIOR = 2.0  # rows' worth of shrinkage in each leaf
 class _Growth:
     """A fit in progress. `codes` is (features, rows): the bin of each value."""
 
+    start: FeaturePredictor | None
     offset: float
     codes: NDArray[np.uint8]
     residuals: NDArray[np.float32]
@@ -37,8 +39,11 @@ class _Growth:
 class GradientBoosting(Expert):
     """Least squares, stopped at the one number of trees that is best over all the folds.
 
-    `stages` is that number, in twenties, once the folds have chosen it.
+    `stages` is that number, in twenties, once the folds have chosen it. The trees learn what is
+    left by the `first` expert, if there is one.
     """
+
+    first: Expert | None = None
 
     def __init__(self, training: Training, depth: int | None = None, rate: float | None = None):
         super().__init__(training)
@@ -56,14 +61,15 @@ class GradientBoosting(Expert):
         self.stages = self.most_stages
         self._watched: dict[int, tuple[_Growth, Floats]] = {}
 
-    def fit(self, rows: Indices, generator: np.random.Generator) -> BoostedTrees:
+    def fit(self, rows: Indices, generator: np.random.Generator) -> FeaturePredictor:
         return self._finished(self._start(rows, generator), self.stages)
 
-    def fit_fold(self, fold: int) -> BoostedTrees:
+    def fit_fold(self, fold: int) -> FeaturePredictor:
         data = self.training
         train, test = data.folds.pairs[fold]
         growth = self._start(train, data.generator(fold))
-        probes, errors = np.ascontiguousarray(data.features[test].T), growth.offset - data.y[test]
+        probes = np.ascontiguousarray(data.features[test].T)
+        errors = _trees(growth, 0).predict(data.features[test]) - data.y[test]
         losses = [float(data.weights[test] @ errors**2)]
         while len(losses) <= self.most_stages and not _stalled(losses):
             add_trees(probes, *self._grow(growth, _STAGE), errors)
@@ -95,13 +101,15 @@ class GradientBoosting(Expert):
     def _start(self, rows: Indices, generator: np.random.Generator) -> _Growth:
         data, rows = self.training, generator.permutation(rows)
         weights = data.weights[rows].astype(np.float32)
-        offset = float(np.average(data.y[rows], weights=weights))
-        residuals = (data.y[rows] - offset).astype(np.float32)
-        growth = _Growth(offset, self.codes.take(rows, axis=1), residuals, weights, generator)
+        start = self.first and self.first.fit(rows, generator)
+        left = data.y[rows] - (start.predict(data.features[rows]) if start else 0.0)
+        offset = float(np.average(left, weights=weights))
+        residuals, codes = (left - offset).astype(np.float32), self.codes.take(rows, axis=1)
+        growth = _Growth(start, offset, codes, residuals, weights, generator)
         self._grow(growth, 0)
         return growth
 
-    def _finished(self, growth: _Growth, stages: int) -> BoostedTrees:
+    def _finished(self, growth: _Growth, stages: int) -> FeaturePredictor:
         while len(growth.stages) <= stages:
             self._grow(growth, _STAGE)
         return _trees(growth, stages)
@@ -122,12 +130,21 @@ class GradientBoosting(Expert):
         return growth.stages[-1]
 
 
-def _trees(growth: _Growth, stages: int) -> BoostedTrees:
+class BoostingFromLine(GradientBoosting):
+    """Trees alone are flat where rows are few. Added to a line, they leave it its slope there."""
+
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        self.first = Trend(training)
+
+
+def _trees(growth: _Growth, stages: int) -> FeaturePredictor:
     arrays = zip(*growth.stages[: stages + 1], strict=True)
     columns, cuts, values = map(np.concatenate, arrays)
     units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
     steps = np.round(values / units[:, None]).astype(np.int8)
-    return BoostedTrees(growth.offset, columns, cuts, steps, units)
+    trees = BoostedTrees(growth.offset, columns, cuts, steps, units)
+    return trees if growth.start is None else Sum([growth.start, trees])
 
 
 def _stalled(losses: list[float]) -> bool:

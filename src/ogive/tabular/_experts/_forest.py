@@ -16,6 +16,7 @@ _TREES = 120
 _MIN_FOLD_TREES = 24
 _MAX_ROWS = 40_000  # for one tree, which bounds the size of the model
 _ALL_NODES = 2_500_000
+_AFFORDABLE_CELLS = 400_000  # rows times the features that a node tries
 _MOST_OUTCOMES = 1_000
 _RANKED_CUTS, _EVEN_CUTS = 160, 95  # for each feature, so that a bin's number fits in a byte
 
@@ -45,7 +46,7 @@ class ExtraTrees(Expert):
         smallest = 2 + 2 * size * _TREES // _ALL_NODES
         places = np.searchsorted(self.floors, data.outcomes, side="right")
         y, weights = self.heights[places].astype(np.float32), data.weights.astype(np.float32)
-        tried = min(n_features, 12 + int(np.sqrt(n_features)))
+        tried = min(n_features, max(12 + int(np.sqrt(n_features)), _AFFORDABLE_CELLS // size))
         columns, bins = np.empty(2 * size * count, np.int16), np.empty(size * count, np.uint8)
         members, means = np.empty(size * count, np.uint32), np.empty(size * count, np.float32)
         roots, nodes, leaves = np.empty(count, np.intp), 0, 0

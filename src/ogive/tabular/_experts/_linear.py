@@ -4,14 +4,18 @@ import numpy as np
 
 from ogive._typing import Floats, Indices
 from ogive._weighting import as_counts
-from ogive.crossfit import Training
+from ogive.crossfit import Expert, Training
 from ogive.heteroscedastic import Data, fit_arrays
 from ogive.solvers.grouped import Groups
-from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
-from ogive.tabular._predictors import FeaturePredictor, Linear
+from ogive.tabular._experts._additive import extended
+from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign, solve_ridge
+from ogive.tabular._experts._pooling import pooled
+from ogive.tabular._predictors import FeaturePredictor, Linear, SingleIndex
 
 _MAX_CELLS = 20_000_000
 _LEAST_ROWS = 2_000
+_TREND_KNOTS = 64
+_TREND_PENALTY = 10.0
 
 
 class RidgeRegression(PenalisedExpert):
@@ -36,6 +40,29 @@ class RidgeRegression(PenalisedExpert):
     def predictor(self, coef: Floats) -> Linear:
         slopes = coef[1:] if self.basis is None else self.basis @ coef[1:]
         return Linear(float(coef[0] - self.means @ slopes), slopes)
+
+
+class Trend(Expert):
+    """A straight line in the outcome's own units, carried over to the scale of `y`."""
+
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        order = training.live[np.argsort(training.outcomes[training.live])]
+        plain = (training.outcomes - training.outcomes[order].mean()) / training.outcomes[order].std()
+        y = training.y[order]
+        heights = np.linspace(*pooled(y)[[0, -1]], _TREND_KNOTS)
+        knots = np.interp(heights, y, plain[order])
+        self.link = extended(knots, heights) if np.diff(knots).min() > 0 else (knots, heights)
+        self.design = WeightedDesign(
+            np.column_stack([np.ones(len(plain)), training.features]), training.weights
+        )
+        self.plain = plain
+
+    def fit(self, rows: Indices, generator: np.random.Generator) -> SingleIndex:
+        moment = (self.training.weights * self.plain)[rows] @ self.design.rows(rows)
+        penalties = self.design.floored(np.full(len(moment), _TREND_PENALTY))
+        coef = solve_ridge(self.design.gram_of(rows), penalties, moment)
+        return SingleIndex(Linear(float(coef[0]), coef[1:]), *self.link)
 
 
 class SparseLine(PenalisedExpert):

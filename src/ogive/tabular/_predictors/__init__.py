@@ -1,11 +1,11 @@
 """Fitted functions of the features, as data. They know nothing of how they were learnt."""
 
-from ogive.tabular._predictors._base import Average, FeaturePredictor, Features
+from ogive.tabular._predictors._base import Average, FeaturePredictor, Features, Sum
 from ogive.tabular._predictors._boosted_trees import BoostedTrees, add_trees
 from ogive.tabular._predictors._forest import Forest
 from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
 from ogive.tabular._predictors._network import Network, activate
-from ogive.tabular._predictors._splines import Interactions, Linear, PairProducts, Splines, squashed
+from ogive.tabular._predictors._splines import Interactions, Linear, PairProducts, SingleIndex, Splines, squashed
 
 __all__ = [
     "Average",
@@ -18,7 +18,9 @@ __all__ = [
     "Linear",
     "Network",
     "PairProducts",
+    "SingleIndex",
     "Splines",
+    "Sum",
     "activate",
     "add_trees",
     "kernel_matrix",

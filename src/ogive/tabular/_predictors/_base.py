@@ -33,3 +33,14 @@ class Average(FeaturePredictor):
 
     def predict(self, features: Features) -> Floats:
         return np.mean([member.predict(features) for member in self.members], axis=0)
+
+
+@schema("tabular.Sum", terms="list[tabular.Predictor]")
+@dataclass
+class Sum(FeaturePredictor):
+    """The sum of several predictors."""
+
+    terms: list[FeaturePredictor]
+
+    def predict(self, features: Features) -> Floats:
+        return np.sum([term.predict(features) for term in self.terms], axis=0)

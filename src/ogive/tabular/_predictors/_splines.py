@@ -44,6 +44,19 @@ class Splines(FeaturePredictor):
         return total
 
 
+@schema("tabular.SingleIndex", line="tabular.Linear", knots="float[:]", heights="float[:]")
+@dataclass
+class SingleIndex(FeaturePredictor):
+    """A straight `line`, bent by the broken line through `knots` and `heights`."""
+
+    line: Linear
+    knots: Floats
+    heights: Floats
+
+    def predict(self, features: Features) -> Floats:
+        return np.interp(self.line.predict(features), self.knots, self.heights)
+
+
 @schema("tabular.PairProducts", pairs="int[:, :]", bound="float", mean_square="float")
 @dataclass
 class PairProducts:

@@ -14,7 +14,7 @@ from ogive.tabular._model import FeatureTransform, Member, Predictions, Stack, T
 from ogive.tabular._predictors import Forest, Linear
 from ogive.tabular._stages._dictionary import LEVELS, QuantileWindows, window_count
 from ogive.tabular._stages._outcome import candidate_transforms
-from ogive.tabular._stages._selection import choose_features, learn_feature_transform
+from ogive.tabular._stages._selection import as_they_are, choose_features, learn_feature_transform
 from ogive.tabular._stages._stacking import blend_weights
 
 Progress = Callable[[str, float], None]
@@ -22,6 +22,7 @@ Progress = Callable[[str, float], None]
 _LEAST_GAIN = 0.001  # of the stack's error, for which an expert is worth its other folds
 _FOREST_MARGIN = 1.1
 _LINE_MARGIN = 1.04
+_MANY_FEATURES = 200
 _LINKS = {LogLoss(): TargetTransform("logit")}
 
 
@@ -81,10 +82,10 @@ class Race:
                     found[entry.name.format(target=target.kind)] = entry, target
             return found
 
-        for name, (entry, target) in entrants("first", Situation(len(live.y))).items():
+        for name, (entry, target) in entrants("first", Situation(*live.features.shape)).items():
             is_tried = entry.expert is chooser.expert
             self._finish(name, trials[target] if is_tried else self._start(entry, target))
-        situation = Situation(len(live.y), self._lines_may_win())
+        situation = Situation(len(live.y), live.features.shape[1], self._is_straight())
         self._race(entrants("later", situation), entrants("raced", situation))
 
     @property
@@ -95,14 +96,18 @@ class Race:
 
     def _choose_features(self, live: Training) -> None:
         self.columns, tree_columns = choose_features(live, self.n_jobs)
-        smooth = trees = learn_feature_transform(live.features, self.columns)
-        if len(tree_columns) > len(self.columns):
-            trees = learn_feature_transform(live.features, tree_columns)
-        self._features = {"all": None, "smooth": smooth, "trees": trees}
+        n_rows, width = live.features.shape
+        many = np.arange(width) if width <= min(n_rows / 2, _MANY_FEATURES) else tree_columns
+        sets = {"smooth": self.columns, "trees": tree_columns, "many": many}
+        # Each set holds the one before, so those of one size are the same.
+        by_size = {len(columns): columns for columns in sets.values()}
+        learnt = {n: learn_feature_transform(live.features, each) for n, each in by_size.items()}
+        self._features = {name: learnt[len(columns)] for name, columns in sets.items()}
+        self._features["straight"] = as_they_are(tree_columns)
 
     def _table(self, entry: Entry) -> Training:
         """The rows and features of an entry. Entries that have the same share what they prepare."""
-        transform = self._features[entry.features]
+        transform = self._features.get(entry.features)
         if (key := (id(transform), entry.most_rows)) not in self._tables:
             rows = self.training.capped(entry.most_rows or len(self.training.y))
             self._tables[key] = (
@@ -126,7 +131,7 @@ class Race:
         )
         if not expert.is_worth_fitting:
             return None
-        return Runner(CrossFit(expert), self._features[entry.features], target)
+        return Runner(CrossFit(expert), self._features.get(entry.features), target)
 
     def _finish(self, name: str, runner: Runner | None) -> None:
         """Fit what is left, and add the expert to the stack."""
@@ -204,14 +209,14 @@ class Race:
                 alive = others
         return {name: runner for name, runner in runners.items() if name in alive}
 
-    def _lines_may_win(self) -> bool:
-        """With many rows for each feature, a dense line shows how well any line can do."""
+    def _is_straight(self) -> bool:
+        """Whether a line does nearly as well as any expert so far."""
         data, rows = self.training, self.training.folds.tested
         y = self.stack.target.forward(data.outcomes[rows])
         errors = {
             n: data.weights[rows] @ np.abs(v - y) for n, v in self.predictions.locations.items()
         }
-        return 20 * data.features.shape[1] > len(data.live) or any(
+        return any(
             errors[name] <= _LINE_MARGIN * min(errors.values()) for name in self.lines
         )
 

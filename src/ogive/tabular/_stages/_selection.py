@@ -74,6 +74,11 @@ def _pilot_error(training: Training) -> float:
     return float(training.weights[rows] @ (predictions - training.y[rows]) ** 2)
 
 
+def as_they_are(columns: Indices) -> FeatureTransform:
+    """Keep `columns`, and compress none."""
+    return FeatureTransform(columns, columns[:0], *np.empty((4, 0), np.float32))
+
+
 def learn_feature_transform(features: Features, columns: Indices) -> FeatureTransform:
     """Keep `columns`, and compress each that is far from normal: like a logarithm if skewed."""
     sample = np.sort(features[:: len(features) // 20_000 + 1].take(columns, axis=1), axis=0)
