@@ -28,6 +28,7 @@ from ogive.distributions import Normal
 from ogive.tabular import DistributionRegressor
 from ogive.tabular._experts import EXPERTS
 from ogive.tabular._experts._boosting import GradientBoosting
+from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
 from ogive.tabular._model import STACK, Predictions, Stack, TargetTransform
 from ogive.tabular._model._encoders import HashedLabels
@@ -109,12 +110,14 @@ def test_an_expert(learner, loss, table):
     assert_no_leak(stage, table, atol=1e-6)
 
 
-def test_early_stopping_only_chooses_the_number_of_trees(table):
-    expert = GradientBoosting(table)
+@pytest.mark.parametrize("learner", [GradientBoosting, LeafwiseBoosting])
+def test_early_stopping_only_chooses_the_number_of_trees(learner, table):
+    expert = learner(table, from_line=True)
     for fold, stopped in enumerate(CrossFit(expert).run().fold_predictors()):
-        expert.stages = len(stopped.values) // 20
+        trees = stopped.terms[-1]
+        expert.stages = len(trees.roots if learner is LeafwiseBoosting else trees.values) // 20
         plain = expert.fit(table.folds.pairs[fold][0], table.generator(fold))
-        assert_allclose(stopped.values, plain.values)
+        assert_allclose(stopped.predict(table.features), plain.predict(table.features))
 
 
 def test_a_users_model(table):

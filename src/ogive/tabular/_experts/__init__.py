@@ -6,14 +6,16 @@ from typing import Literal
 
 from ogive.crossfit import Expert
 from ogive.tabular._experts._additive import AdditiveSplines
-from ogive.tabular._experts._boosting import BoostingFromLine, GradientBoosting
+from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
+from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._linear import RidgeRegression, SparseLine
 from ogive.tabular._experts._network import NeuralNetwork
 from ogive.tabular._experts._pairwise import PairwiseSplines
 
 SMALL_TABLE = 1_500  # rows, up to which a Gaussian process is exact and no expert is dropped early
+_MANY_ROWS = 10_000  # from which trees of any shape are worth their slower predictions
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Entry:
     `target` is the "chosen" transform of the outcome, none ("plain"), or the
     "strongest" that was tried. `readable` experts are those of `experts="additive"`. In `order`
     they go "first", to show the situation; "later"; or "raced" on one fold before they get others.
+    One that `takes_line` starts from a line, in "straight" features, where a line fits well.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Entry:
     readable: bool = False
     when: Callable[[Situation], bool] = lambda situation: True
     most_rows: int | None = None
+    takes_line: bool = False
 
 
 def _small(situation: Situation) -> bool:
@@ -57,6 +61,10 @@ def _small(situation: Situation) -> bool:
 
 def _large(situation: Situation) -> bool:
     return not _small(situation)
+
+
+def _many(situation: Situation) -> bool:
+    return situation.n_rows > _MANY_ROWS
 
 
 # The first entry also chooses the transform of the outcome.
@@ -83,7 +91,22 @@ EXPERTS = [
         "sparse linear", SparseLine, "all", "plain", readable=True, when=lambda s: s.lines_may_win
     ),
     Entry("network", NeuralNetwork, order="raced", when=_large),
-    Entry("boosted trees", GradientBoosting, "trees", order="raced", when=lambda s: not s.is_straight),
-    Entry("boosted trees", BoostingFromLine, "straight", order="raced", when=lambda s: s.is_straight),
+    Entry(
+        "boosted trees",
+        GradientBoosting,
+        "trees",
+        order="raced",
+        when=lambda s: not _many(s),
+        takes_line=True,
+    ),
+    Entry(
+        "boosted trees",
+        LeafwiseBoosting,
+        "trees",
+        order="raced",
+        when=_many,
+        most_rows=300_000,
+        takes_line=True,
+    ),
     Entry("extra trees", ExtraTrees, "many", order="raced"),
 ]

@@ -1,11 +1,18 @@
 """Fitted functions of the features, as data. They know nothing of how they were learnt."""
 
 from ogive.tabular._predictors._base import Average, FeaturePredictor, Features, Sum
-from ogive.tabular._predictors._boosted_trees import BoostedTrees, add_trees
-from ogive.tabular._predictors._forest import Forest
+from ogive.tabular._predictors._boosted_trees import BoostedTrees
+from ogive.tabular._predictors._forest import Forest, TreeSum, descend
 from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
 from ogive.tabular._predictors._network import Network, activate
-from ogive.tabular._predictors._splines import Interactions, Linear, PairProducts, SingleIndex, Splines, squashed
+from ogive.tabular._predictors._splines import (
+    Interactions,
+    Linear,
+    PairProducts,
+    SingleIndex,
+    Splines,
+    squashed,
+)
 
 __all__ = [
     "Average",
@@ -21,8 +28,9 @@ __all__ = [
     "SingleIndex",
     "Splines",
     "Sum",
+    "TreeSum",
     "activate",
-    "add_trees",
+    "descend",
     "kernel_matrix",
     "squashed",
 ]

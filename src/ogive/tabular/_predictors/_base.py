@@ -35,12 +35,15 @@ class Average(FeaturePredictor):
         return np.mean([member.predict(features) for member in self.members], axis=0)
 
 
-@schema("tabular.Sum", terms="list[tabular.Predictor]")
+@schema("tabular.Sum", offset="float", terms="list[tabular.Predictor]")
 @dataclass
 class Sum(FeaturePredictor):
-    """The sum of several predictors."""
+    """`offset` plus the sum of any number of predictors."""
 
+    offset: float
     terms: list[FeaturePredictor]
 
     def predict(self, features: Features) -> Floats:
-        return np.sum([term.predict(features) for term in self.terms], axis=0)
+        return sum(
+            (term.predict(features) for term in self.terms), np.full(len(features), self.offset)
+        )

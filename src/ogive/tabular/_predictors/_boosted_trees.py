@@ -43,12 +43,12 @@ class BoostedTrees(FeaturePredictor):
 
     def predict(self, features: Features) -> Floats:
         out = np.full(len(features), self.offset)
-        add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
+        _add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
         return out
 
 
 @kernel
-def add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, out: Any) -> None:
+def _add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, out: Any) -> None:
     """Add each tree's value for each row to `out`. `by_column` is (features, rows)."""
     leaves = np.empty(_ROWS_AT_ONCE, np.uint32)
     for start in range(0, len(out), _ROWS_AT_ONCE):

@@ -1,4 +1,4 @@
-"""A forest whose leaves give both a mean and one typical outcome."""
+"""Trees of any shape: a forest whose leaves give a mean and a typical outcome, and a plain sum."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,7 +58,7 @@ class Forest(FeaturePredictor):
 
     def _visit(self, features: Features) -> tuple[Floats, NDArray[np.int32]]:
         sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
+        descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
         return sums / len(self.roots), rows
 
     @cached_property
@@ -75,11 +75,34 @@ class Forest(FeaturePredictor):
         return self.columns.astype(np.int16), cuts, links
 
 
+@schema("tabular.TreeSum", roots="int[:]", columns="int16[:]", cuts="float32[:]", links="int32[:]")
+@dataclass
+class TreeSum(FeaturePredictor):
+    """The sum of trees whose nodes lie end to end, each tree's from its place in `roots`.
+
+    A row goes to node `links[i]`, or the next if its feature `columns[i]` exceeds `cuts[i]`. In a
+    leaf the column is -1, and the cut is the value.
+    """
+
+    roots: Indices
+    columns: NDArray[np.int16]
+    cuts: NDArray[np.float32]
+    links: NDArray[np.int32]
+
+    def predict(self, features: Features) -> Floats:
+        sums, nodes = np.zeros(len(features)), (self.roots, self.columns, self.cuts, self.links)
+        descend(np.ascontiguousarray(features), *nodes, sums, np.empty((0, 0), np.int32))
+        return sums
+
+
 @kernel
-def _descend(
+def descend(
     features: Any, roots: Any, columns: Any, cuts: Any, links: Any, sums: Any, rows: Any
 ) -> None:
-    """Move many rows down one level at a time, so that their memory reads overlap."""
+    """Add each tree's leaf to `sums`, and note its link in `rows` unless that is empty.
+
+    Many rows move down one level at a time, so that their memory reads overlap.
+    """
     flat, width = features.reshape(-1), np.uint64(features.shape[1])
     nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     for tree in range(len(roots)):
@@ -98,7 +121,8 @@ def _descend(
                     nodes[row], active[kept] = child, row
                     kept += np.uint64(columns[child] >= 0)
                 count = kept
-            block_sums, block_rows = sums[start:], rows[tree, start:]
+            block_sums = sums[start:]
             for i in range(size):
                 block_sums[i] += cuts[nodes[i]]
-                block_rows[i] = links[nodes[i]]
+            for i in range(size if len(rows) else 0):
+                rows[tree, start + i] = links[nodes[i]]

@@ -50,7 +50,7 @@ class Race:
         progress: Progress,
     ) -> None:
         self.training, self.bounds, self.n_jobs, self.progress = training, bounds, n_jobs, progress
-        self.predictions = Predictions()
+        self.predictions, self.is_straight = Predictions(), False
         self.runners: dict[str, Runner] = {}
         self._tables: dict[tuple[int, int | None], Training] = {}
 
@@ -85,7 +85,8 @@ class Race:
         for name, (entry, target) in entrants("first", Situation(*live.features.shape)).items():
             is_tried = entry.expert is chooser.expert
             self._finish(name, trials[target] if is_tried else self._start(entry, target))
-        situation = Situation(len(live.y), live.features.shape[1], self._is_straight())
+        self.is_straight = self._lines_keep_up()
+        situation = Situation(len(live.y), live.features.shape[1], self.is_straight)
         self._race(entrants("later", situation), entrants("raced", situation))
 
     @property
@@ -117,6 +118,8 @@ class Race:
 
     def _start(self, entry: Entry, target: TargetTransform) -> Runner | None:
         """An entry with its settings chosen, or None if it has nothing to add."""
+        options = {"from_line": True} if entry.takes_line and self.is_straight else {}
+        entry = replace(entry, features="straight") if options else entry
         table, loss = self._table(entry), self.training.loss
         if loss in _LINKS and isinstance(loss, entry.expert.losses):
             target, table = _LINKS[loss], table.with_target(table.outcomes)
@@ -127,7 +130,7 @@ class Race:
         expert = (
             table.shared(entry.expert, by_target=True)
             if entry.order == "first"
-            else entry.expert(table)
+            else entry.expert(table, **options)
         )
         if not expert.is_worth_fitting:
             return None
@@ -209,16 +212,14 @@ class Race:
                 alive = others
         return {name: runner for name, runner in runners.items() if name in alive}
 
-    def _is_straight(self) -> bool:
+    def _lines_keep_up(self) -> bool:
         """Whether a line does nearly as well as any expert so far."""
         data, rows = self.training, self.training.folds.tested
         y = self.stack.target.forward(data.outcomes[rows])
         errors = {
             n: data.weights[rows] @ np.abs(v - y) for n, v in self.predictions.locations.items()
         }
-        return any(
-            errors[name] <= _LINE_MARGIN * min(errors.values()) for name in self.lines
-        )
+        return any(errors[name] <= _LINE_MARGIN * min(errors.values()) for name in self.lines)
 
     def _best_transform(self, trials: dict[TargetTransform, Runner | None]) -> TargetTransform:
         if len(trials) == 1:
