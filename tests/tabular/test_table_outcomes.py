@@ -104,6 +104,7 @@ def test_a_tail_past_every_error_seen_grows_in_a_straight_line():
     np.testing.assert_allclose(found[0], [1, *np.exp(2) * np.array([1, 2, 19])], rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Unfamiliar rows")
 def test_a_dozen_rows_give_honest_intervals():
     rng, covered = np.random.default_rng(0), []
     for _ in range(20):
