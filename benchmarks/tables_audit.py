@@ -21,7 +21,7 @@ from ogive import DistributionRegressor
 from ogive.distributions import Samples
 from ogive.report import evaluate
 
-# A right model fails one check in about a thousand.
+# Where chance plays a part, a right model fails about one check in a thousand.
 DEVIATES = norm.isf(0.001)
 SHUFFLED_ROWS = 400
 
@@ -80,10 +80,10 @@ def honest(trial):
 
 
 def honest_when_shuffled(trial):
-    """The skill that a model claims when its outcomes are shuffled."""
+    """The skill that a model claims when its outcomes are shuffled. Chance gives about 0.2 / sqrt(n)."""
     y = np.random.default_rng(0).permutation(trial.y)[:SHUFFLED_ROWS]
     scores = DistributionRegressor(n_jobs=1).fit(trial.X[:SHUFFLED_ROWS], y).scores_
-    return (1 - scores.crps / scores.baseline_crps if scores else 0.0), 0.03
+    return (1 - scores.crps / scores.baseline_crps if scores else 0.0), 1 / np.sqrt(len(y))
 
 
 def calibrated_at_90(trial):

@@ -256,3 +256,10 @@ def test_round_the_table_model(tmp_path):
     assert 3 < low < 12 < high < 21
     assert "'size'" in loaded.unfamiliar({"size": [50.0], "town": ["Ely"]})[0]
     assert not hasattr(ConformalRegressor(Ridge()), "unfamiliar")
+
+
+@pytest.mark.parametrize("value", [0.0, 3.0])
+def test_a_constant_outcome_gives_a_point_mass(value):
+    X, _ = uneven(50)
+    model = ConformalRegressor(Ridge()).fit(X, np.full(50, value))
+    assert_array_equal(model.predict_quantiles(X, [0, 0.5, 1]), value)

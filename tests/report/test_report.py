@@ -162,3 +162,8 @@ def test_columns_of_every_kind_are_cut_into_readable_groups():
     assert (groups["id"], groups["empty"]) == (["(other)"], ["(missing)"])
     assert groups["capped"] == ["0 to 19", "20"]
     assert len(set(groups["stamp"])) == 5
+
+
+def test_columns_that_the_model_does_not_use_are_left_out():
+    model = HeteroscedasticLasso().fit({"x": X[:, 0]}, Y)
+    assert list(evaluate(model, {"y": Y, "X": X[:, 0]}, Y).by_column) == ["x"]

@@ -166,8 +166,8 @@ class ConformalRegressor(DistributionalRegressor):
         with warnings.catch_warnings(action="ignore", category=UnfamiliarRowsWarning):
             new._calibrate(take_rows(X, held), y[held], generator)
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
-        vars(self).update(vars(new), random_state=self.random_state)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(vars(new), random_state=self.random_state)
         return self
 
     def predict_distribution(self, X: Rows) -> Distribution:
@@ -290,7 +290,7 @@ class ConformalRegressor(DistributionalRegressor):
         self, X: Rows, y: Floats, weights: Floats, groups: Any, generator: np.random.Generator
     ) -> Indices:
         """Fit the estimator on one side of the split, and return the rows of the other."""
-        _require_rows(np.count_nonzero(weights), "split", 4)
+        _require_rows(len(np.flatnonzero(weights)), "split", 4)
         cv = int(np.clip(len(y) // (_ENOUGH_ROWS + 1), 2, 4)) if self.cv is None else self.cv
         if not (pairs := make_folds(cv, y, groups, generator)):
             raise ValueError("groups must hold at least two different labels.")

@@ -14,7 +14,7 @@ from ogive._typing import Floats, Indices
 from ogive.distributions import Distribution
 
 _STEP = 0.125
-DEVIATES = np.arange(-32, 33) * _STEP
+DEVIATES: Floats = np.arange(-32, 33, dtype=np.float64) * _STEP
 _LAST = len(DEVIATES) - 1
 # An outcome that ties with an interval's end must not fall outside it by rounding.
 _ROUNDING = 2.0**-44

@@ -25,8 +25,7 @@ class Spread:
     @classmethod
     def constant(cls, predictions: Floats, y: Floats) -> Self:
         """One scale for all rows. It only sets the unit of the scores."""
-        scale = abs(y - predictions).mean() or abs(y).mean() or 1.0
-        return cls(np.zeros(1), np.array([scale]), False)
+        return cls(np.zeros(1), abs(y - predictions).mean(keepdims=True), False)
 
     @classmethod
     def learn(cls, predictions: Floats, y: Floats, nonnegative: bool) -> Self:
@@ -37,7 +36,7 @@ class Spread:
         _, bins, sizes = np.unique(
             np.searchsorted(edges, predictions), return_inverse=True, return_counts=True
         )
-        # One row of the overall error in each bin keeps every scale positive.
+        # One row of the overall error in each bin keeps a lucky bin from having no spread.
         scales = (np.bincount(bins, abs(y - predictions)) + overall.scales) / (sizes + 1)
         return cls(np.bincount(bins, predictions) / sizes, scales, nonnegative)
 

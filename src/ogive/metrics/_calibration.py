@@ -20,5 +20,5 @@ def chance_band(probability: ArrayLike, effective_rows: ArrayLike) -> Floats:
     """The two ends between which 95% of observed shares lie, on a new first axis."""
     from scipy.stats import binom  # slow to import, and seldom needed
 
-    n_rows = np.maximum(np.round(effective_rows), 1)
+    n_rows = np.maximum(np.asarray(effective_rows).round(), 1)
     return np.array(binom.interval(0.95, n_rows, probability)) / n_rows

@@ -73,7 +73,7 @@ class ScoredRows:
         kept = np.flatnonzero(sizes)
 
         def total(values: Floats) -> Floats:
-            return np.bincount(grouping.codes, values)[kept]
+            return np.bincount(grouping.codes, values)[kept].astype(float)
 
         weight = total(self.weights)
         actual, expected, coverage = (

@@ -14,7 +14,7 @@ from ogive._estimator import format_table
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
-from ogive.columns import collected, count_rows, find_names, take_rows
+from ogive.columns import collected, count_rows, find_names, is_table, select_columns, take_rows
 from ogive.metrics import chance_band, marginal_crps, pit_below, predict_distribution
 from ogive.report._breakdown import STATED, Breakdown, ScoredRows
 from ogive.report._groups import RowGroups, column_groupings, deciles
@@ -146,7 +146,7 @@ def evaluate(
     """Score a fitted model, or a pipeline that ends in one, on rows that it has not seen.
 
     `weighting` matters only to the error bars: "frequency" says that a weight counts independent
-    cases. `by` is a table of the columns to break the results down by, in place of X's own.
+    cases. `by` is a table of the columns to break the results down by, in place of the model's.
 
     >>> from ogive.distributions import Normal
     >>> class Identity:
@@ -177,7 +177,7 @@ def evaluate(
     )
     (mean, variance, inside), live = np.hstack(kept), weights[counted]
     scored = ScoredRows(y[counted], mean, variance, inside, live, live if repeats else live**2)
-    groupings = column_groupings(X if by is None else by, counted, live)
+    groupings = column_groupings(_used_columns(model, X) if by is None else by, counted, live)
     columns = {name: scored.by(grouping) for name, grouping in groupings}
     findings = Findings(
         total=scored.by(RowGroups(["all"], np.zeros(len(counted), np.intp))),
@@ -199,6 +199,12 @@ def evaluate(
         model=model,
         sample=PlottedRows(take_rows(X, plotted), y[plotted], weights[plotted]),
     )
+
+
+def _used_columns(model: Any, X: Rows) -> Rows:
+    """X may also hold the outcome itself, by which even a right model would look wrong."""
+    names = getattr(model, "feature_names_in_", None)
+    return select_columns(X, list(names)) if names is not None and is_table(X) else X
 
 
 def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:
