@@ -80,7 +80,7 @@ def honest(trial):
 
 
 def honest_when_shuffled(trial):
-    """The skill that a model claims when its outcomes are shuffled. Chance gives about 0.2 / sqrt(n)."""
+    """The skill claimed on shuffled outcomes, which chance moves by about 0.2 / sqrt(n)."""
     y = np.random.default_rng(0).permutation(trial.y)[:SHUFFLED_ROWS]
     scores = DistributionRegressor(n_jobs=1).fit(trial.X[:SHUFFLED_ROWS], y).scores_
     return (1 - scores.crps / scores.baseline_crps if scores else 0.0), 1 / np.sqrt(len(y))
