@@ -155,11 +155,13 @@ def test_columns_of_every_kind_are_cut_into_readable_groups():
         "id": [f"p{k}" for k in range(150)],
         "capped": np.minimum(np.arange(150.0), 20),
         "stamp": 1e9 + np.arange(150) / 100,
+        "typed": ["RYE", "Rye", "Rye", "Ely", None] * 30,
         "empty": np.full(150, np.nan),
     }
     groups = {name: part.labels for name, part in evaluate(Linear(), X, Y, by=by).by_column.items()}
     assert groups["day"][0] == "2024-01-01 to 2024-01-30"
     assert (groups["id"], groups["empty"]) == (["(other)"], ["(missing)"])
+    assert groups["typed"] == ["Ely", "Rye", "(missing)"]
     assert groups["capped"] == ["0 to 19", "20"]
     assert len(set(groups["stamp"])) == 5
 

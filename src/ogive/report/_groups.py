@@ -12,6 +12,7 @@ from ogive.columns import (
     column_kind,
     column_names,
     is_table,
+    label_key,
     label_text,
     native_columns,
     numbered_names,
@@ -103,7 +104,7 @@ def _dates(seconds: Floats) -> list[list[str]]:
 
 def _levels(labels: Labels, weights: Floats) -> RowGroups:
     """The heaviest labels. Where there are many, one that has a single row is never shown."""
-    count, codes = len(labels.names), labels.codes + 1
+    count, codes = len(labels.names), _commonest_spellings(labels) + 1
     totals, sizes = (np.bincount(codes, each, count + 1)[1:] for each in (weights, None))
     kept = np.flatnonzero(sizes)
     if len(kept) > _MOST_LABELS:
@@ -112,3 +113,13 @@ def _levels(labels: Labels, weights: Floats) -> RowGroups:
     places = np.r_[len(kept) + 1, np.full(count, len(kept))]
     places[kept + 1] = np.arange(len(kept))
     return RowGroups([*(labels.names[k] for k in kept), "(other)", "(missing)"], places[codes])
+
+
+def _commonest_spellings(labels: Labels) -> Indices:
+    """The codes, with "RYE" counted as "Rye" if more rows spell it so."""
+    sizes = np.bincount(labels.codes + 1, minlength=len(labels.names) + 1)[1:]
+    places = np.full(len(sizes) + 1, -1)
+    first: dict[str, int] = {}
+    for place in np.argsort(-sizes, kind="stable").tolist():
+        places[place] = first.setdefault(label_key(labels.names[place]), place)
+    return places[labels.codes]
