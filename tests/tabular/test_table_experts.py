@@ -18,7 +18,6 @@ from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._linear import RidgeRegression
 from ogive.tabular._experts._network import NeuralNetwork
-from ogive.tabular._stages._outcome import outcome_grid
 
 
 @pytest.fixture(autouse=True)
@@ -109,13 +108,6 @@ def test_smooth_experts_approach_the_noise_on_many_rows():
     process = _kernel.InducedProcess(data)
     in_sample = np.std(CrossFit(process).final().predict(data.features) - data.y)
     assert in_sample < held_out_error(process) < 0.115
-
-
-def test_grid_fills_gaps_and_goes_past_the_data():
-    grid = outcome_grid(np.repeat([0, 0.1, 0.3, 0.7], 3), (0, np.inf))
-    assert_allclose(grid[:12], np.arange(12) / 10)
-    assert {0, 0.1, 0.3, 0.7} <= set(grid)
-    assert outcome_grid(np.random.default_rng(0).random(100), (0, np.inf)) is None
 
 
 def test_a_kernel_of_close_points_far_from_the_origin_can_be_factorised():

@@ -104,17 +104,6 @@ def test_a_tail_past_every_error_seen_grows_in_a_straight_line():
     np.testing.assert_allclose(found[0], [1, *np.exp(2) * np.array([1, 2, 19])], rtol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:Unfamiliar rows")
-def test_a_dozen_rows_give_honest_intervals():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(20):
-        X = rng.normal(size=(112, 3))
-        y = X[:, 0] + rng.normal(size=112)
-        low, high = DistributionRegressor().fit(X[:12], y[:12]).predict_interval(X[12:]).T
-        covered.append(np.mean((low <= y[12:]) & (y[12:] <= high)))
-    assert np.mean(covered) > 0.8
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_the_chance_of_a_spike_is_not_read_from_the_outcome(seed):
     rng = np.random.default_rng(seed)

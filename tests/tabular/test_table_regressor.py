@@ -168,8 +168,9 @@ def test_time_ordered_folds_see_only_the_past():
     y = np.cumsum(np.random.default_rng(0).standard_normal(600))
     Spy.calls.clear()
     ordered = DistributionRegressor([Spy()], cv=TimeSeriesSplit(5)).fit(time, y)
-    assert len(Spy.calls) == 5
-    assert all(latest < earliest for latest, earliest in Spy.calls)
+    *folds, balancing = Spy.calls
+    assert (len(folds), balancing) == (5, (599, 0))
+    assert all(latest < earliest for latest, earliest in folds)
     assert ordered.scores_.crps > 3 * DistributionRegressor().fit(time, y).scores_.crps
 
 

@@ -48,6 +48,10 @@ KINDS: _Table = {
     "distributions.Rounded": (distributions.Rounded, {"unrounded": _BATCH, **_arrays("grid")}),
     "distributions.Samples": (distributions.Samples, _arrays("values", "weights")),
     "distributions.StudentT": (distributions.StudentT, _arrays("df", "loc", "scale")),
+    "distributions.Warped": (
+        distributions.Warped,
+        {"latent": _BATCH, **dict.fromkeys(("points", "values", "slopes"), "float[:]")},
+    ),
     "measures.Discrete": (measures.Discrete, {"nodes": "float[:]", "weights": "float[:]"}),
     "measures.Gaussian": (measures.Gaussian, _numbers("loc", "scale")),
     "measures.Lebesgue": (measures.Lebesgue, {}),

@@ -19,7 +19,7 @@ from ogive._typing import Rows
 from ogive.bases import Precomputed
 from ogive.cdf import CDFMixture, Statistics
 from ogive.columns import take_rows
-from ogive.distributions import nearest
+from ogive.tabular._stages._balance import balance_mean, balancing_sample
 from ogive.tabular._stages._outcome import resolve_bounds
 from ogive.tabular._stages._race import Progress
 
@@ -56,6 +56,10 @@ def fitted_on_partitions(
         engine = _engine().fit_statistics(statistics)
         mixture.weights, mixture.cv_curve = engine.weights_, engine.cv_curve_
     mixture.drop_unused()
+    rows, stand_for = balancing_sample(sample.y, sample.weights)
+    chunks = fitted._in_chunks(take_rows(sample.X, rows), lambda *forecast: forecast)
+    knots, chances = map(np.concatenate, zip(*chunks, strict=True))
+    balance_mean(mixture, knots, chances, stand_for, sample.y, sample.weights)
     return fitted
 
 
@@ -72,7 +76,7 @@ def _statistics(model: Any, stride: int, start: int, X: Rows, y: Any, weights: A
 
     def chunk(rows: slice) -> Statistics:
         knots = np.concatenate(model._in_chunks(take_rows(X, rows), lambda knots, _: knots))
-        knots = knots if mixture.grid is None else nearest(mixture.grid, knots)
+        knots = mixture.outcome_map.outcomes_at(knots) if mixture.outcome_map else knots
         batch, first_row = mixture.layout.distributions(knots), start + rows.start
         return _engine().statistics(batch, y[rows], weights[rows], first_row=first_row)
 

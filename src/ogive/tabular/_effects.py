@@ -59,7 +59,7 @@ def _location_and_scale(model: TableModel, features: Features) -> tuple[Floats, 
     """Both in the outcome's units, with the spikes counted in."""
     predictions = model.predict(features, None)
     transformed = predictions.locations[STACK] + np.outer([-1, 0, 1], predictions.scale)
-    below, middle, above = np.clip(model.stack.target.backward(transformed), *model.layout.bounds)
+    below, middle, above = np.clip(model.stack.target.backward(transformed), *model.bounds)
     chances = model.chances(features, predictions)
     values, rest = np.array([spike.value for spike in model.spikes]), 1 - chances.sum(axis=1)
     location = rest * middle + chances @ values

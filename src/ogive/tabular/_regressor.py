@@ -23,7 +23,7 @@ from ogive._estimator import (
 )
 from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import map_threads, row_slices, within_n_jobs
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive._weighting import WEIGHTINGS
 from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
@@ -32,9 +32,10 @@ from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
 from ogive.tabular._model import Widening
+from ogive.tabular._predictors import Features
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
 from ogive.tabular._stages._familiarity import learn_background, learn_familiar
-from ogive.tabular._stages._mixing import marginal_model
+from ogive.tabular._stages._marginal import marginal_model
 from ogive.tabular._stages._outcome import candidate_transforms, resolve_bounds
 from ogive.tabular._stages._pipeline import Stages
 from ogive.tabular._stages._race import Progress
@@ -193,7 +194,11 @@ class DistributionRegressor(DistributionalRegressor):
             if (tested := len(plan.folds.tested)) < 2:
                 raise ValueError(f"cv must test at least 2 rows of positive weight, got {tested}.")
             users = UserModels(models, X, y, plan)
-            stages = Stages(new.bounds_, flexible, users, self.n_jobs, progress, prune)
+
+            def encode(rows: Indices) -> Features:
+                return new.encoder_.encode([values[plan.table_rows[rows]] for values in columns])
+
+            stages = Stages(new.bounds_, flexible, users, self.n_jobs, progress, encode, prune)
             training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
             (new.model_, new.scores_), shown = stages.run(training), stages.columns
         new.background_ = learn_background(columns, plan.table_rows, new.encoder_, generator)

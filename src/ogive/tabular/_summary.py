@@ -71,9 +71,4 @@ def _support(model: TableModel, bounds: tuple[float, float]) -> list[str]:
         notes.append(f"No quantile is below {low:g}.")
     if np.isfinite(high):
         notes.append(f"No quantile is above {high:g}.")
-    if model.grid is not None:
-        step = np.diff(model.grid).min()
-        notes.append(
-            f"The outcome is discrete, so predictions fall on its values (least step {step:g})."
-        )
     return notes

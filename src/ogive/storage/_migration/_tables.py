@@ -22,10 +22,20 @@ def _regressor(old: Old) -> Record:
 
 def _table_model(old: Old) -> Record:
     far = {"far_levels": np.array([0, 1e-9, 1e-6]), "far_reach": np.array([100, 8, 1.5])}
-    kept = {"levels": old["levels"], "bounds": old["reach"], "stretch": old["stretch"]}
+    kept = {"levels": old["levels"], "limits": old["reach"], "stretch": old["stretch"]}
     added = {"layout": Record("tabular.KnotLayout", kept | far), "least_rest": 1e-5}
-    renamed = {"spread": "scale", "atoms": "spikes"}
-    return old.to("tabular.TableModel", renamed, added, ["levels", "reach", "stretch"])
+    added |= {"adjustment": None, "outcome_map": _rounding(old["grid"])}
+    renamed = {"spread": "scale", "atoms": "spikes", "reach": "bounds"}
+    return old.to("tabular.TableModel", renamed, added, ["levels", "grid", "stretch"])
+
+
+def _rounding(grid: np.ndarray | None) -> Record | None:
+    """The map that takes each value to the nearest point of the grid."""
+    if grid is None:
+        return None
+    points = np.r_[grid[0], np.repeat((grid[1:] + grid[:-1]) / 2, 2), grid[-1]]
+    line = {"points": points, "values": np.repeat(grid, 2), "slopes": np.zeros(2)}
+    return Record("tabular.OutcomeMap", line)
 
 
 def _scale(old: Old) -> Record:
@@ -37,7 +47,7 @@ def _scale(old: Old) -> Record:
 
 def _spike(old: Old) -> Record:
     link = Record("tabular.ChanceLink", {"splines": old["link"], "surest": 10.0})
-    return old.to("tabular.Spike", added={"link": link})
+    return old.to("tabular.Spike", added={"link": link, "shift": 0.0})
 
 
 RULES: dict[str, Rule] = {
@@ -47,7 +57,9 @@ RULES: dict[str, Rule] = {
     "tabular.ConstantSpread": Becomes("tabular.ConstantScale"),
     "tabular.Forecaster": _table_model,
     "tabular.Neighbours": Becomes("tabular.ForestDraws", added={"levels": LEVELS}),
-    "tabular.Shaped": Becomes("tabular.ScaledErrors", {"record": "largest"}),
+    "tabular.Shaped": Becomes(
+        "tabular.ScaledErrors", {"record": "largest"}, {"least": (-np.inf, -np.inf)}
+    ),
     "tabular.Spread": _scale,
     "tabular.Supplied": Becomes("tabular.OwnForecast"),
 }

@@ -10,6 +10,7 @@ from ogive.tabular._model._components import (
 )
 from ogive.tabular._model._encoders import TableEncoder
 from ogive.tabular._model._familiar import Departures, Familiar
+from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
 from ogive.tabular._model._spikes import Spike
 from ogive.tabular._model._stack import STACK, Member, Predictions, Stack, UserMember
@@ -26,9 +27,11 @@ __all__ = [
     "Familiar",
     "FeatureTransform",
     "ForestDraws",
+    "KnotAdjustment",
     "KnotLayout",
     "LocalQuantiles",
     "Member",
+    "OutcomeMap",
     "OwnForecast",
     "Predictions",
     "ScaleModel",

@@ -41,27 +41,41 @@ class Component(ABC):
         """(rows, levels) quantiles in the outcome's units."""
 
 
-@schema("tabular.ScaledErrors", shape="tabular.LocalQuantiles", largest="tuple[float, float]")
+@schema(
+    "tabular.ScaledErrors",
+    shape="tabular.LocalQuantiles",
+    least="tuple[float, float]",
+    largest="tuple[float, float]",
+)
 @dataclass
 class ScaledErrors(Component):
     """The location, plus the scale times a standard shape of the errors.
 
-    Past the `largest` standard error or transformed outcome seen, the tail goes on in a straight
-    line. Undoing a logarithm out there would let values that no row supports dominate the mean.
+    Past the `least` or `largest` (standard error, transformed outcome) seen, the tail goes on in a
+    straight line. Undoing a logarithm out there would let values that no row supports set the mean.
     """
 
     shape: LocalQuantiles
     largest: tuple[float, float]
+    least: tuple[float, float] = (-np.inf, -np.inf)
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         locations, scale = predictions.locations[self.source], predictions.scale
         values = locations[:, None] + scale[:, None] * self.shape.at(locations)
         if target.kind == "identity":
             return target.backward(values)
-        error, outcome = self.largest
-        turn = np.maximum(np.minimum(locations + scale * error, outcome), locations)[:, None]
-        slope = (target.backward(turn + 1e-6) - target.backward(turn)) / 1e-6
-        return target.backward(np.minimum(values, turn)) + slope * np.maximum(values - turn, 0)
+        top = np.maximum(
+            np.minimum(locations + scale * self.largest[0], self.largest[1]), locations
+        )
+        bottom = np.minimum(np.maximum(locations + scale * self.least[0], self.least[1]), locations)
+        if target.kind != "asinh":  # the others shrink as they fall
+            bottom = np.full(len(top), -np.inf)
+        turns = np.clip(values, bottom[:, None], top[:, None])
+        ends = np.column_stack([np.maximum(bottom, values[:, 0]), top])
+        slopes = (target.backward(ends + 1e-6) - target.backward(ends)) / 1e-6
+        return target.backward(turns) + np.where(values < turns, slopes[:, :1], slopes[:, 1:]) * (
+            values - turns
+        )
 
 
 @schema("tabular.Analogues", shape="tabular.LocalQuantiles", seen="tuple[float, float]")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ogive._typing import Floats
 from ogive.storage import schema
@@ -29,25 +29,26 @@ class ChanceLink:
     value="float",
     share="float",
     stack="tabular.Stack",
+    shift="float",
     link="tabular.ChanceLink | None",
 )
 @dataclass
 class Spike:
     """The chance of exactly `value`, which is `share` on average.
 
-    `stack` predicts the chance itself, unless there is a `link` to turn its location into one.
+    `stack` predicts the chance itself, whose log odds then move by `shift`, unless there is a
+    `link` to turn its location into one.
     """
 
     value: float
     share: float
     stack: Stack
+    shift: float = 0.0
     link: ChanceLink | None = None
 
     def chance(self, features: Features, location: Floats) -> Floats:
         """For each row, given the `location` of its other outcomes."""
         stacked = self.stack.predict(features, None).locations[STACK]
-        return (
-            self.stack.target.backward(stacked)
-            if self.link is None
-            else self.link(stacked, location)
-        )
+        if self.link is not None:
+            return self.link(stacked, location)
+        return expit(logit(self.stack.target.backward(stacked)) + self.shift)

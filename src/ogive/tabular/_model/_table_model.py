@@ -1,15 +1,17 @@
 """The fitted model: from features to a mixture of a few components and spikes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from ogive._estimator import CVCurve
 from ogive._jit import kernel
 from ogive._typing import Floats, Rows
-from ogive.distributions import Distribution, Mixture, Quantiles, Rounded
+from ogive.distributions import Distribution, Mixture, Quantiles
 from ogive.storage import schema
 from ogive.tabular._model._components import Component
+from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
 from ogive.tabular._model._spikes import Spike
 from ogive.tabular._model._stack import STACK, Predictions, Stack
@@ -21,12 +23,12 @@ from ogive.tabular._predictors import Features
     levels="float[:]",
     far_levels="float[:]",
     far_reach="float[:]",
-    bounds="tuple[float, float]",
+    limits="tuple[float, float]",
     stretch="float",
 )
 @dataclass
 class KnotLayout:
-    """How a component's quantiles become the knots of a piecewise-linear CDF, within `bounds`.
+    """How a component's quantiles become the knots of a piecewise-linear CDF, within `limits`.
 
     They are moved `stretch` times as far from the median, and placed at `levels`. So that a
     surprising outcome still has a density, each tail then goes on to `far_levels`, by `far_reach`
@@ -36,17 +38,21 @@ class KnotLayout:
     levels: Floats
     far_levels: Floats
     far_reach: Floats
-    bounds: tuple[float, float]
+    limits: tuple[float, float]
     stretch: float = 1.0
 
     @property
     def n_knots(self) -> int:
         return len(self.levels) + 2 * len(self.far_levels)
 
+    @cached_property
+    def knot_levels(self) -> Floats:
+        return np.r_[self.far_levels, self.levels, 1 - self.far_levels[::-1]]
+
     def knots(self, quantiles: list[Floats]) -> Floats:
         """(rows, components, knots) values, from each component's (rows, levels) quantiles."""
         knots = np.empty((len(quantiles[0]), len(quantiles), self.n_knots))
-        low, high = map(float, self.bounds)
+        low, high = map(float, self.limits)
         for place, values in enumerate(quantiles):
             if self.stretch != 1:
                 median = values[:, [len(self.levels) // 2]]
@@ -56,7 +62,7 @@ class KnotLayout:
 
     def distributions(self, knots: Floats) -> Distribution:
         """The distributions through these knots."""
-        return Quantiles(np.r_[self.far_levels, self.levels, 1 - self.far_levels[::-1]], knots)
+        return Quantiles(self.knot_levels, knots)
 
 
 @schema(
@@ -66,16 +72,20 @@ class KnotLayout:
     components="dict[str, tabular.Component]",
     weights="float[:]",
     layout="tabular.KnotLayout",
-    grid="float[:] | None",
+    bounds="tuple[float, float]",
+    adjustment="tabular.KnotAdjustment | None",
+    outcome_map="tabular.OutcomeMap | None",
     cv_curve="estimator.CVCurve | None",
     spikes="list[tabular.Spike]",
-    least_rest="float",
+    least_rest="float | None",
 )
 @dataclass
 class TableModel:
     """A hurdle model: the chance of each of the `spikes`, and a mixture for the other outcomes.
 
-    Those keep a chance of about `least_rest` or more. With a `grid`, the result is rounded to it.
+    The mixture's knots go through the `adjustment`, and the mixture through the `outcome_map`. Each
+    spike's chance is among the outcomes that are no earlier spike. If `least_rest` is given, each
+    is among all outcomes instead, and they are scaled down to leave about that much.
     """
 
     stack: Stack
@@ -83,10 +93,12 @@ class TableModel:
     components: dict[str, Component]
     weights: Floats
     layout: KnotLayout
-    grid: Floats | None = None
+    bounds: tuple[float, float]
+    adjustment: KnotAdjustment | None = None
+    outcome_map: OutcomeMap | None = None
     cv_curve: CVCurve | None = None
     spikes: list[Spike] = field(default_factory=list)
-    least_rest: float = 1e-5
+    least_rest: float | None = None
 
     def shares(self) -> dict[str, float]:
         """The mean weight of each spike and component, heaviest first."""
@@ -120,19 +132,26 @@ class TableModel:
         chances = np.empty((len(features), len(self.spikes)))
         for place, spike in enumerate(self.spikes):
             chances[:, place] = spike.chance(features, predictions.locations[STACK])
-        return self.leaving_room(chances)
+        return self.overall(chances)
 
-    def leaving_room(self, chances: Floats) -> Floats:
-        """The spikes' chances, scaled down where they would leave none for other outcomes."""
-        return chances / np.maximum(chances.sum(axis=1, keepdims=True) + self.least_rest, 1)
+    def overall(self, chances: Floats) -> Floats:
+        """Each spike's chance among all outcomes, from what its own stack predicts."""
+        if self.least_rest is not None:
+            return chances / np.maximum(chances.sum(axis=1, keepdims=True) + self.least_rest, 1)
+        overall = chances.copy()
+        overall[:, 1:] *= np.cumprod(1 - chances, axis=1)[:, :-1]
+        return overall
 
     def mixture(
         self, knots: Floats, chances: Floats | None = None, weights: Floats | None = None
     ) -> Distribution:
         """The rows' distributions. `weights` can give each row its own for the components."""
         weights = self.weights if weights is None else weights
+        if self.adjustment is not None:
+            knots = self.adjustment(knots, weights, self.layout.knot_levels)[0]
         if chances is not None and self.spikes:
-            values = np.array([spike.value for spike in self.spikes])[:, None]
+            values = np.array([spike.value for spike in self.spikes])
+            values = (self.outcome_map.points_of(values) if self.outcome_map else values)[:, None]
             knots = np.hstack([knots, np.broadcast_to(values, (*chances.shape, knots.shape[2]))])
             rest = np.maximum(1 - chances.sum(axis=1, keepdims=True), 0)
             weights = np.hstack([rest * weights, chances])
@@ -140,7 +159,7 @@ class TableModel:
             mixture = self.layout.distributions(knots[:, 0])
         else:
             mixture = Mixture(self.layout.distributions(knots), weights)
-        return mixture if self.grid is None else Rounded(mixture, self.grid)
+        return self.outcome_map(mixture) if self.outcome_map else mixture
 
 
 @kernel

@@ -144,7 +144,8 @@ class Widening:
         here, last, before = (_log_odds(each.chances) for each in (own, *inside[:2]))
         gap = last + baselines[:, None] * (last - before) - here
         steps = expit(_log_odds(result.chances) + gap) - expit(_log_odds(result.chances))
-        chances = self.model.leaving_room(np.clip(result.chances + steps / 2, 0, 1))
+        chances = np.clip(result.chances + steps / 2, 0, 1)
+        chances /= np.maximum(chances.sum(axis=1, keepdims=True) + _SUREST, 1)
         return Forecast(knots, np.where(baselines[:, None] > 0, chances, result.chances))
 
     def _steps_back(
@@ -212,12 +213,14 @@ class Widening:
 
     def _nudged(self, knots: Floats, steps: Floats) -> Floats:
         """Steps towards a bound shrink as they near it, so that no mass piles up there."""
-        low, high = self.model.layout.bounds
+        low, high = self.model.bounds
         room = np.where(steps < 0, knots - low, high - knots)
         with np.errstate(all="ignore"):
             eased = np.sign(steps) * room * np.tanh(np.abs(steps) / room)
-        moved = knots + np.where(np.isinf(room), steps, np.nan_to_num(eased))
-        return np.clip(np.sort(moved, axis=2), low, high)
+        moved = knots + np.where(
+            np.isinf(room) | (knots < low) | (knots > high), steps, np.nan_to_num(eased)
+        )
+        return np.sort(moved, axis=2)
 
 
 def _take(table: Rows, rows: Indices) -> Rows:

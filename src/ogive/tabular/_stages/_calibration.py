@@ -1,87 +1,140 @@
-"""A last, small change to the width, so that intervals cover what they claim on new rows.
+"""Calibration: learn from out-of-fold forecasts how wide, how high and where to predict."""
 
-The CRPS is nearly flat in the width of the tails, so the weights alone leave it a little off. New
-rows also differ from held-out ones in two known ways: they get the mean of the folds' experts,
-which errs less than any one, and they had no part in the choices made on held-out rows.
-"""
-
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri, softmax, stdtr
 
+from ogive._splines import hat_functions, quantile_knots
 from ogive._typing import Floats
-from ogive.distributions import Distribution
-from ogive.tabular._predictors import Features
-from ogive.tabular._stages._dictionary import LEVELS
-from ogive.tabular._stages._race import Race
+from ogive._weighting import as_counts
+from ogive.tabular._model import KnotAdjustment, TableModel
+from ogive.tabular._stages._matching import JITTER, Matching, Support
 
-_TAILS = np.array([0.025, 0.05, 0.075])
-_CHOICES = 18  # rows' worth of optimism in the held-out errors
-_FEW_ROWS = 7  # at which errors on new rows were twice the held-out ones, in simulation
-_PROBE = 0.9
-_FAR_SCORE = 2.2
-_LIMITS = (0.75, 1.25)
-_LEAST_AVERAGING_RATIO = 0.94
-
-
-def width_factor(
-    forecast_at: Callable[[float], Distribution], y: Floats, weights: Floats, error_ratio: float
-) -> float:
-    """The factor at which the tails hold their share, if new errors are `error_ratio` of these."""
-    tails = ndtr(ndtri(_TAILS) * error_ratio)
-    now, narrower = (_share_outside(forecast_at(f), y, weights) for f in (1.0, _PROBE))
-    if narrower - now < 0.005:  # the outcomes are nearly certain
-        return 1.0
-    factor = 1 + (_PROBE - 1) * (2 * tails.mean() - now) / (narrower - now)
-    return float(np.clip(factor, *_LIMITS))
+# The bins of the probability integral transform, by the share of both tails that lies beyond them.
+_BIN_EDGES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002, 0.0002])
+_LOG_WIDTHS = np.linspace(-1.2, 1.5, 136)
+_FREEDOM = np.array([3, 4, 6, 10, 20, 50, 1e4])
+_SCORES = np.r_[0, np.geomspace(0.02, 200, 160)]
+_PRIOR_SD = 0.25  # of the logarithm of the width
+_SETTINGS = 3  # the degrees of freedom that choosing them takes, in simulation
+_RANGES = 100  # of the outcomes, within which no value is impossible
+_ROWS_PER_SHIFT = 200
+_MOST_SHIFTS = 6
 
 
-def widened(factor: float) -> Floats:
-    """The levels that knots take if the normal scores of all but the far tails grow by `factor`.
+class Calibration:
+    """Recalibrates `model` from some rows' out-of-fold `knots`, mixed in the proportions `shares`.
 
-    Moving the levels, and not the knots, serves every kind of component, and keeps ties and bounds.
+    `weights` is (fits, rows). Its first row weighs every outcome, and each other leaves some out.
     """
-    scores, last = ndtri(LEVELS), ndtri(LEVELS[-1])
-    moved = np.interp(np.abs(scores), [0, _FAR_SCORE, last], [0, _FAR_SCORE / factor, last])
-    return ndtr(np.sign(scores) * moved)
+
+    def __init__(
+        self,
+        model: TableModel,
+        knots: Floats,
+        shares: Floats,
+        y: Floats,
+        weights: Floats,
+        support: Support,
+    ) -> None:
+        self.model, self.weights = model, weights
+        levels, (low, high) = model.layout.knot_levels, support.span
+        middles = np.sum(knots[:, :, len(levels) // 2] * shares, axis=1)
+        error = float(np.abs(y - middles).mean()) + 1e-9 * (high - low)
+        self.plain = KnotAdjustment(
+            places=np.arange(len(model.layout.levels), dtype=float),
+            anchors=np.zeros(1),
+            shifts=np.zeros(1),
+            jitter=JITTER,
+            unit=error,
+            support=(np.inf, -np.inf),
+        )
+        self._reach = low - _RANGES * (high - low), high + _RANGES * (high - low)
+
+        def matching(adjustment: KnotAdjustment, weights: Floats) -> Matching:
+            moved, _, deviations = adjustment(knots, shares, levels)
+            return Matching(moved, shares, levels, y, weights, support, error, deviations)
+
+        # The map comes first, so that the width and the mean are not bent to mend what it mends.
+        first = replace(
+            model, adjustment=self.plain, outcome_map=matching(self.plain, weights[:1]).fit(0)
+        )
+        forecast = first.mixture(knots, weights=shares)
+        self._bins = _bin_shares(forecast.cdf(y), forecast.mass(y))
+        _, self._means, self._deviations = self.plain(knots, shares, levels)
+        self._errors = y - forecast.mean()
+        self._matching = matching(self._adjustment(0), weights)
+
+    def fit(self, which: int) -> TableModel:
+        """The model as calibrated under one row of the weights."""
+        outcome_map = self._matching.fit(which)
+        ends, slopes = outcome_map.points[[0, -1]], outcome_map.slopes
+        further = (np.array(self._reach) - outcome_map.values[[0, -1]]) / np.where(
+            slopes, slopes, np.inf
+        )
+        support = float(ends[0] + min(further[0], 0)), float(ends[1] + max(further[1], 0))
+        adjustment = replace(self._adjustment(which), support=support)
+        return replace(self.model, adjustment=adjustment, outcome_map=outcome_map)
+
+    def _adjustment(self, which: int) -> KnotAdjustment:
+        counts = as_counts(self.weights[which], "relative")
+        anchors, shifts = _mean_shifts(self._means, self._deviations, self._errors, counts)
+        places = _places(counts @ self._bins, self.model.layout.levels)
+        return replace(self.plain, places=places, anchors=anchors, shifts=shifts)
 
 
-def optimism(n_rows: float) -> float:
-    """New errors over held-out ones, for having chosen settings on so few rows."""
-    return 1 + _CHOICES / (n_rows + 50)
+def _bin_shares(top: Floats, mass: Floats) -> Floats:
+    """(rows, bins): where each outcome fell in its forecast. An atom is shared among bins."""
+    top, mass, tails = top[:, None], mass[:, None] + 1e-12, _BIN_EDGES / 2
+    beyond = np.clip((tails - top + mass) / mass, 0, 1) + np.clip((top - 1 + tails) / mass, 0, 1)
+    return -np.diff(beyond, prepend=1, append=0)
 
 
-def small_sample_stretch(n_rows: float) -> float:
-    """How much wider to be when a handful of rows chose the experts and also judged them."""
-    return 1 + (_FEW_ROWS / n_rows) ** 1.5 if n_rows < 8 * _FEW_ROWS else 1.0
+def _places(counts: Floats, levels: Floats) -> Floats:
+    """Where among the knots to read each level, so that it holds for new outcomes.
+
+    The outcomes' normal scores are taken to follow a Student t of unknown width and weight of tail.
+    The posterior predictive is used, which is wider than the best guess when rows are few.
+    """
+    log_bins, tails, log_prior = _student_tables()
+    beyond = softmax(log_bins @ counts + log_prior) @ tails
+    wanted = np.interp(np.abs(ndtri(levels)), -ndtri(np.maximum(beyond, 1e-300)), _SCORES)
+    # Akaike's final prediction error: new rows had no part in choosing the experts' settings.
+    n_rows = counts.sum()
+    wanted *= np.sqrt((n_rows + _SETTINGS) / max(n_rows - _SETTINGS, 2))
+    wanted, scores = np.sign(levels - 0.5) * wanted, ndtri(levels)
+    past = (wanted - np.clip(wanted, scores[0], scores[-1])) / (scores[1] - scores[0])
+    return np.interp(wanted, scores, np.arange(len(levels))) + past
 
 
-def averaging_ratio(race: Race, probes: Features, scale: Floats) -> float:
-    """The error of the folds' mean over that of one fold, from how they differ on unseen rows."""
-    deviations = np.zeros(1)
-    for name, weight in race.stack.weights.items():
-        runner = race.runners.get(name)
-        if (
-            runner
-            and race.training.folds.exchangeable
-            and len(fits := runner.fit.fold_predictors()) > 1
-        ):
-            inputs = probes if runner.features is None else runner.features(probes)
-            folds = np.array([predictor.predict(inputs) for predictor in fits])
-            deviations = deviations + weight * (folds - folds.mean(axis=0))
-    variance = np.mean(np.minimum((deviations / scale) ** 2, 1)) * 2 / np.pi
-    return max(float(np.sqrt(1 - variance)), _LEAST_AVERAGING_RATIO)
+@cache
+def _student_tables() -> tuple[Floats, Floats, Floats]:
+    """For each width and freedom: the bins' log chances, the tail at `_SCORES`, the log prior."""
+    log_widths, freedom = (part.reshape(-1, 1) for part in np.meshgrid(_LOG_WIDTHS, _FREEDOM))
+    scales = np.exp(log_widths)
+    beyond = 2 * stdtr(freedom, ndtri(_BIN_EDGES / 2) / scales)
+    bins = np.maximum(-np.diff(beyond, prepend=1, append=0), 1e-300)
+    return (
+        np.log(bins),
+        stdtr(freedom, -_SCORES / scales),
+        -((log_widths[:, 0] / _PRIOR_SD) ** 2) / 2,
+    )
 
 
-def unseen_rows(features: Features, generator: np.random.Generator) -> Features:
-    """Rows like these that no fold has seen: a fifth of their values come from other rows."""
-    own, other = features[generator.integers(len(features), size=(2, 256))]
-    return np.where(generator.random(own.shape) < 0.2, other, own)
+def _mean_shifts(
+    means: Floats, deviations: Floats, errors: Floats, counts: Floats
+) -> tuple[Floats, Floats]:
+    """Anchors along the predicted mean, and at each the shift that balances the rows near it.
 
-
-def _share_outside(forecast: Distribution, y: Floats, weights: Floats) -> float:
-    """The mean over `_TAILS` of the share in both tails. An atom counts in part."""
-    top, mass = forecast.cdf(y)[:, None], forecast.mass(y)[:, None] + 1e-12
-    shares = np.clip((_TAILS - top + mass) / mass, 0, 1) + np.clip((top - 1 + _TAILS) / mass, 0, 1)
-    return float(np.average(shares.mean(axis=1), weights=weights))
+    Each shift is shrunk by its own standard error.
+    """
+    live = counts > 0
+    size = int(np.clip(counts.sum() // _ROWS_PER_SHIFT, 1, _MOST_SHIFTS))
+    anchors = quantile_knots(means[live], counts[live], 2 * size + 1)
+    anchors = anchors[1::2] if len(anchors) > 1 else anchors
+    parts = hat_functions(means, anchors).T * counts
+    gaps, variances = parts @ errors, parts**2 @ errors**2
+    shrunk = gaps * np.maximum(1 - variances / (gaps**2 + 1e-300), 0)
+    return anchors, np.clip(shrunk / (parts @ deviations + 1e-300), -1, 1)

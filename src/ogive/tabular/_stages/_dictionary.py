@@ -24,6 +24,8 @@ _TAIL = np.array([1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075])
 LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
 _WINDOW_ROWS = 120
 _MOST_WINDOWS = 12
+_COARSE = 0.05  # the chance that two outcomes tie
+_SUBDIVISIONS = 6
 _SOLO_WEIGHT = 0.2  # experts with this share of the stack also enter the dictionary alone
 # Light and heavy shapes, in units of the mean absolute error.
 _NORMAL = ndtri(LEVELS) * np.sqrt(np.pi / 2)
@@ -51,6 +53,9 @@ class Dictionary:
             return QuantileWindows(jittered.locations[source][live], values[live], count)
 
         self.outcomes = windows(STACK, training.outcomes, max(count, 1))
+        counts = np.unique(training.outcomes[live], return_counts=True)[1]
+        if np.sum((counts / len(live)) ** 2) > _COARSE:
+            self.outcomes.subdivide(_SUBDIVISIONS)
         self.errors = {(STACK, "empirical errors"): windows(STACK, self._errors(STACK), 1)}
         if count > 1:
             self.errors[STACK, "errors at a similar location"] = windows(
@@ -64,17 +69,18 @@ class Dictionary:
         """The components by name, from the outcomes of these rows alone."""
         data, locations = self.training, self.predictions.locations[STACK][self.training.live]
         weights = (data.weights * (np.bincount(rows, minlength=len(data.y)) > 0))[data.live]
-        largest = float(self._errors(STACK)[rows].max()), float(self.transformed[rows].max())
+        errors, outcomes = self._errors(STACK)[rows], self.transformed[rows]
+        ends = [(float(end(errors)), float(end(outcomes))) for end in (np.max, np.min)]
         components: dict[str, Component] = {}
         for name, shape in _SHAPES.items():
             fixed = LocalQuantiles(np.zeros(1), shape[None])
-            components[f"{STACK}, {name}"] = ScaledErrors(STACK, fixed, largest)
+            components[f"{STACK}, {name}"] = ScaledErrors(STACK, fixed, *ends)
         for name in self.predictions.draws:
             components[f"{name}, outcomes of similar rows"] = ForestDraws(name, LEVELS)
         for name in self.predictions.quantiles:
             components[f"{name}, own forecast"] = OwnForecast(name)
         for (source, name), windows in self.errors.items():
-            components[f"{source}, {name}"] = ScaledErrors(source, windows.fit(weights), largest)
+            components[f"{source}, {name}"] = ScaledErrors(source, windows.fit(weights), *ends)
         seen = float(locations.min()), float(locations.max())
         analogues = Analogues(STACK, self.outcomes.fit(weights), seen)
         return components | {f"{STACK}, outcomes at a similar location": analogues}
@@ -97,6 +103,13 @@ class QuantileWindows:
         if len(self.anchors) > 1:
             self.anchors = self.hats @ locations / self.hats.sum(axis=1)
 
+    def subdivide(self, count: int) -> None:
+        """Add windows between these that mix their rows, since a blend of two ties is neither."""
+        places = np.linspace(0, len(self.anchors) - 1, count * (len(self.anchors) - 1) + 1)
+        blends = hat_functions(places, np.arange(float(len(self.anchors))))
+        self.anchors = blends @ self.anchors
+        self.hats = blends @ (self.hats / self.hats.sum(axis=1, keepdims=True))
+
     def fit(self, weights: Floats) -> LocalQuantiles:
         """The quantiles under these weights. A window that has none takes every row."""
         table = np.empty((len(self.anchors), len(LEVELS)))
@@ -104,9 +117,9 @@ class QuantileWindows:
         return LocalQuantiles(self.anchors, table)
 
 
-def knot_layout(bounds: tuple[float, float]) -> KnotLayout:
+def knot_layout(limits: tuple[float, float] = (-np.inf, np.inf)) -> KnotLayout:
     """Where the knots of a new model's components lie."""
-    return KnotLayout(LEVELS, np.array([0, 1e-9, 1e-6]), np.array([100, 8, 1.5]), bounds)
+    return KnotLayout(LEVELS, np.array([0, 1e-11, 1e-6]), np.array([100, 8, 1.5]), limits)
 
 
 def window_count(n_rows: float) -> int:

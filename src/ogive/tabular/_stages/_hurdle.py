@@ -13,19 +13,19 @@ from ogive.tabular._stages._stacking import Stacking
 _PRIOR_ROWS = 0.1  # on each side, so that no chance is 0 or 1 where a fold sees only one side
 
 
-def hurdle_training(training: Training, value: float) -> tuple[Training, tuple[float, float]]:
-    """The rows with whether each outcome is `value`, and the least and greatest chance allowed."""
+def hurdle_training(training: Training, shares: Floats) -> tuple[Training, tuple[float, float]]:
+    """The rows with the share of each that is the spike's, and the least and greatest chance."""
     least = _PRIOR_ROWS / (training.size + 2 * _PRIOR_ROWS)
-    hits = np.where(training.outcomes == value, 1 - least, least)
+    hits = np.clip(shares, least, 1 - least)
     return replace(training, y=hits, outcomes=hits, loss=LogLoss()), (least, 1 - least)
 
 
-def fit_spike(value: float, race: Race) -> tuple[Spike, Indices, Floats]:
+def fit_spike(value: float, share: float, race: Race) -> tuple[Spike, Indices, Floats]:
     """Stack a finished race. Returns the spike, some rows, and their out-of-fold chances."""
     hits, later = race.training, race.training.next_stage()
     Stacking(race.stack, race.predictions, later, race.lines)
     race.stack.draw_levels.clear()
     race.stack.keep(set())
-    spike = Spike(value, float(np.average(hits.y > 0.5, weights=hits.weights)), race.stack)
+    spike = Spike(value, share, race.stack)
     chances = race.stack.target.backward(race.predictions.locations[STACK])
     return spike, hits.folds.tested[later.folds.tested], chances[later.folds.tested]

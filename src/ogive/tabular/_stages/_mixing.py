@@ -1,6 +1,8 @@
 """From the experts' out-of-fold predictions to a mixture: stack, scale, dictionary and weights."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -12,39 +14,25 @@ from ogive.distributions import Distribution, nearest
 from ogive.solvers import DenseQuadratic
 from ogive.tabular._model import (
     STACK,
-    Analogues,
-    ConstantScale,
-    Member,
-    Stack,
     TableModel,
-    TargetTransform,
 )
-from ogive.tabular._predictors import Splines
-from ogive.tabular._stages._calibration import (
-    averaging_ratio,
-    optimism,
-    small_sample_stretch,
-    unseen_rows,
-    widened,
-    width_factor,
-)
-from ogive.tabular._stages._dictionary import Dictionary, QuantileWindows, knot_layout
-from ogive.tabular._stages._outcome import outcome_grid
+from ogive.tabular._stages._calibration import Calibration
+from ogive.tabular._stages._dictionary import Dictionary, knot_layout
+from ogive.tabular._stages._matching import CELL_ERRORS, Support
 from ogive.tabular._stages._race import Race
 from ogive.tabular._stages._scale import fit_scale
 from ogive.tabular._stages._stacking import Stacking
 
 _WEIGHING_ROWS = 3_000
-_FINE_GRID = 6  # fewer values than this are labels
 
 
 @dataclass
-class OutOfFold:
-    """For some `rows`, the components' (rows, k, knots) `knots` and (rows, k) `weights`."""
+class FoldForecast:
+    """Some `rows`, with the `knots` and the `model` that were learnt without their fold."""
 
     rows: Indices
     knots: Floats
-    weights: Floats
+    model: TableModel
 
 
 def sample_of(rows: Indices, generator: np.random.Generator) -> Indices:
@@ -53,13 +41,13 @@ def sample_of(rows: Indices, generator: np.random.Generator) -> Indices:
 
 
 def fit_mixture(
-    training: Training, race: Race, scored: Indices, flexible: bool, prune: bool
-) -> tuple[TableModel, OutOfFold]:
-    """Mix the experts of a finished race, which may have seen winsorised outcomes.
+    training: Training, race: Race, support: Support, scored: Indices, flexible: bool, prune: bool
+) -> tuple[TableModel, list[FoldForecast]]:
+    """Mix the experts of a finished race, which may have seen winsorised outcomes, and calibrate.
 
-    Also returns the out-of-fold mixtures of those of the `scored` rows that every stage tests.
+    Also returns the forecasts for those of the `scored` rows that every stage tests.
     """
-    stack, predictions, layout = race.stack, race.predictions, knot_layout(race.bounds)
+    stack, predictions, layout = race.stack, race.predictions, knot_layout()
     later = training.next_stage()
     stacked = replace(later, outcomes=race.training.outcomes[training.folds.tested])
     jittered, signals = Stacking(stack, predictions, stacked, race.lines).jittered()
@@ -68,44 +56,60 @@ def fit_mixture(
     scale, predictions.scale = fit_scale(later, errors, signals, boosted, race.n_jobs)
     dictionary = Dictionary(later, stack, predictions, jittered)
 
-    def knots_of(train: Indices, rows: Indices) -> Floats:
-        some, components = predictions[rows], dictionary.fit(train).values()
-        return layout.knots([component.quantiles(some, stack.target) for component in components])
+    fit_once = cache(lambda rows: list(dictionary.fit(np.frombuffer(rows, np.intp)).values()))
 
-    is_scored = np.isin(training.folds.tested, scored, kind="table")
-    others = later.generator().permutation(later.live[~is_scored[later.live]])
-    rows = np.sort(np.r_[later.live[is_scored[later.live]], others][:_WEIGHING_ROWS])
-    scored = np.intersect1d(np.flatnonzero(is_scored), later.folds.tested)
-    wanted = np.union1d(rows, scored)
-    knots = later.folds.out_of_fold(knots_of, wanted)
-    weighed = knots if len(wanted) == len(rows) else knots[np.searchsorted(wanted, rows)]
-    y, weights = later.outcomes[rows], later.weights[rows]
+    def knots_of(wanted: Indices, chosen: Any = slice(None)) -> Floats:
+        def predict(train: Indices, rows: Indices) -> Floats:
+            some, components = predictions[rows], np.array(fit_once(train.tobytes()))[chosen]
+            return layout.knots([each.quantiles(some, stack.target) for each in components])
+
+        return later.folds.out_of_fold(predict, wanted)
+
+    rows = sample_of(later.live, later.generator())
+    y, weights, knots = later.outcomes[rows], later.weights[rows], knots_of(rows)
     misses = np.abs(y - stack.target.backward(predictions.locations[STACK][rows]))
-    grid = _grid(training.outcomes[training.live], race.bounds, misses)
-    batch = layout.distributions(weighed if grid is None else nearest(grid, weighed))
+    batch = layout.distributions(_on_support(knots, support, float(misses.mean())))
     components, folds = dictionary.fit(later.live), later.folds.of_rows(rows).pairs
     engine = CDFMixture(Precomputed(list(components)), cv=folds or 2, n_jobs=race.n_jobs)
     engine.fit(batch, y, sample_weight=weights)
 
-    model = TableModel(stack, scale, components, engine.weights_, layout, grid, engine.cv_curve_)
-    chosen = engine.support_ if prune else np.arange(len(components))
-    row_weights = _weights_out_of_fold(later, rows, batch[:, chosen])
+    model = TableModel(stack, scale, components, engine.weights_, layout, support.bounds)
+    model.cv_curve, chosen = engine.cv_curve_, engine.support_
+    shares = _weights_out_of_fold(later, rows, batch[:, chosen])
+    knots = (
+        knots[:, chosen] if len(rows) == len(later.y) else knots_of(np.arange(len(later.y)), chosen)
+    )
+    final, *by_fold = _calibrated(
+        replace(model, weights=model.weights[chosen]), knots, shares, later, support
+    )
+    forecasts = []
+    for fold, (_, test) in zip(by_fold, later.folds.pairs, strict=True):
+        own = test[np.isin(training.folds.tested[test], scored, kind="table")]
+        fold.weights = shares[test[0]]
+        forecasts.append(FoldForecast(training.folds.tested[own], knots[own], fold))
+    model.adjustment, model.outcome_map = final.adjustment, final.outcome_map
     if prune:
         model.drop_unused()
+    return model, forecasts
 
-    probes = unseen_rows(later.features[later.live], later.generator())
-    ratio = optimism(later.size) * averaging_ratio(race, probes, model.predict(probes, None).scale)
 
-    def forecast_at(factor: float) -> Distribution:
-        wider = replace(model, layout=replace(layout, levels=widened(factor)))
-        return wider.mixture(weighed[:, chosen], weights=row_weights[rows])
+def _calibrated(
+    model: TableModel, knots: Floats, shares: Floats, training: Training, support: Support
+) -> list[TableModel]:
+    """The model calibrated on every row, and then on each fold's training rows."""
+    live, pairs = training.live, training.folds.pairs
+    used = [np.isin(live, rows, kind="table") for rows in (live, *(train for train, _ in pairs))]
+    weights, y = training.weights[live] * used, np.clip(training.outcomes[live], *support.extremes)
+    calibration = Calibration(model, knots[live], shares[live], y, weights, support)
+    return [calibration.fit(which) for which in range(len(used))]
 
-    factor = width_factor(forecast_at, y, weights, ratio)
-    model.layout = replace(
-        layout, levels=widened(factor), stretch=small_sample_stretch(training.size)
-    )
-    knots = knots[:, chosen][np.searchsorted(wanted, scored)]
-    return model, OutOfFold(training.folds.tested[scored], knots, row_weights[scored])
+
+def _on_support(knots: Floats, support: Support, error: float) -> Floats:
+    """Roughly what calibration will make of the knots, so that the weights suit the result."""
+    knots, lattice = np.clip(knots, *support.bounds), support.lattice
+    if len(lattice) < 2 or 2 * CELL_ERRORS * error < np.median(np.diff(lattice)):
+        return knots
+    return np.where((lattice[0] <= knots) & (knots <= lattice[-1]), nearest(lattice, knots), knots)
 
 
 def _weights_out_of_fold(training: Training, rows: Indices, batch: Distribution) -> Floats:
@@ -123,26 +127,3 @@ def _weights_out_of_fold(training: Training, rows: Indices, batch: Distribution)
         return np.tile(mixture_weights(DenseQuadratic(matrix)), (len(served), 1))
 
     return training.folds.out_of_fold(weights_from)
-
-
-def marginal_model(y: Floats, weights: Floats, bounds: tuple[float, float]) -> TableModel:
-    """The outcomes' own distribution for every row, where there is nothing more to learn."""
-    flat = Splines(0.0, np.empty(0, dtype=np.intp), [], [])
-    target = TargetTransform("identity", float(np.median(y)), float(y.std()) or 1.0)
-    stack = Stack(target, (0.0, 0.0), {"constant": Member(flat, None, target)}, {"constant": 1.0})
-    shape = QuantileWindows(np.zeros(len(y)), y, 1).fit(weights)
-    scale = ConstantScale(float(np.abs(target.forward(y)).mean()))
-    component = Analogues(STACK, shape, (0.0, 0.0))
-    return TableModel(stack, scale, {"all outcomes": component}, np.ones(1), knot_layout(bounds))
-
-
-def _grid(y: Floats, bounds: tuple[float, float], errors: Floats) -> Floats | None:
-    """The outcomes' grid, unless the columns tell the outcome far more finely than its step.
-
-    Rounding would leave errors of a quarter of a step. Much smaller ones mean that the columns were
-    set on a grid, as in an experiment, and new rows may fall between its points.
-    """
-    grid = outcome_grid(y, bounds)
-    if grid is None or len(np.unique(y)) < _FINE_GRID:
-        return grid
-    return None if errors.mean() < 0.1 * np.diff(grid).min() else grid

@@ -1,4 +1,4 @@
-"""What the outcomes say of themselves: their bounds, spikes and grid, and transforms to try."""
+"""What the outcomes say of themselves: their bounds, spikes and lattice, and transforms to try."""
 
 from dataclasses import replace
 from numbers import Real
@@ -11,12 +11,16 @@ from ogive._typing import Floats
 from ogive.tabular._model import TargetTransform
 
 _MOST_STEPS = 1_000
+_STRAYS = 0.01  # the share of outcomes that may lie off a lattice
+_LEAST_FRACTIONS = 10
 _SKEWED = 0.3
 _HEAVY = 2.0  # the standard deviation over its robust estimate
 _MOST_SPIKES = 2
-_SPIKE_ROWS = 15
-_SPIKE_SHARE = 0.04
-_SPIKE_HEIGHT = 4  # times as many rows as any value nearby
+# From the first number to the second, a value goes from being no spike to being wholly one.
+_SPIKE_ROWS = (6, 15)
+_SPIKE_SHARE = (0.02, 0.04)
+_SPIKE_HEIGHT = (2, 4)  # times as many rows as any value nearby
+_TWO_VALUES = (0.85, 0.97)  # the share of the rows that it and the next commonest value have
 _NEARBY = 3
 
 
@@ -42,25 +46,48 @@ def _standardised(transform: TargetTransform, y: Floats) -> TargetTransform:
     return replace(transform, centre=values.mean(), width=values.std() or 1.0)
 
 
-def find_spikes(y: Floats) -> Floats:
-    """The commonest values that stand far above their neighbours, or one of only two values."""
+def spike_strengths(y: Floats) -> dict[float, float]:
+    """The commonest values that stand far above their neighbours, or are one of only two.
+
+    Each has the share of its rows, up to 1, that a model of its own is to predict. The other
+    outcomes' model keeps the remainder, so a value becomes a spike gradually.
+    """
     values, counts = np.unique(y, return_counts=True)
-    common = np.flatnonzero(counts >= max(_SPIKE_ROWS, _SPIKE_SHARE * len(y)))
-    spikes, left = [], len(y)
-    for place in common[np.argsort(-counts[common], kind="stable")][:_MOST_SPIKES]:
-        nearby = np.r_[counts[max(place - _NEARBY, 0) : place], counts[place + 1 :][:_NEARBY]]
-        stands_out = len(values) == 2 or counts[place] > _SPIKE_HEIGHT * nearby.max(initial=0)
-        if stands_out and left > counts[place]:
-            spikes.append(values[place])
-            left -= counts[place]
-    return np.array(spikes)
+    strengths, left = {}, counts.astype(float)
+    for place in np.argsort(-counts, kind="stable")[:_MOST_SPIKES]:
+        count, others = counts[place], np.delete(left, place)
+        if not others.any():
+            break
+        nearby = others[max(place - _NEARBY, 0) : place + _NEARBY].max()
+        evidence = [(count, _SPIKE_ROWS), (count / len(y), _SPIKE_SHARE)]
+        standing = [
+            (count / max(nearby, 1), _SPIKE_HEIGHT),
+            ((count + others.max()) / len(y), _TWO_VALUES),
+        ]
+        enough, stands = (
+            [np.interp(*each, (0, 1)) for each in part] for part in (evidence, standing)
+        )
+        if strength := float(min(*enough, max(stands))):
+            strengths[float(values[place])] = strength
+            left[place] *= 1 - strength
+    return strengths
+
+
+def find_spikes(y: Floats) -> Floats:
+    """The values that are spikes in any degree."""
+    return np.array(list(spike_strengths(y)))
 
 
 def resolve_bounds(bounds: Any, y: Floats) -> tuple[float, float]:
     """The least and greatest outcomes that may be predicted."""
     if isinstance(bounds, str) and bounds == "auto":
         values, counts = np.unique(y, return_counts=True)
-        return _natural_floor(values, counts), 0.0 - _natural_floor(-values[::-1], counts[::-1])
+        low, high = (
+            _natural_floor(values, counts),
+            0.0 - _natural_floor(-values[::-1], counts[::-1]),
+        )
+        are_fractions = len(values) >= _LEAST_FRACTIONS and low >= 0 and 0.5 < values[-1] <= 1
+        return low, min(high, 1.0) if are_fractions else high
     pair = (None, None) if bounds is None else bounds
     if not (
         isinstance(pair, tuple | list)
@@ -84,27 +111,29 @@ def _natural_floor(values: Floats, counts: Any) -> float:
     return 0.0 if values[0] >= 0 and values[-1] > 0 else -np.inf
 
 
-def outcome_grid(y: Floats, bounds: tuple[float, float]) -> Floats | None:
-    """The values that counts, ratings and other coarse outcomes can take. None if y is fine."""
+def find_lattice(y: Floats, bounds: tuple[float, float]) -> Floats:
+    """The evenly spaced values of counts, ratings and the like, near the data. Else empty."""
     values, counts = np.unique(y, return_counts=True)
-    if not 2 <= len(values) <= min(0.8 * len(y), _MOST_STEPS):
-        return None
-    span = values[-1] - values[0]
-    steps = (values - values[0]) / span * np.round(span / np.diff(values).min())
-    last = round(steps[-1])
-    if last > 1e6 or np.abs(steps - steps.round()).max() > 1e-4:
-        # With no even step, only values that have all been seen again and again make a grid.
-        return values if counts.min() >= 5 else None
-    if last > _MOST_STEPS and np.sum((counts / len(y)) ** 2) < 0.02:
-        return None
-    # Every step near the data, and ever sparser ones far from it.
-    margin = min(last, _MOST_STEPS) // 2 + 16
-    growth = 1.02 if last > _MOST_STEPS else 1.1
-    far = np.round(margin * growth ** np.arange(np.log(1e3 * last / margin) / np.log(growth)))
-    top = min(last, _MOST_STEPS)
-    added = np.setdiff1d(np.r_[-far, -margin : top + margin, top + far], steps.round())
-    grid = np.union1d(values, _written_like(values, values[0] + added * (span / last)))
-    return grid[(bounds[0] <= grid) & (grid <= bounds[1])]
+    if len(values) < 2 or (len(values) == 2 and counts.min() < 2):
+        return np.empty(0)
+    gaps, anchor = np.diff(values), values[counts.argmax()]
+    strays = min(max(_STRAYS * len(y), 1), len(y) // 10)
+    evidence = np.minimum(counts[1:], counts[:-1])
+    for step in np.quantile(gaps, [0.5, 0.1, 0], weights=evidence, method="inverted_cdf"):
+        if values[-1] - values[0] > _MOST_STEPS * step and np.sum((counts / len(y)) ** 2) < 0.02:
+            break  # so fine that nothing is lost by taking it as continuous
+        places = np.round((values - anchor) / step)
+        near = (np.abs(values - anchor - places * step) < 0.1 * step) & (places != 0)
+        step = np.median((values - anchor)[near] / places[near]) if near.any() else step
+        on = np.abs(values - anchor - places * step) < 1e-3 * step
+        if counts[~on].sum() <= strays:
+            first, last = np.clip(places[on][[0, -1]], -_MOST_STEPS, _MOST_STEPS)
+            margin = 16 + min(last - first, _MOST_STEPS / 5)
+            wanted = np.arange(first - margin, last + margin + 1)
+            added = _written_like(values[on], anchor + step * np.setdiff1d(wanted, places[on]))
+            lattice = np.union1d(values[on & np.isin(places, wanted)], added)
+            return lattice[(bounds[0] <= lattice) & (lattice <= bounds[1])]
+    return np.empty(0)
 
 
 def _written_like(values: Floats, others: Floats) -> Floats:

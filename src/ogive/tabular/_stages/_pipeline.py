@@ -1,20 +1,24 @@
 """The stages of a fit in order, from features to a table model and its out-of-fold scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 
 from ogive._threads import single_threaded_blas
-from ogive._typing import Floats, Indices, Mask
-from ogive.crossfit import N_FOLDS, Training
-from ogive.distributions import Distribution
+from ogive._typing import Floats, Indices
+from ogive._weighting import as_counts
+from ogive.crossfit import N_FOLDS, Folds, Training
 from ogive.metrics import marginal_crps
 from ogive.storage import schema
-from ogive.tabular._model import ScaleModel, TableModel
+from ogive.tabular._model import STACK, ScaleModel, Spike, TableModel
+from ogive.tabular._predictors import Features
+from ogive.tabular._stages._balance import balance_mean, balance_spike, balancing_sample
 from ogive.tabular._stages._hurdle import fit_spike, hurdle_training
-from ogive.tabular._stages._mixing import OutOfFold, fit_mixture, marginal_model, sample_of
-from ogive.tabular._stages._outcome import find_spikes
+from ogive.tabular._stages._marginal import marginal_beside_spikes, marginal_knots
+from ogive.tabular._stages._matching import Support
+from ogive.tabular._stages._mixing import FoldForecast, fit_mixture, sample_of
+from ogive.tabular._stages._outcome import find_lattice, spike_strengths
 from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._user_models import UserModels
 
@@ -34,85 +38,103 @@ class Scores:
 
 @dataclass
 class Stages:
-    """The options of a fit. `columns` collects the features that the experts selected."""
+    """The options of a fit. `columns` collects the features that the experts selected.
+
+    `encode` gives some rows' features as a prediction would, where training has them out of fold.
+    """
 
     bounds: tuple[float, float]
     flexible: bool
     users: UserModels
     n_jobs: int | None
     progress: Progress
+    encode: Callable[[Indices], Features]
     prune: bool = True
     columns: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
-    def run(self, table: Training) -> tuple[TableModel, Scores]:
-        """Fit the outcomes that are no spike, then the chance of each spike."""
-        spikes = find_spikes(table.outcomes)
-        every_row = np.ones(len(table.y), dtype=bool)
-        training = replace(table, folds=table.folds.affordable(every_row, table.generator()))
-        scored = sample_of(training.folds.tested, table.generator())
-        parts = np.linspace(0.05, 1, len(spikes) + 2)
-        model, rest = self._fit_rest(table, scored, spikes, self._part(*parts[:2]))
-
-        hurdles = []
-        for k, value in enumerate(spikes):
-            race = self._race(*hurdle_training(training, value), self._part(*parts[k + 1 : k + 3]))
-            with single_threaded_blas():
-                spike, described, chance = fit_spike(float(value), race)
-            model.spikes.append(spike)
-            hurdles.append((described, chance))
-        if model.grid is not None:
-            model.grid = np.union1d(model.grid, spikes)
-
-        rows = reduce(np.intersect1d, [scored, rest.rows, *(each for each, _ in hurdles)])
-        chances = np.empty((len(rows), len(spikes)))
-        for k, (described, chance) in enumerate(hurdles):
-            chances[:, k] = chance[_places(rows, described)]
-        places = _places(rows, rest.rows)
-        forecast = model.mixture(
-            rest.knots[places], model.leaving_room(chances), rest.weights[places]
+    def run(self, table: Training) -> tuple[TableModel, Scores | None]:
+        """Fit the outcomes that are no spike, then each spike's chance, and balance the whole."""
+        strengths, y = spike_strengths(table.outcomes), table.outcomes
+        # Row k has the weights that are left once the first k spikes have taken their shares.
+        shares = [strength * (y == value) for value, strength in strengths.items()]
+        weights = np.cumprod([table.weights, *(1 - share for share in shares)], axis=0)
+        every_row = table.folds.affordable(np.ones(len(y), dtype=bool), table.generator())
+        scored = sample_of(every_row.tested, table.generator())
+        parts = np.linspace(0.05, 0.98, len(strengths) + 2)
+        span = float(y.min()), float(y.max())
+        support = Support(
+            self.bounds, find_lattice(y, self.bounds), np.array(list(strengths)), span, span
         )
-        return model, _scores(forecast, table.outcomes[rows], table.weights[rows])
+        model, forecasts = self._fit_rest(
+            table, weights[-1], scored, support, self._part(*parts[:2])
+        )
+
+        chances = np.full((len(y), len(strengths)), np.nan)
+        for k, value in enumerate(strengths):
+            rows, training = _weighted(table, weights[k], scored)
+            share = float(weights[k] @ shares[k] / table.weights.sum())
+            if not _can_cross_fit(training, 2):
+                rows, training = _weighted(
+                    replace(table, folds=Folds.random(len(y), table.generator())),
+                    weights[k],
+                    scored,
+                )
+            race = self._race(
+                *hurdle_training(training, shares[k][rows]), self._part(*parts[k + 1 : k + 3])
+            )
+            with single_threaded_blas():
+                spike, described, chance = fit_spike(value, share, race)
+            model.spikes.append(spike)
+            chances[rows[described], k] = chance
+        with single_threaded_blas():
+            self._balance(model, table)
+        return model, _scores(model.spikes, forecasts, chances, table)
 
     def _fit_rest(
-        self, table: Training, scored: Indices, spikes: Floats, progress: Progress
-    ) -> tuple[TableModel, OutOfFold]:
-        """The `scored` rows at a spike come along with no weight, to be predicted like the rest."""
-        is_rest = ~np.isin(table.outcomes, spikes)
-        y = table.outcomes[is_rest]
-        # What is clipped to a bound must not add to a spike there.
-        low = y.min() if self.bounds[0] in spikes else self.bounds[0]
-        high = y.max() if self.bounds[1] in spikes else self.bounds[1]
-        bounds = float(low), float(high)
-
-        folds = table.folds.affordable(is_rest, table.generator()).training_on(is_rest)
-        outcomes = np.where(is_rest, table.outcomes, np.median(y))
-        rest = replace(
-            table, y=outcomes, outcomes=outcomes, weights=table.weights * is_rest, folds=folds
-        )
-        rows = np.union1d(rest.live, scored) if len(spikes) else rest.live
-        rest = rest.of_rows(rows) if len(spikes) else rest
-        n_tested = np.count_nonzero(rest.weights[rest.folds.tested])
-        if (
-            n_tested < (N_FOLDS if len(spikes) else 2)
-            or not np.ptp(y)
-            or not rest.next_stage().folds.pairs
-        ):
-            return _fit_marginal(table, is_rest, scored, bounds)
-
-        race = self._race(rest, bounds, progress)
+        self,
+        table: Training,
+        weights: Floats,
+        scored: Indices,
+        support: Support,
+        progress: Progress,
+    ) -> tuple[TableModel, list[FoldForecast]]:
+        """The model of the outcomes under `weights`."""
+        rows, rest = _weighted(table, weights, scored)
+        y = rest.outcomes[rest.live]
+        support = replace(support, extremes=(float(y.min()), float(y.max())))
+        if not np.ptp(y) or not _can_cross_fit(rest, N_FOLDS if len(support.spikes) else 2):
+            return _fit_marginal(table, weights, scored, support)
+        outcomes = np.where(rest.weights > 0, rest.outcomes, np.median(y))
+        rest = replace(rest, y=outcomes, outcomes=outcomes)
+        race = self._race(rest, self.bounds, progress)
         if (drawn_in := _winsorised(race)) is not None:
-            calmer = replace(rest, y=drawn_in, outcomes=drawn_in)
-            race = self._race(calmer, bounds, lambda stage, _: progress(stage, 0.8))
+            calmer, y = replace(rest, y=drawn_in, outcomes=drawn_in), drawn_in[rest.live]
+            race = self._race(calmer, self.bounds, lambda stage, _: progress(stage, 0.8))
+            support = replace(support, extremes=(float(y.min()), float(y.max())))
         for name in self.users.models:
             progress(f"Fitting {name}", 0.8)
             self.users.enter(name, race, rows)
         progress("Choosing components", 0.85)
         with single_threaded_blas():
             places = np.flatnonzero(np.isin(rows, scored, kind="table"))
-            model, out_of_fold = fit_mixture(rest, race, places, self.flexible, self.prune)
+            model, forecasts = fit_mixture(rest, race, support, places, self.flexible, self.prune)
         assert isinstance(model.scale, ScaleModel)
         self.columns = np.union1d(self.columns, model.scale.columns)
-        return model, replace(out_of_fold, rows=rows[out_of_fold.rows])
+        return model, [replace(each, rows=rows[each.rows]) for each in forecasts]
+
+    def _balance(self, model: TableModel, table: Training) -> None:
+        rows, weights = balancing_sample(table.outcomes, table.weights)
+        features = self.encode(rows)
+        predictions = model.predict(features, self.users.table(rows))
+        left, unclaimed = weights, 1.0
+        for spike in model.spikes:
+            location = predictions.locations[STACK]
+            chances = balance_spike(
+                spike, spike.chance(features, location), left, spike.share / unclaimed
+            )
+            left, unclaimed = left * (1 - chances), unclaimed - spike.share
+        knots, chances = model.knots(predictions), model.chances(features, predictions)
+        balance_mean(model, knots, chances, weights, table.outcomes, table.weights)
 
     def _race(self, training: Training, bounds: tuple[float, float], progress: Progress) -> Race:
         race = Race(training, bounds, self.n_jobs, progress)
@@ -125,27 +147,39 @@ class Stages:
         return lambda stage, fraction: self.progress(stage, start + (stop - start) * fraction)
 
 
+def _weighted(table: Training, weights: Floats, scored: Indices) -> tuple[Indices, Training]:
+    """The rows that have weight, and with none the other `scored` ones, to be predicted alike."""
+    live = weights > 0
+    folds = table.folds.affordable(live, table.generator()).training_on(live)
+    training = replace(table, weights=as_counts(weights, "relative"), folds=folds)
+    if live.all():
+        return training.live, training
+    rows = np.union1d(training.live, scored)
+    return rows, training.of_rows(rows)
+
+
+def _can_cross_fit(training: Training, least_tested: int) -> bool:
+    tested = np.count_nonzero(training.weights[training.folds.tested])
+    return tested >= least_tested and bool(training.next_stage().folds.pairs)
+
+
 def _fit_marginal(
-    table: Training, is_rest: Mask, scored: Indices, bounds: tuple[float, float]
-) -> tuple[TableModel, OutOfFold]:
-    """For outcomes that are too few, or too alike, for the columns to say anything of them."""
-
+    table: Training, weights: Floats, scored: Indices, support: Support
+) -> tuple[TableModel, list[FoldForecast]]:
     def fit(rows: Indices) -> TableModel:
-        if not is_rest[rows].any():
-            return marginal_model(table.outcomes[rows], table.weights[rows], (-np.inf, np.inf))
-        rows = rows[is_rest[rows]]
-        return marginal_model(table.outcomes[rows], table.weights[rows], bounds)
+        # A fold that saw only spikes takes them for all there is.
+        used = weights if weights[rows].any() else table.weights
+        rows = rows[used[rows] > 0]
+        y = table.outcomes[rows]
+        return marginal_beside_spikes(y, used[rows], replace(support, extremes=(y.min(), y.max())))
 
-    def knots_of(train: Indices, rows: Indices) -> Floats:
-        model = fit(train)
-        return np.repeat(model.knots(model.predict(table.features[:1], None)), len(rows), axis=0)
-
-    parts = [(train, np.intersect1d(test, scored)) for train, test in table.folds.pairs]
-    rows, knots = (
-        np.concatenate([test for _, test in parts]),
-        np.concatenate([knots_of(*part) for part in parts]),
-    )
-    return fit(table.live), OutOfFold(rows, knots, np.ones((len(rows), 1)))
+    forecasts = []
+    for train, test in table.folds.pairs:
+        model, rows = fit(train), np.intersect1d(test, scored)
+        forecasts.append(
+            FoldForecast(rows, np.repeat(marginal_knots(model), len(rows), axis=0), model)
+        )
+    return fit(table.live), forecasts
 
 
 def _winsorised(race: Race) -> Floats | None:
@@ -170,16 +204,24 @@ def _winsorised(race: Race) -> Floats | None:
     return y if np.ptp(y[training.live]) else None
 
 
-def _places(rows: Indices, among: Indices) -> Indices:
-    order = np.argsort(among)
-    return order[np.searchsorted(among, rows, sorter=order)]
-
-
-def _scores(forecast: Distribution, y: Floats, weights: Floats) -> Scores:
-    low, high = forecast.quantiles([0.05, 0.95]).T
-    return Scores(
-        rows=len(y),
-        crps=float(np.average(forecast.crps(y), weights=weights)),
-        baseline_crps=marginal_crps(y, weights),
-        coverage=float(np.average((low <= y) & (y <= high), weights=weights)),
+def _scores(
+    spikes: list[Spike], forecasts: list[FoldForecast], chances: Floats, table: Training
+) -> Scores | None:
+    """Over the rows that every stage has tested. `chances` is NaN where a spike's did not."""
+    rows, losses, covered = [], [], []
+    for part in forecasts:
+        known = ~np.isnan(chances[part.rows]).any(axis=1)
+        if known.any():
+            model, y = replace(part.model, spikes=spikes), table.outcomes[part.rows[known]]
+            forecast = model.mixture(part.knots[known], model.overall(chances[part.rows[known]]))
+            low, high = forecast.quantiles([0.05, 0.95]).T
+            rows.append(part.rows[known])
+            losses.append(forecast.crps(y))
+            covered.append((low <= y) & (y <= high))
+    if not rows:
+        return None
+    y, weights = table.outcomes[np.concatenate(rows)], table.weights[np.concatenate(rows)]
+    crps, coverage = (
+        float(np.average(np.concatenate(each), weights=weights)) for each in (losses, covered)
     )
+    return Scores(len(y), crps, marginal_crps(y, weights), coverage)

@@ -1,0 +1,207 @@
+"""Piecewise-linear CDFs passed through a monotone map, which can heap their mass on points."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogive._checks import require
+from ogive._jit import inline, kernel
+from ogive._typing import Floats
+from ogive.distributions._base._distribution import Distribution
+from ogive.distributions._base._tails import ROUNDING, Polyline
+from ogive.distributions._batch import Parameter, Shape
+from ogive.distributions._checks import finite
+from ogive.distributions._families._piecewise import Piecewise
+from ogive.distributions._kernels._polyline import frozen
+
+
+class Warped(Piecewise):
+    """The distribution of h(Z), where Z follows `latent`, which has a piecewise-linear CDF.
+
+    One h serves the whole batch: the broken line from `points` to `values`, which goes on below
+    and above them with the two `slopes`. Where it is flat, the result has an atom.
+
+    >>> from ogive.distributions import Quantiles
+    >>> Warped(Quantiles([0, 1], [0.0, 4.0]), [0, 1, 2], [0, 5, 5], [0, 1]).cdf([4, 5, 6])
+    array([0.2 , 0.5 , 0.75])
+    """
+
+    latent = Parameter[Distribution]()
+    points: Floats
+    values: Floats
+    slopes: Floats
+
+    def __init__(
+        self, latent: Distribution, points: ArrayLike, values: ArrayLike, slopes: ArrayLike
+    ) -> None:
+        if not latent._is_polyline:
+            raise TypeError("latent must have a piecewise-linear CDF.")
+        line = {"points": points, "values": values, "slopes": slopes}
+        vars(self).update({name: frozen(finite(each, name)) for name, each in line.items()})
+        if not self.points.size or (self.values.shape, self.slopes.shape) != (
+            (self.points.size,),
+            (2,),
+        ):
+            raise ValueError("points and values must be lists of one length, with two slopes.")
+        rises = np.r_[np.diff(self.points), np.diff(self.values), self.slopes]
+        require(rises >= 0, rises, "Each step of the map", "non-negative")
+        self._store(latent=latent)
+
+    def _family(self) -> tuple[Any, ...]:
+        return (*super()._family(), *(part.tobytes() for part in self._line()))
+
+    def _line(self) -> tuple[Floats, Floats, Floats]:
+        return frozen(self.points), frozen(self.values), frozen(self.slopes)
+
+    def _forward(self, z: Floats) -> Floats:
+        result = np.empty(np.shape(z))
+        _map_values(frozen(np.ravel(z)), *self._line(), result.reshape(-1))
+        return result
+
+    def _backward(self, x: Floats, side: Any) -> tuple[Floats, Floats]:
+        """The least ("left") or greatest ("right") z that is mapped to x, and dz/dx there."""
+        after = np.searchsorted(self.values, x, side)
+        with np.errstate(all="ignore"):
+            inner = np.diff(self.points) / np.diff(self.values)
+            rate = np.r_[1 / self.slopes[0], inner, 1 / self.slopes[1]][after]
+            start = np.maximum(after - 1, 0) if side == "right" else np.minimum(after, len(inner))
+            step = (x - self.values[start]) * rate
+        # Past a flat end, every z on that side counts.
+        return self.points[start] + np.where(
+            np.isinf(rate), np.where(after, rate, -rate), step
+        ), rate
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        z = self._backward(x, "right")[0]
+        return self.latent.sf(z) if upper else self.latent.cdf(z)
+
+    def _log_mass(self, x: Floats) -> Floats:
+        start, end = self._backward(x, "left")[0], self._backward(x, "right")[0]
+        is_flat = np.searchsorted(self.values, x, "right") > np.searchsorted(self.values, x)
+        below = self.latent.cdf(end)
+        inside = np.where(
+            below < 0.5, below - self.latent.cdf(start), self.latent.sf(start) - self.latent.sf(end)
+        )
+        # At a jump of the map, the point itself belongs to the lower value.
+        owned = np.isfinite(start) & (self._forward(np.where(np.isfinite(start), start, 0)) == x)
+        at_start = np.where(is_flat & ~owned, 0.0, self.latent.mass(start))
+        return np.log(np.maximum(np.where(is_flat, inside, 0.0), 0.0) + at_start)
+
+    def _log_density(self, x: Floats) -> Floats:
+        z, rate = self._backward(x, "right")
+        known = np.isfinite(z)
+        density = self.latent._log_density(np.where(known, z, 0.0)) + np.log(rate)
+        return np.where(known, density, -np.inf)
+
+    def _quantile(self, level: Floats, upper: bool) -> Floats:
+        values = self._forward(self.latent._quantile(level, upper))
+        if not (np.diff(self.values) == 0).any():
+            return values
+        # Rounding can carry the level at the very top of an atom just past it.
+        place = np.maximum(np.searchsorted(self.values, values) - 1, 0)
+        below = self.values[place]
+        doubtful = (values > below) & (self.values[np.maximum(place - 1, 0)] == below)
+        if not doubtful.any():
+            return values
+        top, level = self._tail(below, upper), np.broadcast_to(level, values.shape)
+        on_top = abs(top - level) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
+        return np.where(doubtful & on_top & (level > 0) & (level < 1), below, values)
+
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return self._forward(self.latent._sample(generator, shape))
+
+    def _latent_rows(self) -> Polyline:
+        z, p = (frozen(self._along_knots(a).reshape(-1, a.shape[-1])) for a in self.latent._knots())
+        return z, p
+
+    def _mean(self) -> Floats:
+        return _means(*self._latent_rows(), *self._line()).reshape(self.shape)
+
+    def _knots(self) -> Polyline:
+        x, p = _mapped_knots(*self._latent_rows(), *self._line())
+        return x.reshape(*self.shape, x.shape[-1]), p.reshape(*self.shape, p.shape[-1])
+
+    def _cost(self) -> tuple[int, int]:
+        members, knots = self.latent._cost()
+        return members, knots + len(self.points)
+
+
+@inline
+def _points_below(points: Floats, z: float) -> int:
+    low, high = 0, len(points)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if points[middle] < z else (low, middle)
+    return low
+
+
+@inline
+def _mapped(z: float, after: int, points: Floats, values: Floats, slopes: Floats) -> float:
+    """h(z), where `after` of the points lie below z."""
+    if after == 0:
+        return values[0] + slopes[0] * (z - points[0])
+    if after == len(points):
+        return values[after - 1] + slopes[1] * (z - points[after - 1])
+    share = (z - points[after - 1]) / (points[after] - points[after - 1])
+    value = values[after - 1] + share * (values[after] - values[after - 1])
+    return values[after] if share == 1 else min(value, values[after])
+
+
+@kernel
+def _map_values(z: Floats, points: Floats, values: Floats, slopes: Floats, out: Floats) -> None:
+    for i in range(len(z)):
+        out[i] = _mapped(z[i], _points_below(points, z[i]), points, values, slopes)
+
+
+@kernel
+def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats) -> Floats:
+    """Each stretch of the latent CDF adds its mass times the mean of h over it."""
+    areas, means = np.zeros(len(points)), np.empty(len(z))
+    for k in range(1, len(points)):
+        height = (values[k] - values[0] + (values[k - 1] - values[0])) / 2
+        areas[k] = areas[k - 1] + height * (points[k] - points[k - 1])
+    for row in range(len(z)):
+        first = _points_below(points, z[row, 0])
+        start, total = _mapped(z[row, 0], first, points, values, slopes) - values[0], 0.0
+        for k in range(1, z.shape[1]):
+            left, right = z[row, k - 1], z[row, k]
+            last = (
+                first
+                if first == len(points) or right <= points[first]
+                else _points_below(points, right)
+            )
+            end = _mapped(right, last, points, values, slopes) - values[0]
+            height = (start + end) / 2
+            if last > first:
+                area = (start + values[first] - values[0]) / 2 * (points[first] - left)
+                area += (end + values[last - 1] - values[0]) / 2 * (right - points[last - 1])
+                height = min(
+                    max((area + (areas[last - 1] - areas[first])) / (right - left), start), end
+                )
+            total += height * (p[row, k] - p[row, k - 1])
+            first, start = last, end
+        means[row] = values[0] + total
+    return means
+
+
+@kernel
+def _mapped_knots(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats) -> Polyline:
+    """Each row's knots and the map's points between them, merged. The last knot pads the rest."""
+    width = z.shape[1] + len(points)
+    x, q = np.empty((len(z), width)), np.empty((len(z), width))
+    for row in range(len(z)):
+        after, used = _points_below(points, z[row, 0]), 0
+        for k in range(z.shape[1]):
+            while after < len(points) and points[after] < z[row, k]:
+                share = (points[after] - z[row, k - 1]) / (z[row, k] - z[row, k - 1])
+                level = p[row, k - 1] + share * (p[row, k] - p[row, k - 1])
+                x[row, used], q[row, used] = values[after], min(level, p[row, k])
+                after, used = after + 1, used + 1
+            x[row, used], q[row, used] = (
+                _mapped(z[row, k], after, points, values, slopes),
+                p[row, k],
+            )
+            used += 1
+        x[row, used:], q[row, used:] = x[row, used - 1], q[row, used - 1]
+    return x, q

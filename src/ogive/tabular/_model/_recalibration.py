@@ -1,0 +1,132 @@
+"""What calibration does to a row's mixture: its width, its mean, and the map to the outcomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive._jit import kernel
+from ogive._typing import Floats
+from ogive.distributions import Distribution, Warped
+from ogive.storage import schema
+
+_MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its median
+
+
+@schema(
+    "tabular.KnotAdjustment",
+    places="float[:]",
+    anchors="float[:]",
+    shifts="float[:]",
+    jitter="float",
+    unit="float",
+    support="tuple[float, float]",
+)
+@dataclass
+class KnotAdjustment:
+    """Moves the knots of each component.
+
+    Its inner knots are read again at the fractional `places` among them, which sets the width. Each
+    then rises by a share of its distance from the median, so that the mean moves and the median
+    stays. That share is `shifts`, interpolated over the `anchors` at the row's mean. Ties are
+    parted by up to `jitter * (|knot| + unit)`, and the outermost knots reach the `support`.
+    """
+
+    places: Floats
+    anchors: Floats
+    shifts: Floats
+    jitter: float
+    unit: float
+    support: tuple[float, float]
+
+    def __call__(
+        self, knots: Floats, weights: Floats, levels: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The new knots, and each row's mean and mean absolute deviation before it is shifted."""
+        moved, means, deviations = np.empty(knots.shape), *np.empty((2, *knots.shape[:2]))
+        masses = np.gradient(np.r_[0, levels, 1])[1:-1]
+        _reread(np.ascontiguousarray(knots), self.places, masses, moved, means, deviations)
+        mean = np.sum(means * weights, axis=1)
+        shifts, (low, high) = np.interp(mean, self.anchors, self.shifts), map(float, self.support)
+        _skew(
+            moved,
+            np.clip(shifts, -_MOST_SKEW, _MOST_SKEW),
+            self.jitter * (levels - 0.5),
+            self.unit,
+            low,
+            high,
+        )
+        return moved, mean, np.sum(deviations * weights, axis=1)
+
+
+@schema("tabular.OutcomeMap", points="float[:]", values="float[:]", slopes="float[:]")
+@dataclass
+class OutcomeMap:
+    """The rising broken line from the mixture's `points` to outcomes, with `slopes` past its ends.
+
+    Its flat parts make atoms, such as whole numbers, and its ends keep to the bounds.
+    """
+
+    points: Floats
+    values: Floats
+    slopes: Floats
+
+    def __call__(self, latent: Distribution) -> Distribution:
+        return Warped(latent, self.points, self.values, self.slopes)
+
+    def outcomes_at(self, points: Floats) -> Floats:
+        """The outcome for each point."""
+        below, above = (
+            np.minimum(points - self.points[0], 0),
+            np.maximum(points - self.points[-1], 0),
+        )
+        return (
+            np.interp(points, self.points, self.values)
+            + self.slopes[0] * below
+            + self.slopes[1] * above
+        )
+
+    def points_of(self, atoms: Floats) -> Floats:
+        """For outcomes at which the line is flat, a point that is mapped to each."""
+        first = np.searchsorted(self.values, atoms)
+        last = np.searchsorted(self.values, atoms, "right") - 1
+        return (self.points[first] + self.points[last]) / 2
+
+
+@kernel
+def _reread(
+    knots: Floats, places: Floats, masses: Floats, out: Floats, means: Floats, deviations: Floats
+) -> None:
+    """The far knots keep their distances from the outermost inner ones."""
+    count, far = knots.shape[2], (knots.shape[2] - len(places)) // 2
+    last = count - far - 1
+    for row in range(knots.shape[0]):
+        for component in range(knots.shape[1]):
+            old, new = knots[row, component], out[row, component]
+            for k in range(len(places)):
+                below = far + min(max(int(places[k]), 0), len(places) - 2)
+                new[far + k] = old[below] + (far + places[k] - below) * (
+                    old[below + 1] - old[below]
+                )
+            for k in range(far):
+                new[k] = new[far] + (old[k] - old[far])
+                new[count - 1 - k] = new[last] + (old[count - 1 - k] - old[last])
+            median, excess, deviation = new[count // 2], 0.0, 0.0
+            for k in range(count):
+                excess += masses[k] * (new[k] - median)
+                deviation += masses[k] * abs(new[k] - median)
+            means[row, component], deviations[row, component] = median + excess, deviation
+
+
+@kernel
+def _skew(
+    knots: Floats, shifts: Floats, jitter: Floats, unit: float, low: float, high: float
+) -> None:
+    for row in range(knots.shape[0]):
+        for component in range(knots.shape[1]):
+            values, reached = knots[row, component], -np.inf  # a running maximum, against rounding
+            median = values[len(values) // 2]
+            for k in range(len(values)):
+                value = values[k] + jitter[k] * (abs(values[k]) + unit)
+                reached = max(reached, value + shifts[row] * abs(values[k] - median))
+                values[k] = reached
+            values[0], values[-1] = min(values[0], low), max(values[-1], high)

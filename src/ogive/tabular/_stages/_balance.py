@@ -1,0 +1,76 @@
+"""Balance: the predicted means add up to the outcomes on the training rows, as a GLM's do."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+
+from ogive._typing import Floats, Indices
+from ogive.tabular._model import Spike, TableModel
+
+_MOST_ROWS = 8_000
+_STEPS = 6
+_MOST_SHIFT = 0.6  # beyond which a few gross errors would spoil every row's forecast
+_TOLERANCE = 2e-3  # of the outcomes' mean absolute deviation
+
+
+def balancing_sample(y: Floats, weights: Floats) -> tuple[Indices, Floats]:
+    """Some rows, and weights with which they stand for all. Those that count most are all taken."""
+    if len(y) <= _MOST_ROWS:
+        return np.arange(len(y)), weights
+    distances = np.abs(y - np.median(y))
+    sizes = weights * (distances + 3 * distances.mean())
+    chances = np.minimum(_MOST_ROWS * sizes / sizes.sum(), 1)
+    # Evenly spaced in the order of the outcomes, which stratifies the sample.
+    order = np.argsort(y, kind="stable")
+    rows = np.sort(order[np.diff(np.floor(0.5 + np.cumsum(chances[order])), prepend=0) > 0])
+    return rows, weights[rows] / chances[rows]
+
+
+def balance_spike(spike: Spike, chances: Floats, weights: Floats, share: float) -> Floats:
+    """Shift the spike's log odds until these `chances` average `share`, and return them."""
+    odds = logit(chances)
+
+    def gap(shift: float) -> float:
+        return float(np.average(expit(odds + shift), weights=weights)) - share
+
+    spike.shift = brentq(gap, -50, 50, xtol=1e-9)
+    return expit(odds + spike.shift)
+
+
+def balance_mean(
+    model: TableModel, knots: Floats, chances: Floats, weights: Floats, y: Floats, y_weights: Floats
+) -> None:
+    """Skew the components until the means of the rows with these `knots` average as `y` does."""
+    adjustment, wanted = model.adjustment, float(np.average(y, weights=y_weights))
+    if adjustment is None:
+        return
+
+    def gap(shift: float) -> float:
+        model.adjustment = replace(adjustment, shifts=adjustment.shifts + shift)
+        return float(np.average(model.mixture(knots, chances).mean(), weights=weights)) - wanted
+
+    size = min(
+        np.average(np.abs(y - wanted), weights=y_weights), np.average(np.abs(y), weights=y_weights)
+    )
+    _find_root(gap, _TOLERANCE * float(size))
+
+
+def _find_root(gap: Callable[[float], float], tolerance: float) -> None:
+    """Secant steps on a rising function, within `_MOST_SHIFT`. Its last call is the answer."""
+    before, missed = 0.0, gap(0.0)
+    shift = -0.05 * np.sign(missed)
+    for _ in range(_STEPS):
+        if abs(missed) <= tolerance or shift == before:
+            return
+        now = gap(shift)
+        if (slope := (now - missed) / (shift - before)) <= 0:  # the shift moves nothing
+            gap(0.0)
+            return
+        before, missed, shift = (
+            shift,
+            now,
+            float(np.clip(shift - now / slope, -_MOST_SHIFT, _MOST_SHIFT)),
+        )

@@ -1,0 +1,138 @@
+"""Calibration, balance, sane tails, and outcomes without cliffs."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+from ogive.tabular import DistributionRegressor
+from ogive.tabular._stages._outcome import find_lattice
+
+pytestmark = pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
+
+OUTCOMES = {
+    "claims": lambda rng, x: (rng.random(len(x)) < 0.05 + 0.2 * x) * rng.lognormal(6 + x, 1.3),
+    "skewed": lambda rng, x: rng.lognormal(2 * x, 1.2),
+    "counts": lambda rng, x: rng.negative_binomial(0.8, 1 / (1 + np.exp(3 * x - 1))),
+    "ratings": lambda rng, x: np.clip(np.round(rng.normal(2 + 2 * x, 1.1)), 1, 5),
+    "brackets": lambda rng, x: np.array([0.5, 1.3, 4, 9.7, 25])[
+        np.clip(rng.normal(4 * x + 0.5), 0, 4).astype(int)
+    ],
+    "fractions": lambda rng, x: rng.beta(1 + 8 * x, 1.5),
+}
+
+
+def table(kind, n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n, 2))
+    return X, 1.0 * OUTCOMES[kind](rng, X[:, 0])
+
+
+def fit(X, y, weights=None):
+    return DistributionRegressor("additive").fit(X, y, weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", OUTCOMES)
+def test_the_promises(kind, weighted):
+    (X, y), (new, truth) = table(kind, 1500), table(kind, 6000, seed=1)
+    weights = np.random.default_rng(2).uniform(0.2, 1, 1500) if weighted else np.ones(1500)
+    model = fit(X, y, weights)
+    means, dist = model.predict(X), model.predict_distribution(new)
+    assert_allclose(weights @ means, weights @ y, rtol=0.005)
+    for decile in np.array_split(np.argsort(means), 10):
+        misses = (weights * (y - means))[decile]
+        spread = np.linalg.norm(weights[decile] * model.predict_distribution(X[decile]).std())
+        assert abs(misses.sum()) < 3 * spread
+    assert np.isfinite(dist.logpdf(truth)).all()
+    assert dist.cvar(0.99).mean() < 1.15 * np.sort(y)[-15:].mean()
+    pit = dist.cdf(truth) - np.random.default_rng(3).random(6000) * dist.mass(truth)
+    assert 0.87 < np.mean(abs(pit - 0.5) < 0.45) < 0.93
+    assert 0.98 < np.mean(abs(pit - 0.5) < 0.495) < 0.998
+
+
+@pytest.mark.parametrize("kind", ["ratings", "brackets"])
+def test_an_outcome_with_a_few_values_keeps_to_them(kind):
+    X, y = table(kind, 800)
+    dist = fit(X, y).predict_distribution(np.r_[X[:200], [[-1, 0.5], [2, 0.5]]])
+    assert dist[:, None].mass(np.unique(y)).sum(axis=1).min() > 0.99
+    assert np.isfinite(dist.logpdf(2.2)).all()
+
+
+def test_fractions_keep_below_one():
+    X, y = table("fractions", 500)
+    assert fit(X, y).predict_quantiles(X, [0.999]).max() <= 1
+
+
+def test_a_table_of_frequencies_gives_its_own_shares():
+    X, y, counts = [[0]] * 3 + [[1]] * 3, [0, 1, 2] * 2, np.array([900, 90, 10, 500, 300, 200])
+    dist = DistributionRegressor(weighting="frequency").fit(X, y, counts).predict_distribution(X)
+    assert_allclose(dist.mass(y), counts / 1000, atol=0.02)
+
+
+def test_an_amount_below_every_claim_so_far_is_possible_but_no_zero():
+    X, y = table("claims", 1000)
+    dist = fit(X, y + 500 * (y > 0)).predict_distribution(X)
+    assert np.isfinite(dist.logpdf(20)).all()
+    assert_allclose(dist.mass(0).mean(), np.mean(y == 0), atol=0.003)
+
+
+def with_ties(count):
+    def outcomes(rng, x):
+        y = rng.normal(2 * x)
+        y[:count] = 1.25
+        return y
+
+    return outcomes
+
+
+def in_turn(values):
+    return lambda rng, x: np.array(values, dtype=float)[
+        np.argsort(np.argsort(rng.normal(2 * x))) * len(values) // len(x)
+    ]
+
+
+EDGES = {
+    "a count that is no whole number": (OUTCOMES["counts"], 2.37),
+    "a rating between the steps": (OUTCOMES["ratings"], 2.01),
+    "a rating off the scale": (OUTCOMES["ratings"], 7),
+    "a new bracket": (OUTCOMES["brackets"], 6),
+    "a negative amount": (lambda rng, x: rng.gamma(2, 1 + x), -0.3),
+    "a fraction above one": (OUTCOMES["fractions"], 1.02),
+    "a third value": (lambda rng, x: 1.0 * (rng.random(len(x)) < expit(2 * x - 1)), 2),
+    "a first tie": (with_ties(1), 1.25),
+    "the least spike": (with_ties(12), 1.25),
+    "a whole spike": (with_ties(23), 1.25),
+    "four times its neighbour": (in_turn([0] * 399 + [1] * 100 + [2] * 60 + [3] * 41), 0),
+    "a fifteenth claim": (lambda rng, x: (np.arange(len(x)) < 14) * rng.gamma(2, 1, len(x)), 1.5),
+}
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_one_more_row_moves_every_cdf_only_slightly(edge):
+    rng, (outcomes, extra) = np.random.default_rng(0), EDGES[edge]
+    X = rng.random((601, 2))
+    y = np.append(outcomes(rng, X[:600, 0]), extra)
+    grid = np.unique(np.r_[y, y - 1e-3, y + 0.3])
+    before, after = (
+        fit(X[:n], y[:n]).predict_distribution(X[:50])[:, None].cdf(grid) for n in (600, 601)
+    )
+    assert np.abs(after - before).max() < 0.06
+
+
+@pytest.mark.parametrize("n", [8, 20])
+def test_a_few_rows_give_honest_intervals(n):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(20):
+        X = rng.normal(size=(n + 100, 3))
+        y = X[:, 0] + rng.normal(size=n + 100)
+        low, high = DistributionRegressor().fit(X[:n], y[:n]).predict_interval(X[n:]).T
+        covered.append(np.mean((low <= y[n:]) & (y[n:] <= high)))
+    assert 0.85 < np.mean(covered) < 0.96
+
+
+def test_a_lattice_fills_gaps_goes_past_the_data_and_bears_a_stray():
+    y = np.repeat([0, 0.1, 0.3, 0.7], 5)
+    for outcomes in (y, np.append(y, 0.137)):
+        assert_array_equal(find_lattice(outcomes, (0, np.inf))[:12], np.arange(12) / 10)
+    assert not len(find_lattice(np.random.default_rng(0).random(100), (0, np.inf)))
