@@ -32,8 +32,9 @@ from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
 from ogive.tabular._model import STACK, Predictions, Stack, TargetTransform
 from ogive.tabular._model._encoders import HashedLabels
-from ogive.tabular._stages import _encoding, _mixing
-from ogive.tabular._stages._dictionary import Dictionary
+from ogive.tabular._stages import _calibration, _encoding, _mixing
+from ogive.tabular._stages._dictionary import LEVELS, Dictionary, knot_layout
+from ogive.tabular._stages._matching import Matching, Support
 from ogive.tabular._stages._stacking import Stacking
 
 N, ROW = 520, 300
@@ -193,6 +194,45 @@ def test_the_dictionary(table):
 def test_the_mixtures_weights(table):
     batch = Normal(table.features[:, :1].astype(float), [0.3, 2.0])
     assert_no_leak(lambda data: _mixing._weights_out_of_fold(data, np.arange(N), batch), table)
+
+
+def fold_weights(data):
+    return np.array([data.weights * np.isin(np.arange(N), rows) for rows, _ in data.folds.pairs])
+
+
+def test_the_width_and_the_mean(table):
+    means = table.features[:, 0].astype(float)
+
+    def stage(data):
+        bins = _calibration._bin_shares(Normal(means, 0.6).cdf(data.y), np.zeros(N))
+        weights = iter(fold_weights(data))
+
+        def predict(_, rows):
+            counts = next(weights)
+            shifts = _calibration._mean_shifts(means, np.ones(N), data.y - means - 0.3, counts)[1]
+            learnt = np.append(_calibration._places(counts @ bins, LEVELS), shifts.mean())
+            return np.tile(learnt, (len(rows), 1))
+
+        return data.folds.out_of_fold(predict)
+
+    assert_no_leak(stage, table)
+
+
+def test_the_map_to_the_outcomes(table, monkeypatch):
+    monkeypatch.setattr(Matching, "_grid", lambda *_: np.linspace(-30, 30, 601))  # a setting
+    layout, wide = knot_layout(), (-30.0, 30.0)
+    knots = layout.knots([Normal(table.features[:, 0].astype(float), 0.6).quantiles(LEVELS)])
+    support, ones = Support(wide, np.arange(-9.0, 10), np.empty(0), wide, wide), np.ones((N, 1))
+
+    def stage(data):
+        given = (data.y.round(), fold_weights(data), support, 1.0, ones[:, 0])
+        matching = Matching(knots, ones, layout.knot_levels, *given)
+        maps = map(matching.fit, range(len(data.folds.pairs)))
+        return data.folds.out_of_fold(
+            lambda _, rows: next(maps)(layout.distributions(knots[rows, 0])).mean()
+        )
+
+    assert_no_leak(stage, table)
 
 
 OUTCOMES = {
