@@ -31,15 +31,23 @@ from ogive.distributions import Distribution
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
-from ogive.tabular._model import Widening
+from ogive.tabular._model import Forecast, Widening, own_forecast
+from ogive.tabular._model._familiar import as_numbers
 from ogive.tabular._predictors import Features
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
 from ogive.tabular._stages._familiarity import learn_background, learn_familiar
+from ogive.tabular._stages._forward import (
+    find_clock,
+    judge_forwards,
+    learn_outlook,
+    runs_forwards,
+    split_in_time,
+)
 from ogive.tabular._stages._marginal import marginal_model
 from ogive.tabular._stages._outcome import candidate_transforms, resolve_bounds
-from ogive.tabular._stages._pipeline import Stages
+from ogive.tabular._stages._pipeline import Scores, Stages
 from ogive.tabular._stages._race import Progress
-from ogive.tabular._stages._rows import plan_rows
+from ogive.tabular._stages._rows import RowPlan, plan_rows
 from ogive.tabular._stages._user_models import UserModels, parse_experts
 from ogive.tabular._summary import describe
 from ogive.tabular._unfamiliar import OneWarning, material_counts, reasons
@@ -60,6 +68,7 @@ _MOST_EFFECTS = 100
     encoder_=fitted("tabular.TableEncoder"),
     model_=fitted("tabular.TableModel"),
     scores_=fitted("tabular.Scores | None"),
+    forward_scores_=fitted("tabular.Scores | None"),
     background_=fitted("float32[:, :]"),
     familiar_=fitted("tabular.Familiar | None"),
     shown_columns_=fitted("int[:]"),
@@ -101,6 +110,8 @@ class DistributionRegressor(DistributionalRegressor):
     bounds_ : the (low, high) in force.
     scores_ : out-of-fold `crps`, `baseline_crps`, `coverage` of the 90% interval, and `rows`.
         None if y is constant or there are fewer than five rows.
+    forward_scores_ : the same for the last quarter of a dated table, forecast from the rest.
+        None if no column holds ten different dates.
 
     >>> rng = np.random.default_rng(0)
     >>> table = {"size": rng.uniform(1, 5, 300), "town": rng.choice(["Ely", "Rye"], 300)}
@@ -162,14 +173,14 @@ class DistributionRegressor(DistributionalRegressor):
         prune: bool = True,
     ) -> None:
         """Fit rows in memory. Unless told to `prune`, keep the components that have no weight."""
-        flexible, models = parse_experts(self.experts)
-        weighting = one_of(self.weighting, WEIGHTINGS, "weighting")
+        parse_experts(self.experts)
+        one_of(self.weighting, WEIGHTINGS, "weighting")
         progress("Reading columns", 0.0)
         X = check_rows(X)
         y = check_target(y, count_rows(X))
         weights = check_sample_weight(sample_weight, len(y))
         # A fit that fails must leave the earlier one whole.
-        new = DistributionRegressor(n_jobs=self.n_jobs)
+        new = DistributionRegressor(self.experts, weighting=self.weighting, n_jobs=self.n_jobs)
         new.bounds_ = resolve_bounds(self.bounds, y[weights > 0])
         record_columns(new, X)
         if not 0 < new.n_features_in_ <= MOST_COLUMNS:
@@ -178,38 +189,93 @@ class DistributionRegressor(DistributionalRegressor):
             )
         new.columns_, columns = TableSchema.learn(X)
         seed = _seed(self.random_state)
-        generator, given = np.random.default_rng(seed), self._given_folds(y, groups, seed)
-        plan = plan_rows(columns, y, weights, weighting, given, generator)
+        given = self._given_folds(y, groups, seed)
+        share = 1.0 if find_clock(columns, np.flatnonzero(weights)) is None else 0.6
+        plan = new._learn_columns(
+            columns, X, y, weights, given, seed, lambda s, done: progress(s, share * done), prune
+        )
+        new.forward_scores_ = None
+        if outlook := new.familiar_.outlook:
+            seconds = as_numbers(columns[outlook.column])
+            if runs_forwards(plan.folds, seconds[plan.table_rows]):
+                new.forward_scores_ = new.scores_
+            else:
+                progress("Checking forwards in time", share)
+                checked = new._check_forwards(columns, y, weights, groups, seconds, seed)
+                new.forward_scores_, outlook.stretch = checked
+        self._adopt(new)
+
+    def _check_forwards(
+        self,
+        columns: list[Values],
+        y: Floats,
+        weights: Floats,
+        groups: Any,
+        seconds: Floats,
+        seed: int,
+    ) -> tuple[Scores, float]:
+        """Forecast the later rows from the earlier ones: the scores, and the widening needed."""
+        rows, later = split_in_time(seconds, weights)
+        earlier = copy.copy(self)
+        # Users' models are left out: they may refuse a label that only the later rows have.
+        earlier.experts = "auto" if parse_experts(self.experts)[0] else "additive"
+        codes = np.zeros(1) if groups is None else group_codes(groups)[rows]
+        given = earlier._given_folds(y[rows], codes, seed) if np.ptp(codes) else None
+        some = [values[rows] for values in columns]
+        earlier._learn_columns(some, None, y[rows], weights[rows], given, seed, lambda *_: None)
+        forecast, _ = earlier._forecast([values[later] for values in columns], None)
+        return judge_forwards(earlier.model_, forecast, y[later], weights[later])
+
+    def _learn_columns(
+        self,
+        columns: list[Values],
+        X: Rows,
+        y: Floats,
+        weights: Floats,
+        given: Folds | None,
+        seed: int,
+        progress: Progress,
+        prune: bool = True,
+    ) -> RowPlan:
+        """The stages of a fit, from columns that have been read. X is for users' models."""
+        flexible, models = parse_experts(self.experts)
+        generator = np.random.default_rng(seed)
+        plan = plan_rows(columns, y, weights, self.weighting, given, generator)
         outcomes = y[plan.table_rows]
         transformed = candidate_transforms(outcomes)[-1].forward(outcomes)
         supervision = Supervision(transformed, plan.weights, plan.folds.covering(generator))
-        new.encoder_, features = learn_encoders(
-            columns, new.columns_.kinds, plan.table_rows, supervision
+        self.encoder_, features = learn_encoders(
+            columns, self.columns_.kinds, plan.table_rows, supervision
         )
-
+        training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
         if len(outcomes) < N_FOLDS or np.ptp(outcomes) == 0:
-            new.model_ = marginal_model(outcomes, plan.weights, new.bounds_)
-            new.scores_, shown = None, np.empty(0, dtype=np.intp)
+            self.model_ = marginal_model(outcomes, plan.weights, self.bounds_)
+            self.scores_, shown = None, np.empty(0, dtype=np.intp)
         else:
             if (tested := len(plan.folds.tested)) < 2:
                 raise ValueError(f"cv must test at least 2 rows of positive weight, got {tested}.")
             users = UserModels(models, X, y, plan)
 
             def encode(rows: Indices) -> Features:
-                return new.encoder_.encode([values[plan.table_rows[rows]] for values in columns])
+                return self.encoder_.encode([values[plan.table_rows[rows]] for values in columns])
 
-            stages = Stages(new.bounds_, flexible, users, self.n_jobs, progress, encode, prune)
-            training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
-            (new.model_, new.scores_), shown = stages.run(training), stages.columns
-        new.background_ = learn_background(columns, plan.table_rows, new.encoder_, generator)
-        new.familiar_ = learn_familiar(
-            columns, plan.table_rows, plan.folds, new.encoder_, features, new.background_, shown
+            stages = Stages(self.bounds_, flexible, users, self.n_jobs, progress, encode, prune)
+            (self.model_, self.scores_), shown = stages.run(training), stages.columns
+        width, rows = self.n_features_in_, plan.table_rows
+        self.shown_columns_ = (
+            self.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
         )
-        width = new.n_features_in_
-        new.shown_columns_ = (
-            new.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
+        self.background_ = learn_background(columns, rows, self.encoder_, generator)
+        self.familiar_ = learn_familiar(
+            columns, rows, plan.folds, self.encoder_, features, self.background_, shown
         )
-        self._adopt(new)
+        if self.scores_ and (clock := find_clock(columns, rows)) is not None:
+            table = take_rows(X, rows) if self._needs_table else None
+            dates = columns[clock][rows]
+            self.familiar_.outlook = learn_outlook(
+                self.model_, self.encoder_, training, table, clock, dates
+            )
+        return plan
 
     def _adopt(self, other: "DistributionRegressor") -> None:
         self.__dict__.pop("feature_names_in_", None)
@@ -258,19 +324,12 @@ class DistributionRegressor(DistributionalRegressor):
     ) -> list[Any]:
         """`finish(knots, chances)` for each chunk of the rows."""
         X, columns, chunks = self._columns(X)
-        model, familiar = self.model_, self.familiar_
-        supplied = any(member.needs_table for member in model.stack.members.values())
+        model, supplied = self.model_, self._needs_table
 
         def forecast(rows: slice) -> tuple[Any, Counter[str]]:
-            values, table = [v[rows] for v in columns], take_rows(X, rows) if supplied else None
-            features, counts = self.encoder_.encode(values), Counter[str]()
-            predictions = model.predict(features, table)
-            knots, chances = model.knots(predictions), model.chances(features, predictions)
-            if familiar and (found := familiar.departures(values, features, self.encoder_)).masks:
-                widening = Widening(model, self.encoder_, familiar, self.background_)
-                ratios = widening.widen(knots, chances, values, features, table, found)
-                counts = material_counts(found, ratios, feature_names(self))
-            return finish(knots, chances), counts
+            table = take_rows(X, rows) if supplied else None
+            answer, counts = self._forecast([values[rows] for values in columns], table)
+            return finish(answer.knots, answer.chances), counts
 
         if not chunks:
             knots = np.empty((0, len(model.weights), model.layout.n_knots))
@@ -280,6 +339,22 @@ class DistributionRegressor(DistributionalRegressor):
         if warn:
             warn(counts for _, counts in parts if counts)
         return [result for result, _ in parts]
+
+    def _forecast(self, columns: list[Values], table: Rows) -> tuple[Forecast, Counter[str]]:
+        """The rows' forecast, and for each reason how many of them it made much wider."""
+        features, familiar = self.encoder_.encode(columns), self.familiar_
+        forecast = own_forecast(self.model_, features, table)
+        if not (
+            familiar and (found := familiar.departures(columns, features, self.encoder_)).masks
+        ):
+            return forecast, Counter()
+        widening = Widening(self.model_, self.encoder_, familiar, self.background_)
+        ratios = widening.widen(forecast, columns, features, table, found)
+        return forecast, material_counts(found, ratios, feature_names(self))
+
+    @property
+    def _needs_table(self) -> bool:
+        return any(member.needs_table for member in self.model_.stack.members.values())
 
     def _columns(self, X: Rows) -> tuple[Rows, list[Values], list[slice]]:
         """X checked, the values of the training columns in it, and chunks of its rows."""

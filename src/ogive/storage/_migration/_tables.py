@@ -15,7 +15,7 @@ def _regressor(old: Old) -> Record:
     added: dict[str, object] = {"weighting": "frequency"}
     if "column_kinds_" in old:
         added["columns_"] = table_schema(old, old["column_kinds_"].values())
-        added["familiar_"] = None
+        added |= {"familiar_": None, "forward_scores_": None}
     renamed = {"table_": "encoder_", "forecaster_": "model_"}
     return old.to("tabular.DistributionRegressor", renamed, added, ["column_kinds_"])
 

@@ -10,13 +10,15 @@ from ogive.tabular._model._components import (
 )
 from ogive.tabular._model._encoders import TableEncoder
 from ogive.tabular._model._familiar import Departures, Familiar
+from ogive.tabular._model._outlook import Outlook
 from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
+from ogive.tabular._model._reshaping import Forecast, Reshaper
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
 from ogive.tabular._model._spikes import Spike
 from ogive.tabular._model._stack import STACK, Member, Predictions, Stack, UserMember
 from ogive.tabular._model._table_model import KnotLayout, TableModel
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
-from ogive.tabular._model._widening import Widening
+from ogive.tabular._model._widening import Widening, own_forecast
 
 __all__ = [
     "STACK",
@@ -26,14 +28,17 @@ __all__ = [
     "Departures",
     "Familiar",
     "FeatureTransform",
+    "Forecast",
     "ForestDraws",
     "KnotAdjustment",
     "KnotLayout",
     "LocalQuantiles",
     "Member",
     "OutcomeMap",
+    "Outlook",
     "OwnForecast",
     "Predictions",
+    "Reshaper",
     "ScaleModel",
     "ScaledErrors",
     "Spike",
@@ -43,4 +48,5 @@ __all__ = [
     "TargetTransform",
     "UserMember",
     "Widening",
+    "own_forecast",
 ]

@@ -9,13 +9,15 @@ from scipy.special import ndtri
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import Labels, Times, Values
 from ogive.storage import schema
-from ogive.tabular._model._encoders import TableEncoder
+from ogive.tabular._model._encoders import LevelEncoder, TableEncoder
+from ogive.tabular._model._outlook import Outlook
 from ogive.tabular._predictors import Features
 
 BLANK = "is blank, which it never was in training"
 NEW = "has a label that is new, or was too rare to learn from"
 BELOW, ABOVE = "is below its range in training", "is above its range in training"
 EARLIER, LATER = "is earlier than the training rows", "is later than the training rows"
+_NO_SUCH_LABEL = Labels(["\0"], np.zeros(1, dtype=np.intp))
 
 
 @dataclass
@@ -54,25 +56,24 @@ class Departures:
     ranges="float[:, :]",
     complete="bool[:]",
     closed="int[:]",
-    like_new="list[list[str]]",
     linked="int[:]",
     precision="float32[:, :]",
+    outlook="tabular.Outlook | None",
 )
 @dataclass
 class Familiar:
     """Each column's (low, high) in `ranges`, and whether it was `complete`. Times are in seconds.
 
-    In the `closed` columns a new label is unexpected. It is known by its features, unless it is
-    among that column's `like_new`, the known labels that have the same. `precision` is the inverse
-    covariance of the normal scores of the `linked` features, a Gaussian copula.
+    In the `closed` columns a new label is unexpected. `precision` is the inverse covariance of the
+    normal scores of the `linked` features, a Gaussian copula. A dated table has an `outlook`.
     """
 
     ranges: Floats
     complete: Mask
     closed: Indices
-    like_new: list[list[str]]
     linked: Indices
     precision: Features
+    outlook: Outlook | None = None
 
     def departures(
         self, columns: list[Values], features: Features, encoder: TableEncoder
@@ -83,20 +84,22 @@ class Familiar:
         low, high = self.ranges.T[:, :, None]
         blank = np.isnan(numbers) & self.complete[:, None]
         below, above = numbers < low, numbers > high
+        if self.outlook:
+            above[self.outlook.column] = self.outlook.ahead(features) > 0
         for column in np.flatnonzero((blank | below | above).any(axis=1)):
             reasons = (EARLIER, LATER) if isinstance(columns[column], Times) else (BELOW, ABOVE)
             for reason, mask in zip((BLANK, *reasons), (blank, below, above), strict=True):
                 found.add(column, reason, mask[column])
-        for column, known in zip(self.closed, self.like_new, strict=True):
-            labels = columns[column]
+        for column in self.closed.tolist():
+            labels, levels = columns[column], encoder.encoders[column]
             assert isinstance(labels, Labels)
+            assert isinstance(levels, LevelEncoder)
             if column not in self._new_features:
-                self._new_features[column] = new_label_features(encoder, column)
+                self._new_features[column] = column_features(encoder, column, _NO_SUCH_LABEL)
+            # Looking the labels up again is dear, and the features rule out most rows.
             block = features[:, encoder.starts[column] : encoder.starts[column + 1]]
-            new = (block == self._new_features[column]).all(axis=1) & (labels.codes >= 0)
-            if known and new.any():
-                new &= labels.among(known) > len(known)
-            found.add(column, NEW, new)
+            if (block == self._new_features[column]).all(axis=1).any():
+                found.add(column, NEW, levels.places(labels) > levels.n_levels)
         return found
 
     @cached_property
@@ -139,11 +142,6 @@ def column_features(encoder: TableEncoder, column: int, values: Values) -> Featu
     """(rows, the column's features)."""
     block = np.array(encoder.encoders[column].encode(values), dtype=np.float32)
     return block.reshape(len(block), len(values)).T
-
-
-def new_label_features(encoder: TableEncoder, column: int) -> Features:
-    """The features of a label that no table holds."""
-    return column_features(encoder, column, Labels(["\0"], np.zeros(1, dtype=np.intp)))[0]
 
 
 def score_steps(count: int) -> Floats:

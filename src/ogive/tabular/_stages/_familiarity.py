@@ -5,17 +5,17 @@ import numpy as np
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Folds
+from ogive.tabular._experts._pooling import CROWD, pooled
 from ogive.tabular._model import TableEncoder
+from ogive.tabular._model._encoders import LevelEncoder
 from ogive.tabular._model._familiar import (
     Familiar,
     as_numbers,
     column_features,
-    new_label_features,
     normal_scores,
 )
 from ogive.tabular._predictors import Features
 
-_FEWEST = 5  # rows, from which a value or a label may be stored
 _BACKGROUND_ROWS = 32
 _SAMPLE_ROWS = 2_000
 _MOST_LINKED = 100
@@ -31,20 +31,17 @@ def learn_background(
     """
     rows = generator.permutation(rows)[:_SAMPLE_ROWS]
     places = ((np.arange(_BACKGROUND_ROWS) + 0.5) / _BACKGROUND_ROWS * len(rows)).astype(np.intp)
-    size = min(_FEWEST, len(rows))
-    blocks = np.minimum(places // size * size, len(rows) - size)[:, None] + np.arange(size)
     halves = np.arange(_BACKGROUND_ROWS).reshape(-1, 2).T
-    typical = []
+    typical: list[Values] = []
     for column, values in enumerate(columns):
         values, order = values[rows], generator.permuted(halves, axis=1).ravel()
         if isinstance(values, Labels):
             ranked = np.lexsort([values.codes, *column_features(encoder, column, values).T[::-1]])
             typical.append(values[ranked[places[order]]])
         elif isinstance(values, Times):
-            chosen = values[np.argsort(values.instant)[blocks[order]]]
-            typical.append(Times(_mean_times(chosen.instant), _mean_times(chosen.clock)))
+            typical.append(_pooled_times(values)[places[order]])
         else:
-            typical.append(np.sort(values)[blocks[order]].mean(axis=1))
+            typical.append(pooled(np.sort(values))[places[order]])
     return encoder.encode(typical)
 
 
@@ -59,15 +56,16 @@ def learn_familiar(
 ) -> Familiar:
     """From these `rows` of the columns. In a wide table only `selected` features are linked."""
     ranges, complete = np.zeros((len(columns), 2)), np.zeros(len(columns), dtype=bool)
-    like_new = {}
+    closed = []
     for column, values in enumerate(columns):
         values = values[rows]
         numbers = as_numbers(values)
         known = numbers[~np.isnan(numbers)]
         complete[column] = len(known) == len(rows)
         ranges[column] = _range(known)
-        if isinstance(values, Labels) and _share_of_new(values, folds) < _OPEN:
-            like_new[column] = _like_new(values, encoder, column)
+        has_levels = isinstance(encoder.encoders[column], LevelEncoder)
+        if has_levels and isinstance(values, Labels) and _share_of_new(values, folds) < _OPEN:
+            closed.append(column)
 
     linked = np.arange(features.shape[1]) if features.shape[1] <= _MOST_LINKED else selected
     linked = linked[np.ptp(background[:, linked], axis=0) > 0][:_MOST_LINKED]
@@ -77,15 +75,14 @@ def learn_familiar(
     prior = len(linked) + 1
     covariance = (scores.T @ scores + prior * np.eye(len(linked))) / (len(scores) + prior)
     precision = np.linalg.inv(covariance).astype(np.float32)
-    closed = np.array(list(like_new), dtype=np.intp)
-    return Familiar(ranges, complete, closed, list(like_new.values()), linked, precision)
+    return Familiar(ranges, complete, np.array(closed, dtype=np.intp), linked, precision)
 
 
 def _range(known: Floats) -> tuple[float, float]:
     """The extremes, moved out by the spread of the outermost values: more rows may lie there."""
     if not len(known):
         return -np.inf, np.inf
-    ordered, inner = np.sort(known), min(_FEWEST - 1, len(known) // 4)
+    ordered, inner = np.sort(known), min(CROWD - 1, len(known) // 4)
     return 2 * ordered[0] - ordered[inner], 2 * ordered[-1] - ordered[-1 - inner]
 
 
@@ -95,17 +92,11 @@ def _share_of_new(labels: Labels, folds: Folds) -> float:
     for train, test in folds.pairs:
         seen = np.bincount(labels.codes[train] + 1, minlength=len(labels.names) + 1)[1:]
         codes = labels.codes[test][labels.codes[test] >= 0]
-        new, present = new + np.count_nonzero(seen[codes] == 0), present + len(codes)
+        new, present = new + int(np.sum(seen[codes] == 0)), present + len(codes)
     return new / present if present else 1.0
 
 
-def _like_new(labels: Labels, encoder: TableEncoder, column: int) -> list[str]:
-    """The common labels whose features are those of a new one, such as a baseline level."""
-    common = np.flatnonzero(np.bincount(labels.codes + 1)[1:] >= _FEWEST)
-    features = column_features(encoder, column, Labels(labels.names, common))
-    alike = (features == new_label_features(encoder, column)).all(axis=1)
-    return [labels.names[code] for code in common[alike]]
-
-
-def _mean_times(times: np.ndarray) -> np.ndarray:
-    return times[:, 0] + (times - times[:, :1]).mean(axis=1)
+def _pooled_times(times: Times) -> Times:
+    times = times[np.argsort(times.instant)]
+    instants = pooled(times.seconds).astype("datetime64[s]")
+    return Times(instants, instants + (times.clock - times.instant))

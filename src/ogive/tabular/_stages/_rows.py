@@ -83,7 +83,7 @@ def _has_copies(y: Floats, equals: Indices) -> bool:
         return True
     sizes, ties = np.bincount(equals)[equals], counts[values]
     copied = (sizes > 1) & (sizes == ties) & (ties < _COARSE * len(y))
-    return 2 * np.count_nonzero(copied) > np.count_nonzero(~np.isin(y, find_spikes(y)))
+    return bool(2 * np.count_nonzero(copied) > np.count_nonzero(~np.isin(y, find_spikes(y))))
 
 
 def _sort_key(values: Values) -> np.ndarray:

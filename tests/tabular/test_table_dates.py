@@ -1,0 +1,90 @@
+"""Rows that are dated after the training rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import ogive
+from ogive import DistributionRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
+
+
+def fit(X, y, experts="additive", **options):
+    return DistributionRegressor(experts, n_jobs=1, **options).fit(X, y)
+
+
+def dates(count, freq="D"):
+    return pd.DataFrame({"when": pd.date_range("2001-01-01", periods=count, freq=freq)})
+
+
+def covered(model, X, y):
+    low, high = model.predict_interval(X, 0.9).T
+    return np.mean((low <= y) & (y <= high))
+
+
+@pytest.mark.parametrize("cv", [None, TimeSeriesSplit()])
+def test_growth_and_its_season_go_on(cv, tmp_path):
+    X, months = dates(132, "MS"), np.arange(132)
+    mean = 100 * np.exp(0.01 * months + 0.15 * np.sin(months * np.pi / 6))
+    y = mean * np.random.default_rng(0).lognormal(0, 0.02, 132)
+    model = fit(X[:108], y[:108], "auto", cv=cv)
+    assert_allclose(model.predict(X[108:]), mean[108:], rtol=0.12)
+    assert covered(model, X[108:], y[108:]) > 0.8
+    assert (model.forward_scores_ is model.scores_) == (cv is not None)
+    assert model.unfamiliar(X[107:109]).tolist() == ["", "'when' is later than the training rows"]
+    model.save(tmp_path / "model.ogive")
+    assert_array_equal(ogive.load(tmp_path / "model.ogive").predict(X), model.predict(X))
+
+
+def test_a_wandering_series_widens_with_the_distance():
+    X, shares, growth = dates(340), [], []
+    for seed in range(10):
+        y = np.random.default_rng(seed).normal(size=340).cumsum()
+        model = fit(X[:300], y[:300])
+        shares.append(covered(model, X[300:], y[300:]))
+        first, last = np.ptp(model.predict_interval(X.iloc[[300, 339]]), axis=1)
+        growth.append(last / first)
+        assert model.forward_scores_.crps > model.scores_.crps
+    assert np.mean(shares) > 0.8
+    assert np.median(growth) > 3
+
+
+def test_a_date_that_means_nothing_costs_nothing():
+    random = np.random.default_rng(0)
+    X = dates(700, "10D").assign(x=random.normal(size=700))
+    y = X.x.to_numpy() + random.normal(size=700)
+    later = fit(X[:600], y[:600]).predict_distribution(X[600:])
+    undated = fit(X[["x"]][:600], y[:600]).predict_distribution(X[["x"]][600:])
+    assert later.crps(y[600:]).mean() < 1.03 * undated.crps(y[600:]).mean()
+    assert later.std().mean() < 1.15 * undated.std().mean()
+
+
+def test_an_exact_trend_stays_sharp():
+    X = dates(150)
+    assert_allclose(fit(X[:100], np.arange(100) / 7).predict_interval(X[149:]), 149 / 7, rtol=0.01)
+
+
+def test_no_step_at_the_last_date():
+    X, y = dates(200), np.random.default_rng(0).normal(size=200).cumsum()
+    hours = pd.DataFrame({"when": pd.date_range(X.when.iloc[-1], periods=140, freq="10min")})
+    ends = fit(X, y).predict_interval(hours)
+    assert np.abs(np.diff(ends, axis=0)).max() < 0.05 * np.ptp(ends[0])
+
+
+def test_blanks_spikes_groups_weights_and_a_user_s_model_go_with_dates():
+    random = np.random.default_rng(0)
+    X = dates(400, "3D").assign(x=random.normal(size=400))
+    y = (random.random(400) < 0.6) * np.exp(X.x.to_numpy() + random.normal(0, 0.3, 400))
+    X.loc[::50, "when"] = pd.NaT
+    own = make_pipeline(FunctionTransformer(lambda t: t[["x"]].fillna(0)), LinearRegression())
+    model = DistributionRegressor(["additive", own], n_jobs=1)
+    model.fit(X[:300], y[:300], np.arange(300) % 7 > 0, groups=np.arange(300) % 20)
+    assert covered(model, X[300:].assign(x=np.nan), y[300:]) > 0.85
+    assert model.predict_distribution(X[300:]).mass(0).mean() == pytest.approx(0.4, abs=0.1)
+    assert np.isfinite(model.predict(X[:1].assign(when=np.datetime64("9999-01-01", "s"))))
