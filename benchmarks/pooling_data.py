@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from ogive.distributions import Quantiles
 from ogive.pooling import Forecasts, Truth, write_forecasts
-from ogive.pooling._hub._submission import HUB_LEVELS, long_table
+from ogive.pooling._hub._quantile_table import HUB_LEVELS, long_table
 
 SEASONS = {"2023-24": ("2023-08-01", "2024-08-01"), "2024-25": ("2024-08-01", "2025-08-01")}
 OWN, REFERENCE = "FluSight-*", "FluSight-ensemble"

@@ -100,7 +100,6 @@ def test_all_methods_are_scored_on_the_rows_of_the_reference():
     assert list(result.scores) == [
         "trained pool",
         "equal pool",
-        "top-ten pool",
         "equal median",
         "hub-ensemble",
     ]

@@ -122,7 +122,7 @@ def test_faults_in_single_forecasts_are_mended_or_left_out_with_a_note():
         (FORECASTS.rename(columns={"value": "vaule"}), "Did you mean 'vaule'"),
         (FORECASTS.reset_index(), "column 'index' tells their rows apart"),
         (FORECASTS.assign(team=FORECASTS.model_id), "column 'team' tells their rows apart"),
-        (FORECASTS.assign(output_type="mean"), "no usable forecasts.*'mean'"),
+        (FORECASTS.assign(output_type="mode"), "no usable forecasts.*'mode'"),
         (FORECASTS[:0], "no rows"),
     ],
 )

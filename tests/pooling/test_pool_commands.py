@@ -73,7 +73,7 @@ def test_backtest_writes_forecasts_and_a_report_in_which_names_stay_text(run, tm
     assert status == 0
     assert all(
         name in out
-        for name in ("trained pool", "equal median", "top-ten pool", "team-low", "Training")
+        for name in ("trained pool", "equal median", "relative skill", "team-low", "Training")
     )
     assert "1 forecast of targets other than 'hosp'" in err
     table = pd.read_csv("out.csv", dtype=str)
@@ -136,7 +136,6 @@ def test_a_default_report_replaces_only_an_earlier_report(run, tmp_path):
         ("pool forecasts.csv --truth truth.csv --target flu -o out.csv", "No target matches"),
         ("pool forecasts.csv --truth truth.csv -o truth.csv", "also an input"),
         ("pool - --truth - -o out.csv", "Only one table"),
-        ("pool - -o out.csv", "needs --truth"),
         ("pool nowhere -o out.csv", "no such file"),
         ("backtest forecasts.csv --truth truth.csv -o out.txt", "must end in"),
         (

@@ -70,7 +70,7 @@ def _is_page(path: Path) -> bool:
 def _is_table(path: Path) -> bool:
     """The name of a table has been checked already, so text under it counts as one."""
     first = _ends(path)[0]
-    return first.startswith(b"PAR1") or not (b"\0" in first or _is_page(path))
+    return first.startswith((b"PAR1", b"ARROW1")) or not (b"\0" in first or _is_page(path))
 
 
 MODEL = FileKind("an ogive model", _is_model)

@@ -1,45 +1,47 @@
 """`ogive pool`: one round's submission."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+
+import typer
 
 from ogive.cli._pool_options import PoolOptions, option, with_pool_options
 from ogive.cli._terminal import note, progress, say
-
-if TYPE_CHECKING:
-    from ogive.pooling import Hub
 
 
 @with_pool_options
 def pool(
     options: PoolOptions,
-    date: Annotated[str | None, option("DATE", "The round to pool. Default: the last.")] = None,
+    date: Annotated[
+        str | None, option("DATE", "The date or name of the round to pool. Default: the last.")
+    ] = None,
+    partial: Annotated[
+        bool,
+        typer.Option("--partial", help="Write one target's quantiles, whatever a hub requires."),
+    ] = False,
 ) -> None:
     """Pool one round of many models' forecasts, with weights learnt from earlier rounds."""
     levels = options.levels()
     options.check_files()
-    with progress("reading") as show:
-        from ogive.pooling import one_round, write_forecasts
+    with progress("pooling"):
+        from ogive.pooling import write_submission
 
-        hub = _without_itself(options.read(), options)
-        current, date = one_round(hub.forecasts, date)
-        show("learning", 0.5)
-        model = options.pool().fit(hub, sample_weight=options.weights, date=date, lag=options.lag)
-        table = model.predict(current, levels)
-        for name in current.rules.added_columns:
-            del table[name]
-        write_forecasts(table, options.output)
-    for line in model.notes_:
+        is_hub = options.is_hub()
+        written = write_submission(
+            options.forecasts if is_hub else options.read(),
+            options.output,
+            pool=options.pool(),
+            date=date,
+            target=options.target,
+            truth=options.read_truth(options.truth) if is_hub and options.truth else None,
+            lag=options.lag,
+            sample_weight=options.weights,
+            levels=levels,
+            partial=partial,
+            decimal=options.decimal,
+            dates=options.dates,
+        )
+    for line in written.notes:
         note(line)
-    say(model.summary(current))
-    note(f"Wrote {len(table['value']):,} rows for the round of {date} to {options.output}.")
-
-
-def _without_itself(hub: "Hub", options: PoolOptions) -> "Hub":
-    """A pool that is written into a model's folder of the hub must not pool its own files."""
-    forecasts, itself = hub.forecasts, options.model_written_to(hub)
-    if itself is None:
-        return hub
-    notes = [*forecasts.notes, f"{itself!r} is no member, as the output goes to its folder."]
-    outsiders = (*forecasts.outsiders, itself)
-    return hub._replace(forecasts=replace(forecasts, outsiders=outsiders, notes=notes))
+    for target, summary in written.summaries.items():
+        say(f"{target}: {summary}" if len(written.summaries) > 1 else summary)
+    note(f"Wrote {written.n_rows:,} rows for the round of {written.round} to {options.output}.")

@@ -32,14 +32,17 @@ def option(metavar: str, text: str, *names: str) -> Any:
 class PoolOptions:
     forecasts: Annotated[
         Path,
-        typer.Argument(metavar="FORECASTS", help="A hub's folder, or a long table or -."),
+        typer.Argument(metavar="FORECASTS", help="A hub's folder, or a long or wide table, or -."),
     ]
     output: Annotated[
-        Path, option("FILE", "For the pooled forecasts: .csv or .parquet.", "--output", "-o")
+        Path,
+        option("FILE", "For the pooled forecasts: .csv, .parquet or .arrow.", "--output", "-o"),
     ]
-    truth: Annotated[Path | None, option("FILE", "The observations. Default: the hub's.")] = None
+    truth: Annotated[
+        Path | None, option("FILE", "The observations. Default: the hub's or table's.")
+    ] = None
     target: Annotated[
-        str | None, option("NAME", "Default: the target with the most forecasts.", "--target", "-t")
+        str | None, option("NAME", "Default: the largest that takes quantiles.", "--target", "-t")
     ] = None
     exclude: Annotated[
         list[str] | None, option("PATTERN", "Models that are no members, as in 'FluSight-*'.")
@@ -72,6 +75,29 @@ class PoolOptions:
     ] = None
     tasks: Annotated[
         str | None, option("COLUMNS", "A table's task columns, between commas. Default: the rest.")
+    ] = None
+    round_column: Annotated[
+        str | None, option("NAME", "A table's column for when each forecast was made.")
+    ] = None
+    date_column: Annotated[
+        str | None, option("NAME", "A table's column for the date that a forecast is about.")
+    ] = None
+    series_columns: Annotated[
+        str | None, option("COLUMNS", "A table's columns that tell series apart, between commas.")
+    ] = None
+    outcome_column: Annotated[
+        str | None, option("NAME", "The column of outcomes, in the table or in --truth.")
+    ] = None
+    coverage: Annotated[
+        float | None, option("SHARE", "Of columns such as yhat_lower and yhat_upper. Default: 0.8.")
+    ] = None
+    calibrate: Annotated[
+        bool | None,
+        typer.Option(
+            "--calibrate/--no-calibrate",
+            help="Learn to correct the members. Default: only points and raw ensembles.",
+            show_default=False,
+        ),
     ] = None
     decimal: shared.Decimal = None
     dates: shared.Dates = None
@@ -111,37 +137,58 @@ class PoolOptions:
             screen=not self.no_screen,
             exclude=_patterns(self.exclude),
             include=_patterns(self.include),
+            calibrate="auto" if self.calibrate is None else self.calibrate,
         )
 
     def read_truth(self, path: Path) -> "Truth":
         """The observations in a file."""
         from ogive.pooling import Truth
 
-        return Truth.from_table(path, decimal=self.decimal, dates=self.dates)
+        return Truth.from_table(
+            path,
+            date_column=self.date_column,
+            outcome_column=self.outcome_column,
+            decimal=self.decimal,
+            dates=self.dates,
+        )
+
+    def is_hub(self) -> bool:
+        """Whether the forecasts are a hub's folder, for which a table's options are refused."""
+        named = ("tasks", "round_column", "date_column", "series_columns", "coverage")
+        given = [name.replace("_", "-") for name in named if getattr(self, name)]
+        if (is_hub := self.forecasts.is_dir()) and given:
+            raise typer.BadParameter(
+                f"--{given[0]} is for a table: a hub's tasks.json has its own."
+            )
+        return is_hub
 
     def read(self, vintages: "Truth | None" = None) -> "Hub":
-        """The forecasts of one target, and the truth: the user's, the hub's, or else `vintages`."""
-        from ogive.pooling import Forecasts, Hub, main_target, read_hub
+        """The forecasts of one target, and the truth: the user's, their own, or else `vintages`."""
+        from ogive.pooling import Hub, main_target, read_forecasts, read_hub
 
-        source, stated = self.forecasts, {"decimal": self.decimal, "dates": self.dates}
-        if source.is_dir():
-            if self.tasks:
-                raise typer.BadParameter("--tasks is for a table: a hub's tasks.json has its own.")
-            forecasts, truth = read_hub(source, self.target, truth=self.truth, **stated)
+        stated: dict[str, Any] = {"decimal": self.decimal, "dates": self.dates}
+        given = self.read_truth(self.truth) if self.truth else None
+        if self.is_hub():
+            forecasts, truth = read_hub(self.forecasts, self.target, truth=given, **stated)
+            reasons = [line for line in forecasts.notes if "target-data" in line]
         else:
-            if not (self.truth or vintages) and (source.exists() or source == STANDARD_INPUT):
-                raise typer.BadParameter("A table of forecasts needs --truth.")
-            forecasts = Forecasts.from_table(
-                source,
+            forecasts, truth = read_forecasts(
+                self.forecasts,
+                round_column=self.round_column,
+                date_column=self.date_column,
+                series_columns=_patterns([self.series_columns or ""]) or None,
+                outcome_column=self.outcome_column,
+                task_columns=_patterns([self.tasks or ""]) or None,
                 target=self.target,
-                task_columns=self.tasks.split(",") if self.tasks else None,
+                coverage=self.coverage,
                 **stated,
             )
             forecasts = forecasts if self.target else main_target(forecasts)
-            truth = self.read_truth(self.truth) if self.truth else None
-        if not (truth := truth or vintages):
-            reasons = [line for line in forecasts.notes if "target-data" in line]
-            raise ValueError(f"{' '.join(reasons)} Name a file with --truth.")
+            outcome = repr(self.outcome_column) if self.outcome_column else "of outcomes"
+            reasons = [f"The table has no column {outcome}: it needs --truth or --outcome-column."]
+        if not (truth := given or truth or vintages):
+            advice = " Name a file with --truth." * self.forecasts.is_dir()
+            raise ValueError(" ".join(reasons) + advice)
         return Hub(forecasts, truth)
 
 

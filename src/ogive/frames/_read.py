@@ -1,4 +1,4 @@
-"""Read CSV, TSV, Parquet and xlsx files into NumPy columns."""
+"""Read CSV, TSV, Parquet, Arrow and xlsx files into NumPy columns."""
 
 import os
 import warnings
@@ -48,7 +48,7 @@ def read_table(
     decimal: str | None = None,
     dates: str | None = None,
 ) -> Columns:
-    """Read a CSV, TSV, Parquet or xlsx file into a dict of columns, which estimators accept.
+    """Read a CSV, TSV, Parquet, Arrow or xlsx file into a dict of columns, which estimators accept.
 
     A column is float64 with NaN, bool, datetime64 or timedelta64. Text, times with zones, and truth
     values with gaps are object arrays, with None. `kinds` says of any column that it is a "number",

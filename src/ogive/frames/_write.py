@@ -1,20 +1,22 @@
-"""Write tables as CSV, TSV or Parquet, atomically. No text in a CSV becomes a formula."""
+"""Write tables as CSV, TSV, Parquet or Arrow, atomically. No text in a CSV becomes a formula."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from ogive._files import atomic_path
 from ogive.frames._database import TableFileError, first_line, local_path, scratch_database
-from ogive.frames._sources import PARQUET_SUFFIXES
+from ogive.frames._sources import ARROW_SUFFIXES, PARQUET_SUFFIXES
 from ogive.frames._table import TableFile
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_CODECS: dict[str, Any] = {".gzip": "gzip", ".gz": "gzip", ".zstd": "zstd"}  # As in a.gzip.parquet.
 # What a spreadsheet would evaluate, unless it is simply a signed number.
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _SIGNED_NUMBER = r"\s*[-+]\d*[.,]?\d*([eE][-+]?\d+)?"
@@ -22,15 +24,17 @@ _SIGNED_NUMBER = r"\s*[-+]\d*[.,]?\d*([eE][-+]?\d+)?"
 
 def check_output(path: str | os.PathLike[str], names: Sequence[str]) -> None:
     """Raise now if a table with these columns could not be written under this name."""
-    if Path(path).suffix.lower() not in (*_SEPARATORS, *PARQUET_SUFFIXES):
-        raise TableFileError(f"Cannot write {path}: its name must end in .csv, .tsv or .parquet.")
+    if Path(path).suffix.lower() not in (*_SEPARATORS, *PARQUET_SUFFIXES, *ARROW_SUFFIXES):
+        raise TableFileError(
+            f"Cannot write {path}: its name must end in .csv, .tsv, .parquet or .arrow."
+        )
     name, count = Counter(name.lower() for name in names).most_common(1)[0]
     if count > 1:
         raise TableFileError(f"Cannot write {count} columns named {name!r}.")
 
 
 def write_table(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:
-    """Write a dict of columns, in the format that the name gives: .csv, .tsv or .parquet.
+    """Write a dict of columns, in the format that the name gives: .csv, .tsv, .parquet or .arrow.
 
     Masked values are left empty, and `datetime64[D]` is written as dates, without a time.
     """
@@ -100,7 +104,19 @@ def _write(
         try:
             if separator:
                 named.write_csv(local_path(draft), sep=separator, header=True)
+            elif Path(path).suffix.lower() in ARROW_SUFFIXES:
+                _write_arrow(named, draft)
             else:
-                named.write_parquet(local_path(draft))
+                codec = _CODECS.get(Path(Path(path).stem).suffix.lower(), "snappy")
+                named.write_parquet(local_path(draft), compression=codec)
         except duckdb.IOException as error:
             raise TableFileError(f"Cannot write {path}: {first_line(error)}") from None
+
+
+def _write_arrow(relation: duckdb.DuckDBPyRelation, path: Path) -> None:
+    import pyarrow.ipc
+
+    batches = pyarrow.RecordBatchReader.from_stream(relation)
+    with path.open("wb") as file, pyarrow.ipc.new_file(file, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)

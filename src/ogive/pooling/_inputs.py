@@ -9,26 +9,71 @@ from typing import Any
 
 import numpy as np
 
-from ogive._checks import check_sample_weight, count, nonnegative_number, one_of
-from ogive._typing import Floats, Indices
+from ogive._checks import as_floats, check_sample_weight, count, nonnegative_number, one_of
+from ogive._typing import Floats, Indices, Mask
 from ogive.columns import NO_ZONE, is_table, label_text
-from ogive.distributions import Distribution, stack
+from ogive.distributions import Distribution, Samples, stack
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._timing import missing_date_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._data._wide import ColumnNames, read_forecast_rows
 from ogive.pooling._hub._folder import Hub, read_hub
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import CodedColumn, Patterns, matching
-from ogive.pooling._tables._files import read_long_table
-from ogive.pooling._tables._long import DATE, in_memory
+from ogive.pooling._tables._files import long_rows, open_columns
+from ogive.pooling._tables._long import DATE, LEADS, ROUND_ID, ROW, in_memory
 
 
 def is_batch(source: Any) -> bool:
-    """Whether these are distributions: (n, d) of them, or a list or dict of d members' (n,)."""
+    """Whether these are (n, d) points or distributions, or a list or dict of d members' (n,)."""
     members = list(source.values()) if isinstance(source, Mapping) else source
     if isinstance(members, list | tuple):
         return bool(members) and all(isinstance(each, Distribution) for each in members)
-    return isinstance(source, Distribution)
+    return isinstance(source, Distribution | np.ndarray)
+
+
+def read_forecasts(
+    table: Any,
+    *,
+    round_column: str | None = None,
+    date_column: str | None = None,
+    series_columns: str | Sequence[str] | None = None,
+    outcome_column: str | None = None,
+    task_columns: Sequence[str] | None = None,
+    target: Patterns = None,
+    coverage: float | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+) -> Hub:
+    """Read a frame, a dict of columns or a file, as `forecasts, truth = read_forecasts(table)`.
+
+    A long table has `model_id`, `output_type`, `output_type_id` and `value`. A wide one has columns
+    for each member: `ETS`, `ETS-lo-90` and `ETS-hi-90`, or `yhat`, `yhat_lower` and `yhat_upper`
+    with their `coverage`, or `q0.1` and `q0.9`, or a point forecast alone. `truth` is None unless
+    there is a column of outcomes.
+
+    The options name the columns for when a forecast was made, the date that it is about, its series
+    and its outcome, or else all task columns. `target` keeps the targets that match.
+
+    >>> table = {"issued": [1, 2], "week": [2, 3], "sold": [7, 9], "ann": [6, 9], "bob": [8, 8]}
+    >>> read_forecasts(table, round_column="issued", date_column="week", outcome_column="sold")
+    Hub(forecasts=Forecasts(2 tasks by issued, week; 2 models), truth=Truth(2 rows by week))
+    """
+    names = ColumnNames.of(
+        round_column, date_column, outcome_column, series=series_columns, tasks=task_columns
+    )
+    rows = read_forecast_rows(
+        table, names, target=target, coverage=coverage, decimal=decimal, dates=dates
+    )
+    forecasts = Forecasts.from_rows(rows)
+    if (outcomes := rows.outcomes) is None:
+        return Hub(forecasts, None)
+    if list(forecasts.tasks) == [ROW]:  # Row numbers mean nothing in the next table.
+        return Hub(forecasts, Truth({}, outcomes.values[forecasts.tasks[ROW].array()]))
+    if date := forecasts.date_column:  # An outcome is the same whenever it was forecast.
+        timing = {forecasts.round_column, *LEADS} - {date}
+        outcomes.labels = {n: each for n, each in outcomes.labels.items() if n not in timing}
+    return Hub(forecasts, Truth.from_long(outcomes, rows.label))
 
 
 def as_forecasts(
@@ -38,15 +83,12 @@ def as_forecasts(
     usual_names: Sequence[str] | None = None,
 ) -> Hub:
     """The forecasts, and the truth that came with them. An unnamed batch takes `usual_names`."""
-    if is_batch(source) and not isinstance(source, Distribution):
+    if isinstance(source, np.ndarray):
+        source, present = _as_points(source, present)
+    elif is_batch(source) and not isinstance(source, Distribution):
         named = isinstance(source, Mapping)
         names = list(source) if named and names is None else names
         source = stack(list(source.values() if named else source), axis=1)
-    if isinstance(source, np.ndarray):
-        raise TypeError(
-            "An array does not say what its numbers are. Give Quantiles(levels, array) or "
-            "Samples(array), from ogive.distributions, of an array (rows, members, k)."
-        )
     if isinstance(source, Distribution):
         if names is None and usual_names is not None and source.ndim == 2:
             if source.shape[1] != len(usual_names):
@@ -62,7 +104,24 @@ def as_forecasts(
         return source
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return read_hub(source)
-    return Hub(source if isinstance(source, Forecasts) else Forecasts.from_table(source), None)
+    return Hub(source, None) if isinstance(source, Forecasts) else read_forecasts(source)
+
+
+def _as_points(array: np.ndarray, present: Any) -> tuple[Distribution, Any]:
+    """An (n, d) or (n,) array as a batch of points, with the members absent where it has NaN."""
+    if array.ndim not in (1, 2):
+        raise TypeError(
+            "An array holds point forecasts, of shape (rows, members). For (rows, members, k), "
+            "give Quantiles(levels, array) or Samples(array), from ogive.distributions."
+        )
+    points = as_floats(array, "forecasts")
+    points = points[:, None] if points.ndim == 1 else points
+    given = ~np.isnan(points)
+    if present is not None and np.shape(present) == given.shape:
+        given = np.asarray(present) & given
+    elif present is not None:
+        given = present  # `Forecasts.from_batch` says what is wrong with it.
+    return Samples(np.where(np.isnan(points), 0.0, points)[..., None]), given
 
 
 def as_truth(truth: Any, own: Truth | None) -> Any:
@@ -70,18 +129,24 @@ def as_truth(truth: Any, own: Truth | None) -> Any:
     if truth is None:
         if own is None:
             raise ValueError("truth is needed: the forecasts came with no observations.")
-        return own
+        truth = own
+    if isinstance(truth, Truth) and not truth.labels:
+        return truth.values
     truth = in_memory(truth)
     return Truth.from_table(truth) if _is_tabular(truth) else truth
 
 
-def check_options(shrinkage: Any, max_members: Any, scale: Any, half_life: Any) -> None:
+def check_options(
+    shrinkage: Any, max_members: Any, scale: Any, half_life: Any, calibrate: Any
+) -> None:
     """Raise unless these are settings of a pool."""
     if shrinkage != "auto":
         nonnegative_number(shrinkage, 'shrinkage, if not "auto",')
     if max_members is not None:
         count(max_members, "max_members")
     one_of(scale, ("relative", "plain", "log"), "scale")
+    if calibrate not in ("auto", True, False):
+        raise ValueError(f'calibrate must be "auto", True or False, got {calibrate!r}.')
     if half_life not in (None, "auto") and not (
         isinstance(half_life, Real) and float(half_life) > 0
     ):
@@ -91,6 +156,8 @@ def check_options(shrinkage: Any, max_members: Any, scale: Any, half_life: Any) 
 def round_time(date: Any, forecasts: Forecasts) -> float:
     """A round's date or number, on the scale of `Forecasts.round_times`."""
     require_rounds(forecasts)
+    if (rows := _named_round(date, forecasts)).any():
+        return float(forecasts.round_times()[rows][0])
     [time] = CodedColumn.from_column([date]).in_zone(forecasts.zone).times()
     if np.isnan(time):
         raise ValueError(
@@ -99,10 +166,20 @@ def round_time(date: Any, forecasts: Forecasts) -> float:
     return float(time)
 
 
+def _named_round(name: Any, forecasts: Forecasts) -> Mask:
+    """The tasks of the hub's round that has this id."""
+    rows = np.zeros(len(forecasts), bool)
+    if ROUND_ID in forecasts.tasks and name is not None:
+        rows = forecasts.tasks[ROUND_ID].places_in([label_text(name)]) == 0
+    return rows
+
+
 def one_round(forecasts: Forecasts, date: Any = None) -> tuple[Forecasts, str]:
     """The forecasts of the round of this date, by default the last, and the round's name."""
     require_rounds(forecasts)
     times, column = forecasts.round_times(), forecasts.tasks[str(forecasts.round_column)]
+    if (rows := _named_round(date, forecasts)).any():
+        return forecasts.take(rows), label_text(date)
     time = times.max() if date is None else round_time(date, forecasts)
     if not np.any(times == time):
         nearest = column[abs(times - time) == abs(times - time).min()].in_zone(NO_ZONE).used()[0]
@@ -128,7 +205,8 @@ def require_rounds(forecasts: Forecasts) -> None:
     if forecasts.round_column is None:
         raise ValueError(
             "The forecasts do not say when they were made. They need a column 'reference_date', "
-            f"'origin_date' or 'round'. Their task columns are {list(forecasts.tasks)}."
+            "'origin_date', 'cutoff' or 'round', or one named with --round-column (round_column=). "
+            f"Their task columns are {list(forecasts.tasks)}."
         )
 
 
@@ -150,7 +228,7 @@ def input_notes(forecasts: Forecasts, truth: Any) -> list[str]:
         if (
             name not in truth.labels
             or ours.is_dates
-            or name in (forecasts.round_column, "horizon", *DATE)
+            or name in (forecasts.round_column, forecasts.date_column, "horizon", *DATE)
         ):
             continue
         theirs = truth.labels[name].used()
@@ -187,7 +265,8 @@ def members_only(
 def row_weights(forecasts: Forecasts, sample_weight: Any) -> Floats:
     """One weight for each task, from as many numbers or from a table with a column `weight`."""
     if _is_tabular(sample_weight := in_memory(sample_weight)):
-        long, _ = read_long_table(sample_weight, ("weight",), "sample_weight", None, None)
+        with open_columns(sample_weight, "sample_weight") as columns:
+            long = long_rows(columns, ("weight",))
         if not long.labels or (unknown := long.labels.keys() - forecasts.tasks.keys()):
             raise ValueError(
                 "Beside 'weight', sample_weight must have some of the task columns, "

@@ -1,6 +1,7 @@
 """The estimator that learns how much to trust each of many forecasters."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -16,9 +17,9 @@ from ogive._typing import Floats, Indices, Mask
 from ogive.columns import label_key
 from ogive.distributions import Distribution
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._data._timing import checked_lag, timing_notes
+from ogive.pooling._data._timing import Timeline, timing_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
-from ogive.pooling._hub._submission import as_submitted, choose_levels, frame_like, long_table
+from ogive.pooling._hub._quantile_table import as_submitted, choose_levels, frame_like, long_table
 from ogive.pooling._inputs import (
     as_forecasts,
     as_truth,
@@ -29,7 +30,10 @@ from ogive.pooling._inputs import (
     round_time,
     row_weights,
 )
+from ogive.pooling._learning._calibration import Replay, needs_calibration
 from ogive.pooling._learning._consensus import consensus
+from ogive.pooling._learning._constants import CORRECTED
+from ogive.pooling._learning._doubts import lone_member_notes, unit_notes
 from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
 from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
 from ogive.pooling._messages import counted
@@ -42,8 +46,19 @@ _CELLS_AT_ONCE = 1 << 17
 
 @storage.schema(
     "pooling.ForecastPool",
-    **options("shrinkage", "max_members", "scale", "half_life", "screen", "exclude", "include"),
+    **options(
+        "shrinkage",
+        "max_members",
+        "scale",
+        "half_life",
+        "screen",
+        "exclude",
+        "include",
+        "calibrate",
+    ),
     record=fitted("pooling.TrackRecord", "_record"),
+    given=fitted("pooling.TrackRecord | None", "_given"),
+    calibration=fitted("pooling.Calibration | None", "_calibration"),
     truth=fitted("pooling.Truth | None", "_truth"),
     names=fitted("list[str]", "_names"),
     notes_=fitted("list[str]"),
@@ -68,6 +83,11 @@ class ForecastPool(BaseEstimator):
     out of a row if it lies over five interval widths from the members' median, unless its member
     usually does. `exclude` and `include` take names or patterns.
 
+    `calibrate="auto"` makes distributions of point forecasts, from past errors. Where there are
+    only points and draws, it adds the member "ogive-corrected", which a table model learns from the
+    others, and which has weight only if its own forward record earns it. True adds that member
+    everywhere, and False takes all forecasts as they come.
+
     `weights_` maps each member to its weight in a round in which all take part. `predict` solves
     for those who do, as `weights_for` shows, and rescales over the ones present on each row.
 
@@ -91,6 +111,7 @@ class ForecastPool(BaseEstimator):
         screen: bool = True,
         exclude: Patterns = None,
         include: Patterns = None,
+        calibrate: bool | str = "auto",
     ) -> None:
         self.shrinkage = shrinkage
         self.max_members = max_members
@@ -99,6 +120,7 @@ class ForecastPool(BaseEstimator):
         self.screen = screen
         self.exclude = exclude
         self.include = include
+        self.calibrate = calibrate
 
     def fit(
         self,
@@ -113,9 +135,10 @@ class ForecastPool(BaseEstimator):
     ) -> Self:
         """Learn from past forecasts and whichever of their outcomes are known.
 
-        `forecasts` is a long table, a file, a hub, `Forecasts`, or an (n, d) batch with its `names`
-        and who is `present`. `truth` is a table or a file, or n outcomes with NaN for the unknown;
-        a hub brings its own. `sample_weight` is n numbers, or a table of task columns and `weight`.
+        `forecasts` is a long or wide table, a file, a hub, `Forecasts`, or an (n, d) batch or array
+        of points with its `names` and who is `present`. `truth` is a table or a file, or n outcomes
+        with NaN for the unknown; a hub or a table with outcomes brings its own. `sample_weight` is
+        n numbers, or a table of task columns and `weight`.
         With `date`, only what was known for the round of that date is used: see `backtest`.
         """
         self._check_options()
@@ -123,18 +146,18 @@ class ForecastPool(BaseEstimator):
         truth = as_truth(truth, own_truth)
         past, rows = members_only(given, self.exclude, self.include)
         outcomes, weight = MatchedTruth(given, truth), row_weights(given, sample_weight)[rows]
-        rounds, notes = past.round_times(), input_notes(given, truth)
+        notes, timeline = input_notes(given, truth), None
         if date is None:
             y = outcomes.latest(rows)
         else:
-            now, lag = round_time(date, past), checked_lag(lag, past)
+            now, timeline = round_time(date, past), Timeline(past, outcomes, rows, lag)
             notes += timing_notes(past, truth, lag)
-            y = np.where(rounds < now, outcomes.known(rows, rounds, now, lag), np.nan)
-        self.notes_ = notes
-        self._record = TrackRecord(past.trimmed(), np.nan_to_num(rounds), weight, self.scale)
+            y = timeline.known(now)
+        record = TrackRecord(past.trimmed(), np.nan_to_num(past.round_times()), weight, self.scale)
+        self._learn(record, y, notes, timeline)
         self._truth = truth if isinstance(truth, Truth) and date is None else None
         self._names = given.models
-        return self._learn(y)
+        return self
 
     def update(
         self,
@@ -147,6 +170,7 @@ class ForecastPool(BaseEstimator):
     ) -> Self:
         """Add rounds, or new and revised outcomes, or both. Only what changed is computed.
 
+        A pool that calibrates its members replays its whole record.
         A member's forecast of a task replaces its earlier one, and the rest of that round stays.
         Forecasts with no round column are one new round.
         """
@@ -155,7 +179,8 @@ class ForecastPool(BaseEstimator):
         self._check_options()
         if self.scale != self._record.scale:
             raise ValueError("scale has changed since the pool was fitted. Fit it again.")
-        record, y, notes = self._record, self._record.y.copy(), []
+        record = self._given or self._record
+        y, notes = record.y.copy(), []
         if forecasts is not None:
             given, own_truth = as_forecasts(forecasts, names, present, self._names)
             truth, notes = own_truth if truth is None else truth, given.notes
@@ -174,12 +199,13 @@ class ForecastPool(BaseEstimator):
             y = np.where(np.isnan(latest), y, latest)
             if np.isnan(latest).all():
                 notes = [*notes, "None of the observations is about a task of the pool."]
-        record.observe(y)
-        self._record, self.notes_ = record, [*notes, *getattr(truth, "notes", ())]
+        if self._given and not needs_calibration(record.forecasts, self.calibrate):
+            record = _restarted(record, record.forecasts)
+        self._learn(record, y, [*notes, *getattr(truth, "notes", ())])
         self._truth = truth if isinstance(truth, Truth) else self._truth
         if forecasts is not None:
             self._names = list(dict.fromkeys([*self._names, *given.models]))
-        return self._learn(y)
+        return self
 
     def weights_for(self, names: Iterable[str]) -> dict[str, float]:
         """The weights of a round in which these members, old or new, take part."""
@@ -201,6 +227,7 @@ class ForecastPool(BaseEstimator):
             raise ValueError(
                 f"No member forecast {counted(len(given) - len(new), 'row')} of the {len(given):,}."
             )
+        _warn_of_units(new)
         return next(self._pools(new, len(new)))[1]
 
     def predict(
@@ -222,20 +249,23 @@ class ForecastPool(BaseEstimator):
         forecasts = in_memory(forecasts)
         new = self._new(forecasts, names, present)[1]
         chosen = choose_levels(new, levels)
+        _warn_of_units(new)
         values = np.empty((len(new), len(chosen)))
         at_once = new.members.rows_at_once(_CELLS_AT_ONCE // len(new.models))
         for rows, pool in self._pools(new, at_once):
-            values[rows] = as_submitted(pool.quantiles(chosen), new.rules)
+            values[rows] = pool.quantiles(chosen)
+        values = as_submitted(values, new)
         return frame_like(forecasts, long_table(new, chosen, values), new)
 
     def summary(self, forecasts: Any = None) -> Summary:
         """Each member's weight and record: of all members, or of those in these forecasts."""
         check_is_fitted(self)
-        weights, notes = self.weights_, []
+        weights, notes = self.weights_, _doubts((self._given or self._record).forecasts)
         if forecasts is not None:
-            new = self._new(forecasts, None, None)[1]
+            given = self._new(forecasts, None, None)[1]
+            new = self._calibrated(given)
             weights = self.weights_for(new.models)
-            notes = screening_notes(
+            notes = _doubts(given) + screening_notes(
                 self._screened(new, self._record.evidence(self.half_life)), new.models
             )
         return _describe(self._record, weights, notes)
@@ -245,13 +275,41 @@ class ForecastPool(BaseEstimator):
         storage.save(self, path)
 
     def _check_options(self) -> None:
-        check_options(self.shrinkage, self.max_members, self.scale, self.half_life)
+        check_options(self.shrinkage, self.max_members, self.scale, self.half_life, self.calibrate)
 
-    def _learn(self, y: Floats) -> Self:
-        self._record.observe(y)
-        self.n_outcomes_ = int(np.sum(~np.isnan(y)))
-        self.weights_ = self.weights_for(self._record.forecasts.models)
-        return self
+    def _learn(
+        self, record: TrackRecord, y: Floats, notes: list[str], timeline: Timeline | None = None
+    ) -> None:
+        """Take this record of the forecasts as given, with these outcomes."""
+        given, calibration, forecasts = None, None, record.forecasts
+        if needs_calibration(forecasts, self.calibrate):
+            given = record
+            replay = Replay(
+                forecasts, given.weight, self.calibrate, self.half_life, given.constants
+            )
+            if forecasts.round_column:
+                timeline = timeline or Timeline(
+                    forecasts, MatchedTruth(forecasts, y), np.arange(len(y))
+                )
+
+            def known(now: float) -> Floats:
+                if timeline is None:
+                    return np.where(replay.order < now, y, np.nan)
+                return np.where(np.isnan(y), np.nan, timeline.known(now))
+
+            record = _restarted(given, replay.run(known).trimmed())
+            record.observe(y)
+            is_proven = not record.evidence(self.half_life).unproven.any()
+            calibration = replay.final(y, is_proven and CORRECTED in record.forecasts.models)
+            given.y, notes = y, notes + replay.notes()
+        else:
+            record.observe(y)
+        self._record, self._given, self._calibration = record, given, calibration
+        self.notes_, self.n_outcomes_ = notes + _doubts(forecasts), int(np.sum(~np.isnan(y)))
+        self.weights_ = self.weights_for(record.forecasts.models)
+
+    def _calibrated(self, forecasts: Forecasts) -> Forecasts:
+        return self._calibration.apply(forecasts) if self._calibration else forecasts
 
     def _weights(self, evidence: ScoreSums, columns: Indices) -> Floats:
         return learn_weights(evidence, columns, self.shrinkage, self.max_members)
@@ -271,7 +329,7 @@ class ForecastPool(BaseEstimator):
 
     def _pools(self, forecasts: Forecasts, at_once: int) -> Iterator[tuple[slice, Distribution]]:
         """Groups of rows with their pools. Each round has the weights of its own members."""
-        evidence = self._record.evidence(self.half_life)
+        forecasts, evidence = self._calibrated(forecasts), self._record.evidence(self.half_life)
         columns, screened = (
             self._record.columns(forecasts.models),
             self._screened(forecasts, evidence),
@@ -285,6 +343,21 @@ class ForecastPool(BaseEstimator):
             weights[np.ix_(rows, active)] = solved[roster]
         for few in row_slices(len(forecasts), at_once):
             yield few, linear_pool(forecasts.members.take(few), weights[few], screened[few])
+
+
+def _restarted(record: TrackRecord, forecasts: Forecasts) -> TrackRecord:
+    """A record of the same tasks with these forecasts, and no outcomes yet."""
+    rounds = record.times[record.round]
+    return TrackRecord(forecasts, rounds, record.weight, record.scale, record.constants)
+
+
+def _doubts(forecasts: Forecasts) -> list[str]:
+    return lone_member_notes(forecasts) + unit_notes(forecasts)
+
+
+def _warn_of_units(forecasts: Forecasts) -> None:
+    for note in unit_notes(forecasts):
+        warnings.warn(note, stacklevel=3)
 
 
 def _describe(record: TrackRecord, weights: dict[str, float], notes: list[str]) -> Summary:

@@ -35,7 +35,7 @@ def write_backtest_report(
     def draw(plot: Any, *arguments: Any, **where: Any) -> Any:
         return lambda ax: plot(result, *arguments, ax=ax, **where)
 
-    series = _series_columns(result)
+    series = [name for name in result.forecasts.series_columns if _count(result, name) > 1]
     by_round = str(result.forecasts.round_column)
     columns = [name for name in ("horizon", *series) if _count(result, name) > 1] + [by_round]
     # Charts with few groups stand side by side, in pairs.
@@ -55,7 +55,8 @@ def write_backtest_report(
     sections = [
         Section(
             "Scores",
-            f"{result.verdict} The weighted interval score (WIS) is in the outcome's units, and "
+            f"{result.verdict} {result.against_best} "
+            "The weighted interval score (WIS) is in the outcome's units, and "
             "lower is better. Coverage is the percentage of outcomes inside the central interval.",
             [Table(*result.table())],
         ),
@@ -71,7 +72,12 @@ def write_backtest_report(
         ),
         Section("Calibration", charts=[calibration]),
         Section("Forecasts", "The trained pool and what happened.", charts=_fans(result, series)),
-        Section("Members", "By their mean weight over all rounds.", [_members(result)]),
+        Section(
+            "Members",
+            "Relative skill compares each member with every other on the tasks that the two share. "
+            f"It is 1 for {result.baseline}, and lower is better.",
+            [Table(*result.member_table())],
+        ),
     ]
     if result.notes:
         sections.append(Section("Notes on the input", " ".join(result.notes)))
@@ -84,16 +90,6 @@ def write_backtest_report(
 def _count(result: "Backtest", column: str) -> int:
     tasks = result.forecasts.tasks
     return len(tasks[column][result.scored].used()) if column in tasks else 0
-
-
-def _series_columns(result: "Backtest") -> list[str]:
-    """The task columns, such as location, that tell one time series from another."""
-    timing = (result.forecasts.round_column, "horizon")
-    return [
-        name
-        for name, column in result.forecasts.tasks.items()
-        if name not in timing and not column.is_dates and len(column.used()) > 1
-    ]
 
 
 def _fans(result: "Backtest", series: list[str]) -> list[Chart]:
@@ -125,18 +121,3 @@ def _fans(result: "Backtest", series: list[str]) -> list[Chart]:
             with suppress(ValueError):
                 charts.append(chart(f"{caption}.", partial(draw, where), wide=not where))
     return charts
-
-
-def _members(result: "Backtest") -> Table:
-    weights, present = np.nan_to_num(result.weights), result.forecasts.present
-    rows = [
-        [
-            result.forecasts.models[column],
-            f"{np.sum(~np.isnan(result.weights[:, column])):,}",
-            f"{present[:, column].mean():.0%}",
-            f"{weights[:, column].mean():.3f}",
-            "absent" if np.isnan(result.weights[-1, column]) else f"{weights[-1, column]:.3f}",
-        ]
-        for column in np.argsort(-weights.sum(axis=0), kind="stable")
-    ]
-    return Table(["member", "rounds", "share of tasks", "mean weight", "last weight"], rows)

@@ -1,4 +1,4 @@
-"""The formats in which tables come: CSV and its kin, Parquet, and workbooks."""
+"""The formats in which tables come: CSV and its kin, Parquet, Arrow, and workbooks."""
 
 import os
 import shutil
@@ -9,19 +9,28 @@ from pathlib import Path
 
 from ogive.frames._database import Database, TableFileError
 from ogive.frames._sources._csv import CsvSource, first_line_of
-from ogive.frames._sources._parquet import ParquetSource, read_schema
+from ogive.frames._sources._parquet import ParquetSource, arrow_as_parquet, read_schema
 from ogive.frames._sources._source import Source as Source
 from ogive.frames._sources._workbook import SheetSource
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+ARROW_SUFFIXES = (".arrow", ".feather")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A stream has no name to give its format, so its first bytes do.
-_SIGNATURES = {b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"\xd0\xcf\x11": ".xls", b"\x1f\x8b": ".gz"}
+_SIGNATURES = {
+    b"PAR1": ".parquet",
+    b"ARROW1": ".arrow",
+    b"PK\3\4": ".xlsx",
+    b"\xd0\xcf\x11": ".xls",
+    b"\x1f\x8b": ".gz",
+}
 
 
 def is_table_name(path: Path) -> bool:
     """Whether a file's name ends as a table's usually does."""
-    return path.name.lower().endswith((".csv", ".csv.gz", ".tsv", ".xlsx", *PARQUET_SUFFIXES))
+    return path.name.lower().endswith(
+        (".csv", ".csv.gz", ".tsv", ".xlsx", *PARQUET_SUFFIXES, *ARROW_SUFFIXES)
+    )
 
 
 def open_source(database: Database, name: str | os.PathLike[str], sheet: str | None) -> Source:
@@ -39,6 +48,8 @@ def open_source(database: Database, name: str | os.PathLike[str], sheet: str | N
         return SheetSource(database, path, label, sheet)
     if suffix in PARQUET_SUFFIXES:
         return ParquetSource(database, [path], label)
+    if suffix in ARROW_SUFFIXES:
+        return ParquetSource(database, [arrow_as_parquet(path, database.folder, label)], label)
     return CsvSource.from_file(database, path, label, is_gzip=suffix == ".gz")
 
 
@@ -64,6 +75,6 @@ def stack_sources(database: Database, paths: Sequence[Path]) -> Source:
 def _save_stream(name: str, copy: Path) -> tuple[Path, str]:
     stream = nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")  # noqa: SIM115
     with stream as source, copy.open("wb") as file:
-        file.write(start := source.read(4))
+        file.write(start := source.read(max(map(len, _SIGNATURES))))
         shutil.copyfileobj(source, file)
     return copy, next((end for mark, end in _SIGNATURES.items() if start.startswith(mark)), ".csv")

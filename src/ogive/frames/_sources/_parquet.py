@@ -89,5 +89,22 @@ def read_schema(path: Path, label: str) -> Any:
             raise _unreadable(label, error) from None
 
 
+def arrow_as_parquet(path: Path, folder: Path, label: str) -> Path:
+    """A copy in `folder` of an Arrow (Feather) file, which DuckDB cannot read, with its types."""
+    import pyarrow.ipc
+    import pyarrow.parquet
+
+    copy = folder / "arrow.parquet"
+    with path.open("rb") as file, copy.open("wb") as target:
+        try:
+            reader = pyarrow.ipc.open_file(file)
+            with pyarrow.parquet.ParquetWriter(target, reader.schema) as writer:
+                for index in range(reader.num_record_batches):
+                    writer.write_batch(reader.get_batch(index))
+        except (pyarrow.ArrowException, OSError) as error:
+            raise TableFileError(f"Cannot read {label} as Arrow: {first_line(error)}") from None
+    return copy
+
+
 def _unreadable(label: str, error: Exception) -> TableFileError:
     return TableFileError(f"Cannot read {label} as Parquet: {first_line(error)}")

@@ -7,13 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._threads import map_threads, row_slices
-from ogive._typing import Floats, Indices, Mask
-from ogive.pooling._backtest._results import EQUAL_MEDIAN, EQUAL_POOL, POOL, TOP_TEN, Backtest
+from ogive._typing import Floats, Indices
+from ogive.metrics import weighted_interval_score
+from ogive.pooling._backtest._results import (
+    EQUAL_MEDIAN,
+    EQUAL_POOL,
+    POOL,
+    TOP_TEN,
+    Backtest,
+    scored_levels,
+)
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._members import Members
-from ogive.pooling._data._timing import checked_lag, timing_notes
-from ogive.pooling._data._truth import MatchedTruth
-from ogive.pooling._hub._submission import as_submitted, choose_levels
+from ogive.pooling._data._timing import Timeline, timing_notes
+from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._hub._quantile_table import as_submitted, choose_levels
 from ogive.pooling._inputs import (
     as_forecasts,
     as_truth,
@@ -22,7 +30,10 @@ from ogive.pooling._inputs import (
     require_rounds,
     row_weights,
 )
+from ogive.pooling._learning._calibration import Replay, needs_calibration
 from ogive.pooling._learning._consensus import median
+from ogive.pooling._learning._constants import CORRECTED, Constants
+from ogive.pooling._learning._doubts import lone_member_notes, unit_notes
 from ogive.pooling._learning._record import TrackRecord
 from ogive.pooling._learning._weights import linear_pool, screening_notes
 from ogive.pooling._messages import counted, listed
@@ -53,8 +64,9 @@ def backtest(
     A round learns from earlier rounds' forecasts, and from the outcomes known `lag` days before
     its date: by default at the hub's deadline, or else at any time before the date. An outcome is
     known from its `as_of` in `vintages` or in `truth`, or else from the date that it is about.
-    Scores use the last version in `truth`. `pool` gives the settings, and `sample_weight` weighs
-    the training rows. The model named as `reference` is no member unless it is in `include`.
+    Scores use a hub's oracle output, or else the last version in `truth`. `pool` gives the
+    settings, and `sample_weight` weighs the training rows. The model named as `reference` is no
+    member unless it is in `include`.
 
     >>> from ogive.distributions import Normal
     >>> y = np.random.default_rng(0).normal(size=300)
@@ -73,7 +85,9 @@ def backtest(
     include = pool.include if include is None else include
     members, rows = members_only(given, exclude, include, reference=reference)
     final = training = MatchedTruth(given, truth)
-    notes = input_notes(given, truth)
+    if isinstance(truth, Truth) and truth.oracle:
+        final = MatchedTruth(given, truth.oracle)
+    notes = input_notes(given, truth) + lone_member_notes(members) + unit_notes(members)
     if vintages is not None:
         training = MatchedTruth(given, vintages := as_truth(vintages, None))
         if not training.versioned:
@@ -85,26 +99,59 @@ def backtest(
             "If outcomes get revised, that flatters the trained and the top-ten pool."
         )
     times, chosen = members.round_times(), choose_levels(members, levels)
-    lag = checked_lag(lag, members)
+    timeline, weight = (
+        Timeline(members, training, rows, lag),
+        row_weights(given, sample_weight)[rows],
+    )
     notes += timing_notes(members, truth if vintages is None else vintages, lag)
-    record = TrackRecord(members, times, row_weights(given, sample_weight)[rows], pool.scale)
+    if needs_calibration(members, pool.calibrate):
+        replay = Replay(members, weight, pool.calibrate, pool.half_life, Constants())
+        members = replay.run(timeline.known)
+        notes += replay.notes()
+    # The simpler ensembles are of the given members alone.
+    is_given = np.array(members.models) != CORRECTED
+    record = TrackRecord(members, times, weight, pool.scale)
     rounds = members.rounds()
     weights, best = np.full((2, len(rounds), len(members.models)), np.nan)
     n_known, screened = np.zeros(len(rounds), int), np.zeros_like(record.outlier)
     for number, (now, tasks) in enumerate(rounds):
-        record.observe(np.where(times < now, training.known(rows, times, now, lag), np.nan))
+        record.observe(timeline.known(now))
         active = np.flatnonzero(members.members.take(tasks).present.any(axis=0))
         evidence = record.evidence(pool.half_life)
         weights[number, active] = pool._weights(evidence, active)
         screened[tasks] = record.outlier[tasks] & ~evidence.usual_outliers & bool(pool.screen)
+        active = active[is_given[active]]
         best[number, active] = _best_recent(record, number, active)
         n_known[number] = np.sum(~np.isnan(record.y))
         if progress:
             progress("learning", 0.7 * (number + 1) / len(rounds))
 
     wanted = np.union1d(chosen, [0.025, 0.25, 0.5, 0.75, 0.975])
-    quantiles = _pool_rounds(members.members, record.round, weights, best, screened, wanted)
-    quantiles = {name: as_submitted(each, members.rules) for name, each in quantiles.items()}
+    y, asked = final.latest(rows), scored_levels(wanted, chosen)
+
+    def pooled(rows: Indices) -> list[Floats]:
+        """Each method's quantiles of these tasks, and each member's WIS."""
+        part, at = members.members.take(rows), record.round[rows]
+        pools = (
+            linear_pool(part, np.nan_to_num(weights[at]), screened[rows]),
+            linear_pool(part, 1.0 * is_given),
+            linear_pool(part, np.nan_to_num(best[at])),
+        )
+        own, scores = part.quantiles(wanted), np.zeros(part.block.shape)
+        if len((cells := np.nonzero(part.present & ~np.isnan(y[rows, None])))[0]):
+            outcomes = y[rows[cells[0]]]
+            scores[cells] = weighted_interval_score(outcomes, own[cells][:, asked], wanted[asked])
+        return [*(each.quantiles(wanted) for each in pools), median(own[:, is_given]), scores]
+
+    *results, member_wis = _in_pieces(pooled, members.members, record.round)
+    quantiles = {}
+    for name, values in zip((POOL, EQUAL_POOL, TOP_TEN, EQUAL_MEDIAN), results, strict=True):
+        values = as_submitted(values, members)
+        same = [other for other, each in quantiles.items() if _are_same(each, values)]
+        if same and name != EQUAL_POOL:
+            notes.append(f"Left out the {name}, which repeats the {same[-1]}.")
+        else:
+            quantiles[name] = values
     if reference is not None:
         column = np.array([given.models.index(reference)])
         name = f"{reference} (reference)" if reference in quantiles else reference
@@ -112,11 +159,12 @@ def backtest(
         reference = name
     return Backtest.from_quantiles(
         members,
-        final.latest(rows),
+        y,
         wanted,
         quantiles,
         reference=reference,
         levels=chosen,
+        member_wis=member_wis,
         weights=weights,
         n_known=n_known,
         overlap=_overlap(members, record.round),
@@ -139,26 +187,19 @@ def _best_recent(record: TrackRecord, number: int, active: Indices) -> Floats:
     return 1.0 * (scores <= np.sort(scores)[:_BEST][-1])
 
 
-def _pool_rounds(
-    members: Members, rounds: Indices, weights: Floats, best: Floats, screened: Mask, levels: Floats
-) -> dict[str, Floats]:
-    """Each method's quantiles of every task, from each round's weights."""
-
-    def quantiles(rows: Indices) -> list[Floats]:
-        part = members.take(rows)
-        pools = (
-            linear_pool(part, np.nan_to_num(weights[rounds[rows]]), screened[rows]),
-            linear_pool(part, np.ones(1)),
-            linear_pool(part, np.nan_to_num(best[rounds[rows]])),
-        )
-        return [*(pool.quantiles(levels) for pool in pools), median(part.quantiles(levels))]
-
+def _in_pieces(
+    work: Callable[[Indices], list[Floats]], members: Members, rounds: Indices
+) -> list[Floats]:
+    """The arrays that `work` makes of every task, made for a few neighbouring rounds at a time."""
     order = np.argsort(rounds, kind="stable")
     at_once = members.rows_at_once(_FORECASTS_AT_ONCE * len(order) // int(members.present.sum()))
     pieces = [order[few] for few in row_slices(len(order), at_once)]
-    results = [np.concatenate(each) for each in zip(*map_threads(quantiles, pieces), strict=True)]
-    names = (POOL, EQUAL_POOL, TOP_TEN, EQUAL_MEDIAN)
-    return {name: each[np.argsort(order)] for name, each in zip(names, results, strict=True)}
+    results = zip(*map_threads(work, pieces), strict=True)
+    return [np.concatenate(each)[np.argsort(order)] for each in results]
+
+
+def _are_same(first: Floats, second: Floats) -> bool:
+    return bool(np.all(abs(first - second) <= 1e-9 * abs(first).max(axis=1, keepdims=True)))
 
 
 def _overlap(forecasts: Forecasts, rounds: Indices) -> int:

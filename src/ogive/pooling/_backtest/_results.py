@@ -1,6 +1,6 @@
 """What a backtest found: each method's scores, with intervals from a block bootstrap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from ogive._typing import Floats, Indices, Mask
 from ogive.columns import NO_ZONE
 from ogive.metrics import weighted_interval_score
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._hub._submission import long_table
+from ogive.pooling._hub._quantile_table import long_table
+from ogive.pooling._learning._constants import CORRECTED
+from ogive.pooling._learning._record import relative_skill
 from ogive.pooling._messages import counted
 
 POOL, EQUAL_POOL, EQUAL_MEDIAN, TOP_TEN = (
@@ -40,6 +42,19 @@ class Score:
     coverage_50_interval: Interval
     coverage_95: float
     coverage_95_interval: Interval
+
+
+@dataclass(frozen=True)
+class MemberScore:
+    """One member's mean `wis` on the `n_tasks` scored tasks that it forecast.
+
+    `relative_skill` compares it with every other member on the tasks that the two share, so that
+    easy tasks give no edge. It is scaled to 1 for the backtest's baseline.
+    """
+
+    wis: float
+    relative_skill: float
+    n_tasks: int
 
 
 class BlockBootstrap:
@@ -81,15 +96,44 @@ def verdict(wis: dict[str, Floats], bootstrap: BlockBootstrap, n_trained: int) -
     """Whether learning the weights beat the better of the two ensembles that learn nothing."""
     if not n_trained:
         return "Nothing was learnt: no outcome had been published in time for any scored round."
-    rival = min((EQUAL_POOL, EQUAL_MEDIAN), key=lambda name: wis[name].sum())
+    rivals = [name for name in (EQUAL_POOL, EQUAL_MEDIAN) if name in wis]
+    rival = min(rivals, key=lambda name: wis[name].sum())
     ratio, (low, high) = bootstrap.ratio(wis[POOL], wis[rival])
     fact = f"the trained pool's WIS is {ratio:.3f} of the {rival}'s"
-    fact += " (too few rounds for an interval)" if np.isnan(low) else f" ({low:.3f} to {high:.3f})"
+    fact += _bracketed(low, high)
     if ratio >= 1 - 1e-9:
         return f"Training did not help: {fact}."
     if high < 1:
         return f"Training helped: {fact}."
     return f"Training did not clearly help: {fact}, which could be chance."
+
+
+def _bracketed(low: float, high: float) -> str:
+    return " (too few rounds for an interval)" if np.isnan(low) else f" ({low:.3f} to {high:.3f})"
+
+
+def scored_levels(grid: Floats, levels: Floats) -> Mask:
+    """Which of `grid` the WIS scores. Some hubs also ask for a minimum and a maximum."""
+    return np.isin(grid, levels) & (grid > 0) & (grid < 1)
+
+
+def member_scores(
+    models: list[str], wis: Floats, present: Mask, baseline: Floats
+) -> dict[str, MemberScore]:
+    """The members' scores, best first, from their WIS on the scored tasks and the baseline's."""
+    skill = relative_skill(np.c_[wis, baseline], np.c_[present, np.ones(len(wis))])
+    skill, counts = np.nan_to_num(skill[:-1] / skill[-1], nan=1.0), present.sum(axis=0)
+    return {
+        models[j]: MemberScore(float(wis[:, j].sum() / counts[j]), float(skill[j]), int(counts[j]))
+        for j in np.argsort(skill, kind="stable")
+        if counts[j]
+    }
+
+
+def best_member(members: dict[str, MemberScore]) -> str:
+    """The most skilled of the given members that forecast at least half as much as any other."""
+    counts = {name: each.n_tasks for name, each in members.items() if name != CORRECTED}
+    return next(name for name, count in counts.items() if 2 * count >= max(counts.values()))
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +143,8 @@ class Backtest:
     `scores` maps each method to its `Score` on the tasks marked in `scored`. `weights` is (rounds,
     members), for `rounds` and `forecasts.models`, with NaN where a member took no part.
     `quantiles` maps each method to its (n, k) quantiles at `grid`, for the tasks of `forecasts`,
-    whose outcomes are `y`; `wis` maps it to its score on each scored task.
+    whose outcomes are `y`; `wis` maps it to its score on each scored task. `members` maps each
+    member to its `MemberScore`, best first, and `against_best` compares the pool with the best.
     """
 
     forecasts: Forecasts
@@ -116,6 +161,8 @@ class Backtest:
     block: int
     verdict: str
     notes: list[str]
+    members: dict[str, MemberScore] = field(default_factory=dict)
+    against_best: str = ""
 
     @classmethod
     def from_quantiles(
@@ -127,6 +174,7 @@ class Backtest:
         *,
         reference: str | None,
         levels: Floats,
+        member_wis: Floats,
         weights: Floats,
         n_known: Indices,
         overlap: int,
@@ -153,8 +201,7 @@ class Backtest:
         )
         bootstrap = BlockBootstrap(rounds[scored], overlap, random_state)
         outcome, ones = y[scored], np.ones(scored.sum())
-        # Some hubs ask for a minimum and a maximum, which the WIS does not score.
-        asked = np.isin(grid, levels) & (grid > 0) & (grid < 1)
+        asked = scored_levels(grid, levels)
         wis = {
             name: weighted_interval_score(outcome, each[scored][:, asked], grid[asked])
             for name, each in quantiles.items()
@@ -173,6 +220,14 @@ class Backtest:
             )
             for name in quantiles
         }
+        member_wis, present = member_wis[scored], forecasts.present[scored]
+        members = member_scores(forecasts.models, member_wis, present, wis[baseline])
+        column = forecasts.models.index(best := best_member(members))
+        ratio, ends = bootstrap.ratio(wis[POOL] * present[:, column], member_wis[:, column])
+        against_best = (
+            f"The best member in hindsight is {best}. On its tasks, the trained pool's WIS is "
+            f"{ratio:.3f} of its own{_bracketed(*ends)}."
+        )
         return cls(
             *(forecasts, y, scored, grid, levels, quantiles, wis, scores, baseline),
             rounds=forecasts.tasks[str(forecasts.round_column)][first].array(),
@@ -180,6 +235,8 @@ class Backtest:
             block=bootstrap.block,
             verdict=verdict(wis, bootstrap, n_known[rounds[scored]].max()),
             notes=notes,
+            members=members,
+            against_best=against_best,
         )
 
     def pooled(self, model_id: str = "ogive-pool") -> dict[str, np.ndarray]:
@@ -211,7 +268,7 @@ class Backtest:
         rows = [
             [
                 name,
-                f"{score.wis:,.2f}" if 10 <= score.wis < 1e9 else f"{score.wis:#.4g}",
+                _as_score(score.wis),
                 _with_interval(
                     score.relative, score.relative_interval, ".3f", name != self.baseline
                 ),
@@ -225,6 +282,21 @@ class Backtest:
             for name, score in self.scores.items()
         ]
         return ["method", "WIS", "relative WIS", "50% coverage", "95% coverage"], rows
+
+    def member_table(self) -> tuple[list[str], list[list[str]]]:
+        """The members' scores as text, best first: a header, and one row for each."""
+        weights = dict(zip(self.forecasts.models, np.nan_to_num(self.weights).mean(0), strict=True))
+        rows = [
+            [
+                name,
+                f"{each.n_tasks:,}",
+                _as_score(each.wis),
+                f"{each.relative_skill:.3f}",
+                f"{weights[name]:.3f}",
+            ]
+            for name, each in self.members.items()
+        ]
+        return ["member", "tasks", "WIS", "relative skill", "mean weight"], rows
 
     def scope(self) -> str:
         """What was scored, in a sentence or two."""
@@ -240,11 +312,16 @@ class Backtest:
         return f"{text}\nIn brackets: 95% intervals from resampling {blocks}."
 
     def summary(self) -> Summary:
-        """The scores and the verdict."""
-        return Summary(f"{self.scope()}\n\n{format_table(*self.table())}\n\n{self.verdict}")
+        """The methods' and the members' scores, and the verdict."""
+        tables = (format_table(*each) for each in (self.table(), self.member_table()))
+        return Summary("\n\n".join([self.scope(), *tables, f"{self.against_best}\n{self.verdict}"]))
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def _as_score(wis: float) -> str:
+    return f"{wis:,.2f}" if 10 <= wis < 1e9 else f"{wis:#.4g}"
 
 
 def _with_interval(value: float, interval: Any, style: str = ".1f", shown: bool = True) -> str:

@@ -1,7 +1,9 @@
 """Many members' forecasts of many tasks, from a long table, a file or a batch."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,27 @@ from numpy.typing import ArrayLike
 
 from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
-from ogive.columns import NO_ZONE, label_key, label_text, suggestion
+from ogive.columns import NO_ZONE, label_key, label_text
 from ogive.distributions import Distribution
 from ogive.pooling._data._members import Members
-from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
+from ogive.pooling._data._packing import gather_forecasts, usable_rows
+from ogive.pooling._data._rounds import joined_rounds
+from ogive.pooling._data._wide import ColumnNames, ForecastRows, read_forecast_rows
 from ogive.pooling._messages import listed
-from ogive.pooling._tables._coded import CodedColumn, Patterns, matching, months_later
-from ogive.pooling._tables._files import read_long_table
-from ogive.pooling._tables._long import AS_OF, DATE, ROUND, VALUE, first_of, standard
+from ogive.pooling._tables._coded import CodedColumn, Patterns, months_later
+from ogive.pooling._tables._long import (
+    AS_OF,
+    DATE,
+    LEADS,
+    ROUND,
+    ROUND_DATE,
+    ROW,
+    first_of,
+    standard,
+)
 from ogive.storage import schema
+
+_STEPS = re.compile(r"[-+]?\d+(\.\d+)?")  # As in "2" or "2 wk ahead".
 
 
 @schema(
@@ -32,10 +46,14 @@ from ogive.storage import schema
     integer="bool",
     added_columns="tuple[str, ...]",
     spellings="dict[str, str]",
+    by_round="dict[str, pooling.HubRules]",
 )
 @dataclass(frozen=True)
 class HubRules:
-    """What a hub's configuration says of a target. A plain table has the defaults."""
+    """What a hub's configuration says of a target. A plain table has the defaults.
+
+    `by_round` has each round's own rules, by its date. The rest is that of the hub's last round.
+    """
 
     round_column: str | None = None
     date_column: str | None = None
@@ -47,6 +65,7 @@ class HubRules:
     integer: bool = False
     added_columns: tuple[str, ...] = ()  # Those that are no part of a submission.
     spellings: dict[str, str] = field(default_factory=dict)  # The hub's names for task columns.
+    by_round: dict[str, "HubRules"] = field(default_factory=dict)
 
 
 @schema(
@@ -91,25 +110,31 @@ class Forecasts:
         decimal: str | None = None,
         dates: str | None = None,
     ) -> "Forecasts":
-        """From a long table: a frame, a dict of columns, or a CSV, TSV, Parquet or xlsx file.
+        """The forecasts in a long or wide table, as `read_forecasts` reads them."""
+        rows = read_forecast_rows(
+            table,
+            ColumnNames.of(round_column, tasks=task_columns),
+            target=target,
+            decimal=decimal,
+            dates=dates,
+        )
+        return cls.from_rows(rows)
 
-        Its columns are `model_id`, `output_type`, `output_type_id`, `value` and the task columns,
-        which by default are all the others. `target` keeps the targets that match.
-        """
-        long, label = read_long_table(table, VALUE, "forecasts", decimal, dates)
-        columns = None if task_columns is None else list(map(standard, task_columns))
-        long = with_standard_columns(long, label, columns)
-        if target is not None:
-            if "target" not in long.labels:
-                raise ValueError(f"There is no column 'target' in {label} to choose a target by.")
-            wanted = matching(target, long.labels["target"].used(), "target")
-            long = long.without(long.labels["target"].places_in(wanted) < 0, "of other targets")
-        tasks, models, members = gather_forecasts(usable_rows(long), label, strict=True)
-        if round_column and standard(round_column) not in tasks:
-            hint = suggestion(str(round_column), list(tasks))
-            raise ValueError(f"There is no task column {round_column!r} in {label}.{hint}")
-        rules = HubRules(round_column=round_column and standard(round_column))
-        return cls(tasks, models, members, rules, notes=long.notes)
+    @classmethod
+    def from_rows(cls, rows: ForecastRows) -> "Forecasts":
+        """From a table's rows, with those of one round joined however its teams date it."""
+        long = usable_rows(rows.forecasts)
+        tasks, models, members = gather_forecasts(long, rows.label, True, rows.is_wide)
+        rules = HubRules(round_column=rows.names.round, date_column=rows.names.date)
+        return cls(tasks, models, members, rules, notes=long.notes).with_joined_rounds()
+
+    def with_joined_rounds(self) -> "Forecasts":
+        """These forecasts, with dates that different teams give to one round made its last date."""
+        rounds, dates = self.round_column, self.date_column
+        if not rounds or not dates or rounds == dates or not self.tasks[rounds].is_dates:
+            return self
+        joined = joined_rounds(self.tasks, self.members, rounds, dates, self.notes)
+        return replace(self, tasks=joined[0], members=joined[1]) if joined else self
 
     @classmethod
     def from_batch(
@@ -249,6 +274,26 @@ class Forecasts:
         groups = rows_by_group(np.unique(times, return_inverse=True)[1])
         return [(float(times[rows[0]]), rows) for rows in groups]
 
+    def rules_at(self, time: float) -> HubRules:
+        """The hub's rules for the round at this time."""
+        return self._rules_by_time.get(time, self.rules)
+
+    def last_rules(self) -> HubRules:
+        """The hub's rules for the last of these rounds."""
+        return self.rules_at(self.round_times().max()) if self.rules.by_round else self.rules
+
+    @cached_property
+    def _rules_by_time(self) -> dict[float, HubRules]:
+        rules = self.rules.by_round
+        times = CodedColumn(np.arange(len(rules)), list(rules)).times()
+        return dict(zip(times.tolist(), rules.values(), strict=True))
+
+    @property
+    def series_columns(self) -> list[str]:
+        """The task columns, such as location, that tell one time series from another."""
+        timing = (self.round_column, self.date_column, *ROUND, *LEADS, ROW)
+        return [name for name, each in self.tasks.items() if not (name in timing or each.is_dates)]
+
     @property
     def date_column(self) -> str | None:
         """The task column that says which date a forecast is about."""
@@ -274,7 +319,12 @@ class Forecasts:
         unit, horizon = self.rules.horizon_unit, self.tasks.get("horizon")
         if horizon is None or unit is None or not self.round_column:
             return None
-        start, steps = self.tasks[self.round_column].in_zone(NO_ZONE).times(), horizon.times()
+        # Horizons count from the round's own date, not from a deadline that stands in for it.
+        is_added = self.round_column in self.rules.added_columns
+        origin = (is_added and first_of(ROUND_DATE, self.tasks)) or self.round_column
+        counts = [_STEPS.match(name) for name in horizon.names]
+        steps = np.array([float(count[0]) if count else np.nan for count in counts])[horizon.codes]
+        start = self.tasks[origin].in_zone(NO_ZONE).times()
         days = start + steps * {"week": 7, "biweek": 14}.get(unit, 1)
         days = months_later(start, steps) if unit == "month" else days
         return CodedColumn.from_days(days).in_zone(self.zone)

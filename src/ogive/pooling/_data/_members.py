@@ -9,7 +9,7 @@ from ogive._checks import finite_floats, require
 from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf import component_distances
-from ogive.distributions import Distribution, Merged, concatenate, stack
+from ogive.distributions import Distribution, Merged, Samples, concatenate, stack
 from ogive.storage import schema
 
 # A forecast with this many times the usual number of knots is not padded together with the others.
@@ -77,6 +77,19 @@ class Members:
     def present(self) -> Mask:
         """Who forecast each row, of shape (n, d)."""
         return self.block >= 0
+
+    def is_point(self) -> Mask:
+        """Which forecasts are one number: a mean, a median, or a single draw."""
+        points = [
+            _n_draws(block) == 1 or (levels is not None and levels.tolist() == [0.5])
+            for block, levels in zip(self.blocks, self.levels, strict=True)
+        ]
+        return np.array([*points, False])[self.block]
+
+    def is_raw(self) -> Mask:
+        """The rows that have only points and draws, so that no member states its uncertainty."""
+        drawn = np.array([*(_n_draws(block) > 0 for block in self.blocks), True])[self.block]
+        return (drawn | self.is_point()).all(axis=1)
 
     def rows_at_once(self, most: int) -> int:
         """How many rows to work on together: `most`, or fewer if forecasts have many knots."""
@@ -181,6 +194,10 @@ class Members:
         rows, columns = np.nonzero(self.present)
         block = self.block[rows, columns]
         return [(block[few[0]], (rows[few], columns[few])) for few in rows_by_group(block)]
+
+
+def _n_draws(block: Distribution) -> int:
+    return block.values.shape[-1] if isinstance(block, Samples) else 0
 
 
 def member_distances(members: Members) -> Floats:

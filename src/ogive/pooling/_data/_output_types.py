@@ -23,8 +23,9 @@ _FAMILIES = {
     "poisson": (distributions.Poisson, ("mean",), 0),
     "negativebinomial": (distributions.NegativeBinomial, ("mean", "size"), 0),
 }
+POINTS = ("median", "mean")
 # If a member gives several for one task, the first is used.
-OUTPUT_TYPES: tuple[str, ...] = ("quantile", *_FAMILIES, "sample", "cdf", "pmf")
+OUTPUT_TYPES: tuple[str, ...] = ("quantile", *_FAMILIES, "sample", "cdf", "pmf", *POINTS)
 
 _BIN = re.compile(r"[\[(]([^,]+),([^,]+)[\])]")
 _SLACK = 0.05  # Probabilities are rounded, so they need not sum to exactly 1.
@@ -38,10 +39,10 @@ def position(output_type: str, type_id: str) -> float:
     if output_type in _FAMILIES:
         parameters = _FAMILIES[output_type][1]
         return parameters.index(type_id.casefold()) if type_id.casefold() in parameters else np.nan
-    if output_type == "sample":
+    if output_type in ("sample", *POINTS):
         return 0.0
     if output_type == "pmf":
-        low, high = _bin(type_id)
+        low, high = bin_ends(type_id)
         return (low + high) / 2 if low <= high and np.isfinite(high - low) else np.nan
     number = as_number(type_id)
     if output_type == "quantile":
@@ -54,16 +55,16 @@ def builder(output_type: str, type_ids: list[str]) -> Builder:
     positions = np.array([position(output_type, type_id) for type_id in type_ids])
     if output_type == "quantile":
         return lambda values: (Quantiles(positions, np.sort(values)), np.ones(len(values), bool))
-    if output_type == "sample":
+    if output_type in ("sample", *POINTS):
         return lambda values: (Samples(values), np.ones(len(values), bool))
     if output_type == "cdf":
         return partial(_from_cdf, positions)
     if output_type == "pmf":
-        return partial(_from_pmf, np.array([_bin(type_id) for type_id in type_ids]).ravel())
+        return partial(_from_pmf, np.array([bin_ends(type_id) for type_id in type_ids]).ravel())
     return partial(_from_parameters, output_type)
 
 
-def _bin(type_id: str) -> tuple[float, float]:
+def bin_ends(type_id: str) -> tuple[float, float]:
     """The ends of a bin such as "[0, 5)". A number is a bin of no width."""
     ends = match.groups() if (match := _BIN.fullmatch(type_id)) else (type_id, type_id)
     return as_number(ends[0]), as_number(ends[1])

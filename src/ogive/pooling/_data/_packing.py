@@ -8,7 +8,7 @@ from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions import Distribution, Quantiles
 from ogive.pooling._data._members import Members, PiecewiseLinear
-from ogive.pooling._data._output_types import OUTPUT_TYPES, builder, position
+from ogive.pooling._data._output_types import OUTPUT_TYPES, POINTS, builder, position
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import CodedColumn, group_rows
 from ogive.pooling._tables._long import MODEL, TYPE, TYPE_ID, LongTable, constant, first_of
@@ -25,7 +25,8 @@ def with_standard_columns(
     model, kind, type_id = (first_of(names, labels) for names in (MODEL, TYPE, TYPE_ID))
     if model is None:
         raise ValueError(f"There is no column 'model_id' in {label}, to say whose each row is.")
-    if type_id is None and (kind or "").startswith("output"):
+    has_ids = kind is not None and (labels[kind].places_in(POINTS) < 0).any()
+    if type_id is None and has_ids and (kind or "").startswith("output"):
         raise ValueError(f"There is no column 'output_type_id' in {label}.")
     implied = "sample" if type_id is None or type_id.startswith("sample") else "quantile"
     found = {
@@ -45,7 +46,7 @@ def usable_rows(long: LongTable) -> LongTable:
     kinds = long.labels[TYPE[0]]
     if len(other := kinds.codes[_ranks(kinds) < 0]):
         names = listed(CodedColumn(other, kinds.names).used())
-        long = long.without(_ranks(kinds) < 0, f"of output type {names}, which is no distribution")
+        long = long.without(_ranks(kinds) < 0, f"of output type {names}, which cannot be pooled")
     kinds, unreadable = long.labels[TYPE[0]], _unreadable(long)
     for code in np.unique(kinds.codes[unreadable]):
         rows = unreadable & (kinds.codes == code)
@@ -59,11 +60,12 @@ def usable_rows(long: LongTable) -> LongTable:
 
 
 def gather_forecasts(
-    long: LongTable, label: str, strict: bool
+    long: LongTable, label: str, strict: bool, in_order: bool = False
 ) -> tuple[dict[str, CodedColumn], list[str], Members]:
     """The task columns, the models' names, and each model's distribution for each task.
 
     Rows that give one output two values are an error if `strict`, and are otherwise left out.
+    The tasks are sorted, unless they are to stay `in_order` of appearance.
     """
     if not len(long.values):
         raise _nothing_usable(long, label)
@@ -85,6 +87,7 @@ def gather_forecasts(
     rows, columns = (np.flatnonzero(members.present.any(axis=axis)) for axis in (1, 0))
     if not len(rows):
         raise _nothing_usable(long, label)
+    rows = rows[np.argsort(first[rows])] if in_order else rows
     tasks = {name: column[first[rows]] for name, column in tasks.items()}
     return tasks, [models[column] for column in columns], members.take(rows, columns)
 
@@ -155,9 +158,14 @@ def _one_type_each(long: LongTable, cell: Indices, n_cells: int) -> tuple[LongTa
     best = np.full(n_cells, len(OUTPUT_TYPES), np.int8)
     np.minimum.at(best, cell, ranks)
     spare = ranks > best[cell]
-    names = listed(long.labels[TYPE[0]][spare].used()) if spare.any() else ""
-    reason = f"of output type {names}, where the member also gave the forecast in another form"
-    return long.without(spare, reason), cell[~spare]
+    kinds = long.labels[TYPE[0]]
+    for name, count in zip(kinds.names, np.bincount(kinds.codes[spare]), strict=False):
+        if count:
+            long.notes.append(
+                f"Left out {counted(count, 'row')} of output type {name!r}, where the member also "
+                "gave the forecast in another form."
+            )
+    return long[~spare], cell[~spare]
 
 
 def _in_order(
@@ -212,7 +220,7 @@ def _members(long: LongTable, cell: Indices, shape: tuple[int, int]) -> Members:
         long.notes.append(f"Sorted the quantiles of {counted(crossed, 'forecast')}, which crossed.")
     if invalid:
         long.notes.append(
-            f"Left out {counted(invalid, 'forecast')} whose probabilities or parameters _describe "
+            f"Left out {counted(invalid, 'forecast')} whose probabilities or parameters describe "
             "no distribution."
         )
     levels = [getattr(built, "levels", None) for built in blocks]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ogive._typing import Floats, Indices
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._data._truth import Truth, date_column_of
+from ogive.pooling._data._truth import MatchedTruth, Truth, date_column_of
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn
 from ogive.pooling._tables._long import AS_OF
@@ -14,20 +15,38 @@ from ogive.pooling._tables._long import AS_OF
 _LEAD_WORDS = {"horizon", "h", "lead", "leadtime", "step", "steps", "ahead"}
 
 
-def checked_lag(lag: Any, forecasts: Forecasts) -> float | None:
-    """The days between a round's cutoff and its date: those given, or else the hub's."""
-    if lag is None:
-        return forecasts.rules.lag
-    if not isinstance(lag, Real) or not np.isfinite(float(lag)):
-        raise ValueError(f"lag must be a number of days, got {lag!r}.")
-    return float(lag)
+class Timeline:
+    """What each round could know: the earlier rounds' outcomes that were out by its deadline.
+
+    `rows` are the places of these forecasts among the tasks of `outcomes`. `lag`, the days from
+    each deadline to its round's date, replaces the hub's.
+    """
+
+    def __init__(
+        self, forecasts: Forecasts, outcomes: MatchedTruth, rows: Indices, lag: Any = None
+    ) -> None:
+        if lag is not None and (not isinstance(lag, Real) or not np.isfinite(float(lag))):
+            raise ValueError(f"lag must be a number of days, got {lag!r}.")
+        self._forecasts, self._outcomes, self._rows, self._lag = forecasts, outcomes, rows, lag
+        self._made = forecasts.round_times()
+        times, rounds = np.unique(self._made, return_inverse=True)
+        self._due = np.array([time - (self._lag_at(time) or 0.0) for time in times])[rounds]
+
+    def known(self, now: float) -> Floats:
+        """Each task's outcome as the round at this time could know it, or NaN."""
+        lag = self._lag_at(now)
+        earlier = (self._made < now) & (self._due <= now - (lag or 0.0))
+        return np.where(earlier, self._outcomes.known(self._rows, self._made, now, lag), np.nan)
+
+    def _lag_at(self, time: float) -> float | None:
+        return self._forecasts.rules_at(time).lag if self._lag is None else float(self._lag)
 
 
 def timing_notes(forecasts: Forecasts, truth: Any, lag: float | None) -> list[str]:
     """Notes on when outcomes are taken to be known. Raises if the input leaves that open."""
     if isinstance(truth, Truth) and AS_OF in truth.labels:
         _require_same_clock(forecasts, truth.labels[AS_OF], f"The truth's {AS_OF!r}")
-        if lag is not None and lag < min(forecasts.rules.lag or 0.0, 0.0):
+        if lag is not None and lag < min(forecasts.last_rules().lag or 0.0, 0.0):
             return [f"With a lag of {lag:g}, each round saw what was published after its date."]
         return []
     if (dates := forecasts.target_dates()) is not None:

@@ -11,19 +11,35 @@ from ogive._typing import Floats, Indices
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, group_rows
-from ogive.pooling._tables._files import read_long_table
-from ogive.pooling._tables._long import AS_OF, DATE, OBSERVATION, ROUND, TYPE, LongTable, first_of
+from ogive.pooling._tables._files import long_rows, open_columns
+from ogive.pooling._tables._long import (
+    AS_OF,
+    CUTOFF,
+    DATE,
+    OBSERVATION,
+    ROUND,
+    TYPE,
+    LongTable,
+    first_of,
+    standard,
+)
 from ogive.storage import schema
 
 _PLAIN_TYPES = ("quantile", "sample", "mean", "median", "", "NA")
 
 
 @schema(
-    "pooling.Truth", labels="dict[str, pooling.CodedColumn]", values="float[:]", notes="list[str]"
+    "pooling.Truth",
+    labels="dict[str, pooling.CodedColumn]",
+    values="float[:]",
+    notes="list[str]",
+    oracle="pooling.Truth | None",
 )
 @dataclass(frozen=True, repr=False)
 class Truth:
     """Observations by task columns. With a column `as_of`, each may come in several versions.
+
+    A backtest scores against the `oracle`, if there is one, and learns from these.
 
     >>> Truth.from_table({"location": ["06"], "date": ["2025-01-04"], "value": [3012]})
     Truth(1 rows by location, date)
@@ -32,15 +48,28 @@ class Truth:
     labels: dict[str, CodedColumn]
     values: Floats
     notes: list[str] = field(default_factory=list)
+    oracle: "Truth | None" = None
 
     @classmethod
     def from_table(
-        cls, table: Any, *, decimal: str | None = None, dates: str | None = None
+        cls,
+        table: Any,
+        *,
+        date_column: str | None = None,
+        outcome_column: str | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
     ) -> "Truth":
-        """From a frame, a dict or a file with a column `observation`, `oracle_value` or `value`."""
+        """From a frame, a dict or a file with a column `observation`, `oracle_value` or `value`.
+
+        `date_column` and `outcome_column` name those columns if they are called something else.
+        """
         if isinstance(table, Truth):
             return table
-        return cls.from_long(*read_long_table(table, OBSERVATION, "truth", decimal, dates))
+        numbers = [standard(outcome_column)] if outcome_column else OBSERVATION
+        with open_columns(table, "truth", decimal, dates) as columns:
+            long = long_rows(columns, numbers, [standard(date_column)] if date_column else [])
+        return cls.from_long(long, columns.label)
 
     @classmethod
     def from_long(cls, long: LongTable, label: str) -> "Truth":
@@ -79,6 +108,7 @@ class MatchedTruth:
     def __init__(self, forecasts: Forecasts, truth: Any) -> None:
         dates = forecasts.target_dates()
         self.dates = None if dates is None else dates.in_zone(forecasts.zone).times()
+        self._round_is_cutoff = forecasts.round_column == CUTOFF
         self.versioned = isinstance(truth, Truth) and AS_OF in truth.labels
         if isinstance(truth, Truth):
             self.unit, unit, values = _match(forecasts, dates, truth)
@@ -121,7 +151,7 @@ class MatchedTruth:
 
     def known(self, rows: Indices, made: Floats, now: float, lag: float | None) -> Floats:
         """The outcomes that the round at `now` may use, of tasks that were forecast at `made`."""
-        before = np.nextafter(now, -np.inf)
+        before = now if self._round_is_cutoff else np.nextafter(now, -np.inf)
         cutoff = before if lag is None else now - lag
         if self.versioned:
             return self.latest(rows, cutoff)

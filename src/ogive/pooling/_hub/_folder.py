@@ -11,18 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._typing import Mask
-from ogive.columns import NO_ZONE, label_key
+from ogive.columns import NO_ZONE
 from ogive.pooling._data._forecasts import Forecasts, HubRules
 from ogive.pooling._data._packing import gather_forecasts, usable_rows, with_standard_columns
 from ogive.pooling._data._truth import Truth
-from ogive.pooling._hub._config import Target, own_models, read_json, read_targets
+from ogive.pooling._hub._config import Config, Values, read_config, read_json
+from ogive.pooling._hub._own_models import own_models
+from ogive.pooling._hub._rounds import FILE_ROUND, within_rounds
 from ogive.pooling._hub._target_data import read_target_data
 from ogive.pooling._messages import counted, listed
-from ogive.pooling._tables._coded import CodedColumn, matching
+from ogive.pooling._tables._coded import matching
 from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
 from ogive.pooling._tables._long import (
     MODEL,
     ROUND_DATE,
+    ROUND_ID,
     TYPE,
     TYPE_ID,
     VALUE,
@@ -33,10 +36,14 @@ from ogive.pooling._tables._long import (
 
 # Whose a file is follows from its folder, whatever the file says.
 _FOLDER = "(folder)"
+NO_QUANTILES = "The pool is written as quantiles, which the hub does not take for this target."
+_ENDINGS = re.compile(
+    r"(\.(csv|tsv|xlsx|parquet|pq|arrow|feather|gz|gzip|snappy|zstd?|brotli|lz4|lzo|bz2))+$", re.I
+)
 
 
 class Hub(NamedTuple):
-    """A hub's forecasts of one target, and its observations if it has any."""
+    """Forecasts, and the observations that came with them, if any did."""
 
     forecasts: Forecasts
     truth: Truth | None
@@ -57,8 +64,8 @@ def read_hub(
 ) -> Hub:
     """Read the folder of a hubverse hub, as `forecasts, truth = read_hub(path)`.
 
-    The task columns, their values, the levels and the deadline come from `hub-config/tasks.json`.
-    `target` defaults to the one with the most rows that can be pooled. A file or a row that cannot
+    Each round's task columns, values, levels and deadline come from `hub-config/tasks.json`.
+    `target` defaults to the largest of those that take quantiles. A file or a row that cannot
     be used is left out, and `notes` says why. The hub's own ensembles are read, but are no members
     of a pool unless it includes them. `truth`, a table or a file, replaces the hub's target data.
     `decimal` and `dates` are as in `ogive.frames.read_table`.
@@ -72,58 +79,109 @@ def read_hub(
     ...     read_hub(hub).forecasts
     Forecasts(1 tasks by origin_date; 1 models)
     """
-    hub, stated = Path(path), ReadOptions(decimal=decimal, dates=dates)
-    admin = read_json(hub / "hub-config" / "admin.json")
-    output = hub / str(admin.get("model_output_dir") or "model-output")
-    if not output.is_dir():
-        problem = f"it has no folder {output.name!r}" if hub.is_dir() else "there is no such folder"
-        raise ValueError(f"Cannot read {hub} as a hub: {problem}.")
-    targets = read_targets(hub)
-    notes = (
-        [] if targets else ["There is no hub-config/tasks.json, so the files' columns are used."]
-    )
-    long = _read_output(_find_files(output, hub, notes), hub, targets, stated, notes)
-    offered = targets or _targets_in(long)
-    name, ours = _choose_target(long, offered, target)
-    chosen, rest = offered[name], replace(long[~ours], notes=[])
-    named = f": {listed(rest.labels['target'].used())}" if "target" in rest.labels else ""
-    long = long.without(~ours, f"of targets other than {name!r}{named}")
-    forecasts = _forecasts_of(chosen, long, hub)
-    if targets and chosen.rules.levels is None:
-        notes.append(
-            "The pool is written as quantiles, which the hub does not take for this target."
+    folder = HubFolder(path, decimal, dates)
+    return folder.read(folder.choose_target(target), truth)
+
+
+class HubFolder:
+    """A hub's configuration and the rows of all its files, from which each target is taken.
+
+    A model into whose folder a file is being `written` is no member, or it would pool itself.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        decimal: str | None,
+        dates: str | None,
+        written: Path | None = None,
+    ) -> None:
+        self.path = hub = Path(path)
+        self._stated = ReadOptions(decimal=decimal, dates=dates)
+        self._admin = read_json(hub / "hub-config" / "admin.json")
+        output = hub / str(self._admin.get("model_output_dir") or "model-output")
+        if not output.is_dir():
+            why = f"it has no folder {output.name!r}" if hub.is_dir() else "there is no such folder"
+            raise ValueError(f"Cannot read {hub} as a hub: {why}.")
+        home = written and written.resolve().parent
+        self._writer = home.name if home and home.parent == output.resolve() else None
+        self.config, notes = read_config(hub, self._admin), []
+        if not self.config.rounds:
+            notes.append("There is no hub-config/tasks.json, so the files' columns are used.")
+        files = _find_files(output, hub, notes)
+        self._long = _read_output(files, hub, self.config, self._stated, notes)
+        self._targets = self.config.targets or _targets_in(self._long)
+
+    def choose_target(self, wanted: str | None) -> str:
+        """The target that is wanted, or else the largest, of those that take quantiles if any."""
+        names = list(self._targets)
+        names = names if wanted is None else matching(wanted, names, "target")
+        if len(names) == 1:
+            return names[0]
+        if wanted is not None:
+            raise ValueError(
+                f"A hub is read for one target, but {wanted!r} matches {listed(names)}."
+            )
+        usable = usable_rows(replace(self._long, notes=[]))
+        sizes = {name: _rows_of(self._targets[name], usable).sum() for name in names}
+        taken = {
+            name
+            for task in self.config.tasks
+            for name in task.targets
+            if "quantile" in task.outputs and sizes[name]
+        }
+        return max(names, key=lambda name: (name in taken, sizes[name]))
+
+    def observations(self, truth: Any) -> Truth:
+        """The user's own table of observations."""
+        return Truth.from_table(truth, **self._stated)
+
+    def read(self, target: str, truth: Any) -> Hub:
+        """One target's forecasts, with `truth` or else with the hub's observations."""
+        long = replace(self._long, notes=(notes := list(self._long.notes)))
+        others = ~_rows_of(self._targets[target], long)
+        named = (
+            f": {listed(long.labels['target'][others].used())}" if "target" in long.labels else ""
         )
-    if outsiders := own_models(hub, admin, forecasts.models, notes):
-        notes.append(
-            f"The hub's own models are no members unless included: {listed(outsiders, 12)}."
-        )
-    forecasts = replace(forecasts, outsiders=tuple(outsiders))
-    if truth is not None:
-        return Hub(forecasts, Truth.from_table(truth, decimal=decimal, dates=dates))
+        long = long.without(others, f"of targets other than {target!r}{named}")
+        forecasts = self._forecasts(target, long)
+        if self.config.rounds and forecasts.last_rules().levels is None:
+            notes.append(NO_QUANTILES)
+        if outsiders := own_models(self.path, self._admin, forecasts.models, notes):
+            notes.append(
+                f"The hub's own models are no members unless included: {listed(outsiders, 12)}."
+            )
+        if self._writer in forecasts.models:
+            notes.append(f"{self._writer!r} is no member, as the output goes to its folder.")
+            outsiders.append(str(self._writer))
+        forecasts = replace(forecasts, outsiders=tuple(outsiders), notes=notes)
+        if truth is not None:
+            return Hub(forecasts, self.observations(truth))
 
-    def other_targets() -> dict[str, Forecasts]:
-        found = {}
-        for other, each in offered.items():
-            with suppress(ValueError):  # It has no forecasts that can be pooled.
-                found[other] = _forecasts_of(each, rest[_rows_of(each, rest)], hub)
-        return found
+        def other_targets() -> dict[str, Forecasts]:
+            found, everything = {}, replace(self._long, notes=[])
+            for name, keys in self._targets.items():
+                if name != target:
+                    with suppress(ValueError):  # It has no forecasts that can be pooled.
+                        found[name] = self._forecasts(name, everything[_rows_of(keys, everything)])
+            return found
 
-    return Hub(
-        forecasts, read_target_data(hub, forecasts, chosen.keys, other_targets, stated, notes)
-    )
+        keys = self._targets[target]
+        found = read_target_data(self.path, forecasts, keys, other_targets, self._stated, notes)
+        return Hub(forecasts, found)
 
-
-def _forecasts_of(target: Target, long: LongTable, hub: Path) -> Forecasts:
-    """The forecasts in the rows of one target. Without a round column, file names date them."""
-    long = _within_config(usable_rows(long), target)
-    added: tuple[str, ...] = ()
-    if "round_id" not in target.allowed:
-        if target.rules.round_column or first_of(ROUND_DATE, long.labels):
-            long.labels.pop("round_id", None)
-        else:
-            added = ("round_id",)
-    rules = replace(target.rules, added_columns=added)
-    return Forecasts(*gather_forecasts(long, str(hub), strict=False), rules, notes=long.notes)
+    def _forecasts(self, target: str, long: LongTable) -> Forecasts:
+        long, rules = usable_rows(long), HubRules()
+        if self.config.rounds:
+            long, rules = within_rounds(long, self.config, target)
+        else:  # Without a column for the round, the files' names date the forecasts.
+            long = replace(long, labels=dict(long.labels))
+            named = long.labels.pop(FILE_ROUND)
+            if not first_of([*ROUND_DATE, ROUND_ID], long.labels):
+                long.labels[ROUND_ID], rules = named, HubRules(added_columns=(ROUND_ID,))
+        gathered = gather_forecasts(long, str(self.path), strict=False)
+        forecasts = Forecasts(*gathered, rules, notes=long.notes)
+        return forecasts if self.config.rounds else forecasts.with_joined_rounds()
 
 
 def _find_files(output: Path, hub: Path, notes: list[str]) -> dict[Path, tuple[str, str]]:
@@ -135,16 +193,14 @@ def _find_files(output: Path, hub: Path, notes: list[str]) -> dict[Path, tuple[s
         if not path.is_file() or any(part.startswith(".") for part in parts):
             continue
         if len(parts) == 2 and is_table_file(path):
-            stem = re.sub(
-                r"(\.(csv|tsv|gz|snappy|zstd?|parquet|pq|xlsx))+$", "", path.name, flags=re.I
-            )
+            stem = _ENDINGS.sub("", path.name)
             found[parts[0], stem.removesuffix(parts[0]).strip(" -_")].append(path)
         else:
             strays.append(str(path.relative_to(hub)))
     if strays:
         notes.append(
             f"Left out {counted(len(strays), 'file')} that {'is' if len(strays) == 1 else 'are'} "
-            f"no CSV or Parquet in a model's folder: {listed(strays, 3)}."
+            f"no CSV, Parquet or Arrow in a model's folder: {listed(strays, 3)}."
         )
     files = {}
     for owner, paths in found.items():
@@ -161,18 +217,16 @@ def _find_files(output: Path, hub: Path, notes: list[str]) -> dict[Path, tuple[s
 def _read_output(
     files: dict[Path, tuple[str, str]],
     hub: Path,
-    targets: dict[str, Target],
+    config: Config,
     stated: ReadOptions,
     notes: list[str],
 ) -> LongTable:
-    columns = list(dict.fromkeys(name for each in targets.values() for name in each.allowed))
-    needed = [
-        name for name in columns if all(any(t.allowed.get(name, ())) for t in targets.values())
-    ]
+    columns = list(config.spellings)
+    needed = [name for name in columns if all(any(t.allowed.get(name, ())) for t in config.tasks)]
     parts, problems, extra = [], [], set()
 
     def implied(path: Path) -> dict[str, str]:
-        return dict(zip((_FOLDER, "round_id"), files[path], strict=True))
+        return dict(zip((_FOLDER, FILE_ROUND), files[path], strict=True))
 
     for group, long in read_files(list(files), VALUE[:1], implied, stated):
         if isinstance(long, LongTable):
@@ -181,7 +235,7 @@ def _read_output(
             lacking += [each[0] for each in (TYPE, TYPE_ID) if not first_of(each, long.labels)]
             if not lacking:
                 long = with_standard_columns(long, str(group[0]))
-                kept = [MODEL[0], TYPE[0], TYPE_ID[0], *(columns or long.labels), "round_id"]
+                kept = [MODEL[0], TYPE[0], TYPE_ID[0], *(columns or long.labels), FILE_ROUND]
                 extra |= long.labels.keys() - set(kept)
                 labels = {name: long.labels[name] for name in kept if name in long.labels}
                 if columns:  # The dates in tasks.json have no zone.
@@ -202,46 +256,14 @@ def _read_output(
     return LongTable(labels | whole.labels, whole.values, notes)
 
 
-def _targets_in(long: LongTable) -> dict[str, Target]:
+def _targets_in(long: LongTable) -> dict[str, Values]:
     if "target" not in long.labels:
-        return {"": Target({}, {}, {}, HubRules())}
-    names = long.labels["target"].used()
-    return {name: Target({"target": name}, {}, {}, HubRules()) for name in names}
+        return {"": {}}
+    return {name: {"target": [name]} for name in long.labels["target"].used()}
 
 
-def _rows_of(target: Target, long: LongTable) -> Mask:
+def _rows_of(keys: Values, long: LongTable) -> Mask:
     rows = np.ones(len(long.values), bool)
-    for name, value in target.keys.items():
-        rows &= long.labels[name].places_in([value]) == 0
+    for name, values in keys.items():
+        rows &= long.labels[name].places_in(values) >= 0
     return rows
-
-
-def _choose_target(
-    long: LongTable, targets: dict[str, Target], wanted: str | None
-) -> tuple[str, Mask]:
-    """The target that is wanted, or else the one with the most usable rows, and its rows."""
-    names = list(targets) if wanted is None else matching(wanted, list(targets), "target")
-    if wanted is not None and len(names) > 1:
-        raise ValueError(f"A hub is read for one target, but {wanted!r} matches {listed(names)}.")
-    name = names[0]
-    if len(names) > 1:
-        candidates = usable_rows(replace(long, notes=[]))
-        name = max(names, key=lambda name: _rows_of(targets[name], candidates).sum())
-    return name, _rows_of(targets[name], long)
-
-
-def _within_config(long: LongTable, target: Target) -> LongTable:
-    """Only the tasks that the hub asks for, spelt as it spells them."""
-    for name, allowed in target.allowed.items():
-        column = long.labels[name]
-        spelling = {label_key(value): value for value in allowed}
-        if "" in spelling:
-            spelling.setdefault("na", "")
-        unknown = np.array([label_key(label) not in spelling for label in column.names])[
-            column.codes
-        ]
-        example = listed(column[unknown].used(), 3) if unknown.any() else ""
-        long = long.without(unknown, f"whose {name} is not in tasks.json: {example}")
-        names = [spelling.get(label_key(label), "") for label in column.names]
-        long.labels[name] = CodedColumn.of(long.labels[name].codes, names, target.kinds.get(name))
-    return long

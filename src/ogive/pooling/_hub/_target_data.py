@@ -1,6 +1,7 @@
 """Find and read a hub's observations of one target, in its folder target-data."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ import numpy as np
 from ogive._typing import Floats
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._truth import MatchedTruth, Truth
+from ogive.pooling._hub._config import Values
 from ogive.pooling._learning._consensus import median
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
@@ -22,7 +24,7 @@ _STANDARD = ("time-series", "oracle-output")
 def read_target_data(
     hub: Path,
     forecasts: Forecasts,
-    keys: dict[str, str],
+    keys: Values,
     other_targets: Callable[[], dict[str, Forecasts]],
     stated: ReadOptions,
     notes: list[str],
@@ -55,13 +57,18 @@ def read_target_data(
 
     # The folder may hold any other table too, so those are named only if nothing is found.
     problems: list[str] = []
-    found = next(observations(official, notes), None) or _by_content(
+    standard_files = list(observations(official, notes))
+    found = next(iter(standard_files), None) or _by_content(
         dict(observations(others, problems)), forecasts, keys, other_targets, problems
     )
     if found is None:
         notes += [*problems, "Found no observations of this target in target-data."]
         return None
     notes.append(f"Read the observations from {found[0]}.")
+    for name, oracle in standard_files[1:]:
+        if _stem(Path(name)) == _STANDARD[1]:
+            notes.append(f"Scores are against {name}.")
+            return replace(found[1], oracle=oracle)
     return found[1]
 
 
@@ -72,7 +79,7 @@ def _stem(path: Path) -> str:
 def _by_content(
     files: dict[str, Truth],
     forecasts: Forecasts,
-    keys: dict[str, str],
+    keys: Values,
     other_targets: Callable[[], dict[str, Forecasts]],
     problems: list[str],
 ) -> tuple[str, Truth] | None:
@@ -127,11 +134,11 @@ def _agree(forecasts: Forecasts, y: Floats) -> bool:
     return bool(2 * inside.sum() > len(inside))
 
 
-def _read_target(source: Path, keys: dict[str, str], stated: ReadOptions) -> Truth:
+def _read_target(source: Path, keys: Values, stated: ReadOptions) -> Truth:
     long = _read(source, stated)
-    for name, value in keys.items():
+    for name, values in keys.items():
         if name in long.labels:
-            long = long[long.labels[name].places_in([value]) == 0]
+            long = long[long.labels[name].places_in(values) >= 0]
     if _stem(source) == "oracle-output":
         # There is one version of each outcome, and as_of only says where it came from.
         long.labels.pop(AS_OF, None)
@@ -147,7 +154,7 @@ def _read(source: Path, stated: ReadOptions) -> LongTable:
             raise long
         parts.append(long)
     if not parts:
-        raise ValueError("It holds no CSV or Parquet file.")
+        raise ValueError("It holds no CSV, Parquet or Arrow file.")
     return LongTable.joined(parts)
 
 

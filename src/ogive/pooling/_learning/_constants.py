@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from ogive.storage import schema
 
+# The name of the member that the table model learns from the others.
+CORRECTED = "ogive-corrected"
+
 
 @schema(
     "pooling.Constants",

@@ -21,7 +21,7 @@ from ogive.columns import label_key
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._members import Members, member_distances
 from ogive.pooling._learning._consensus import Consensus, consensus
-from ogive.pooling._learning._constants import Constants
+from ogive.pooling._learning._constants import CORRECTED, Constants
 from ogive.pooling._tables._coded import group_rows
 from ogive.storage import Field, schema
 
@@ -33,7 +33,8 @@ _MOST_SUMS = 1 << 28
 class ScoreSums:
     """All that the weights are solved from: the sums above, over the rows with an outcome.
 
-    `usual_outliers` marks the members whose forecasts were outliers more often than not.
+    `usual_outliers` marks the members whose forecasts were outliers more often than not. A member
+    that is `unproven` gets no weight: the learnt one, until it has beaten the equal pool.
     """
 
     equal: float
@@ -41,6 +42,7 @@ class ScoreSums:
     spread: Floats
     n_rounds: float
     usual_outliers: Mask
+    unproven: Mask
     constants: Constants
 
 
@@ -147,12 +149,17 @@ class TrackRecord:
         """The sums over all rounds, with a round's weight halved every `half_life` rounds."""
         learnt = np.flatnonzero(self._equal > 0)
         decay = np.zeros(len(self.times))
-        decay[learnt] = self._decay(self.times[learnt], half_life)
+        column = self.forecasts.round_column
+        dated = column is not None and self.forecasts.tasks[column].is_dates
+        decay[learnt] = fading(self.times[learnt], half_life, dated, self.constants)
         equal, excess, spread, count, outlying = (
             np.tensordot(decay, sums, 1)
             for sums in (self._equal, self._excess, self._spread, self._count, self._outlying)
         )
-        return ScoreSums(float(equal), excess, spread, float(count), outlying > 0, self.constants)
+        unproven = (np.array(self.forecasts.models) == CORRECTED) & (excess >= 0)
+        return ScoreSums(
+            float(equal), excess, spread, float(count), outlying > 0, unproven, self.constants
+        )
 
     def columns(self, names: list[str]) -> Indices:
         """Where each of these members is in the record, or -1 for a newcomer."""
@@ -162,24 +169,8 @@ class TrackRecord:
     def relative_scores(self, rows: Mask) -> Floats:
         """Each member's mean CRPS over the others', pair by pair on shared rows. NaN if none."""
         rows = rows & ~np.isnan(self.y)
-        shared = self.scores[rows].T @ (self.forecasts.present[rows] * self.weight[rows, None])
-        # A perfect member has a score of 0, and must still come first.
-        floor = 1e-12 * shared.max(initial=0.0)
-        compared = shared + shared.T > 0
-        logs = np.log(np.where(compared, shared + floor, 1.0))
-        counts = compared.sum(axis=1)
-        return np.where(counts, np.exp((logs - logs.T).sum(axis=1) / np.maximum(counts, 1)), np.nan)
-
-    def _decay(self, times: Floats, half_life: float | str | None) -> Floats:
-        if len(times) < 2:
-            return np.ones(len(times))
-        # Age is counted in usual steps, so that a break between seasons counts in full.
-        step = float(np.median(np.diff(times)))
-        if isinstance(half_life, str):
-            column = self.forecasts.round_column
-            dated = column is not None and self.forecasts.tasks[column].is_dates
-            half_life = self.constants.half_life * max(1.0, 7 / step) if dated else None
-        return 0.5 ** ((times[-1] - times) / step / (half_life or np.inf))
+        weights = self.forecasts.present[rows] * self.weight[rows, None]
+        return relative_skill(self.scores[rows], weights)
 
     def _per_size(self) -> Floats:
         totals, mass = (
@@ -233,6 +224,33 @@ class TrackRecord:
             self._outlying[at] = self.weight[here] @ (2.0 * self.outlier[here] - present)
             # The rows of a round share their errors. With no rounds, each row is a case of its own.
             self._count[at] = 1.0 if self.forecasts.round_column else self.weight[here].sum()
+
+
+def relative_skill(scores: Floats, weights: Floats) -> Floats:
+    """The geometric mean of each member's score over each one's, on the rows that the two share.
+
+    Both arrays are (n, d), and 0 where a member is absent. A member with no rows gets NaN.
+    """
+    shared = scores.T @ weights
+    # A perfect member has a score of 0, and must still come first.
+    floor = 1e-12 * shared.max(initial=0.0)
+    compared = shared + shared.T > 0
+    logs = np.log(np.where(compared, shared + floor, 1.0))
+    counts = compared.sum(axis=1)
+    return np.where(counts, np.exp((logs - logs.T).sum(axis=1) / np.maximum(counts, 1)), np.nan)
+
+
+def fading(
+    times: Floats, half_life: float | str | None, dated: bool, constants: Constants
+) -> Floats:
+    """The weights of rounds at these rising times, of which the last has 1."""
+    if len(times) < 2:
+        return np.ones(len(times))
+    # Age is counted in usual steps, so that a break between seasons counts in full.
+    step = float(np.median(np.diff(times)))
+    if isinstance(half_life, str):
+        half_life = constants.half_life * max(1.0, 7 / step) if dated else None
+    return 0.5 ** ((times[-1] - times) / step / (half_life or np.inf))
 
 
 def with_forecasts(

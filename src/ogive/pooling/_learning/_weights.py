@@ -15,6 +15,11 @@ def learn_weights(
     evidence: ScoreSums, columns: Indices, shrinkage: float | str, max_members: int | None
 ) -> Floats:
     """The stacking weights of the members at `columns` of the record, where -1 is a newcomer."""
+    waiting = evidence.unproven[columns] & (columns >= 0)
+    if waiting.any() and not waiting.all():
+        weights = np.zeros(len(columns))
+        weights[~waiting] = learn_weights(evidence, columns[~waiting], shrinkage, max_members)
+        return weights
     # Rows with a single member, or with identical ones, compare nobody.
     if not (evidence.equal > 0 and evidence.spread.any()):
         return np.full(len(columns), 1 / len(columns))

@@ -159,6 +159,10 @@ class CodedColumn:
         """The labels that some row holds."""
         return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes))]
 
+    def compact(self) -> "CodedColumn":
+        """The same rows, without the names that none of them holds."""
+        return replace(self, codes=np.unique(self.codes, return_inverse=True)[1], names=self.used())
+
     def places_in(self, names: Sequence[str]) -> Indices:
         """For each row, where its label stands in `names`, or -1."""
         place = {label_key(name): index for index, name in enumerate(names)}

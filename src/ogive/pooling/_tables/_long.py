@@ -11,13 +11,8 @@ from ogive._partitions import is_partitioned
 from ogive._typing import Floats
 from ogive.columns import (
     collected,
-    column_names,
-    count_rows,
-    is_table,
     label_text,
     name_key,
-    native_columns,
-    read_numbers,
     suggestion,
 )
 from ogive.pooling._messages import counted, listed
@@ -36,11 +31,17 @@ TYPE_ID = (
     "sample_id",
 )
 VALUE = ("value", "predicted", "prediction")
-OBSERVATION = ("observation", "oracle_value", "value", "observed", "truth")
+OBSERVATION = ("observation", "oracle_value", "value", "observed", "truth", "y", "actual")
 ROUND_DATE = ("reference_date", "origin_date", "forecast_date", "nowcast_date", "issue_date")
-ROUND = (*ROUND_DATE, "round_id", "round")
-DATE = ("target_end_date", "target_date", "date", "time")
+ROUND_ID = "round_id"
+# The last date of the data that a forecast was made from, as statsforecast and Prophet name it.
+CUTOFF = "cutoff"
+ROUND = (*ROUND_DATE, ROUND_ID, "round", CUTOFF)
+DATE = ("target_end_date", "target_date", "date", "time", "ds")
+LEADS = ("horizon", "h", "lead", "lead_time", "step")
 AS_OF = "as_of"
+# What tells apart the rows of a wide table that has no task columns.
+ROW = "row"
 
 
 @dataclass
@@ -89,39 +90,32 @@ def first_of(choices: Sequence[str | None], names: Any) -> str | None:
     return next((choice for choice in choices if choice in names), None)
 
 
-def find_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tuple[dict, str]:
-    """The label columns by their standard names, and the name of the column of numbers."""
+def standard_names(names: Sequence[str], label: str) -> dict[str, str]:
+    """A table's own names for its columns, by their standard names."""
     found = {standard(name): name for name in names}
     if len(found) < len(names):
         twice = next(
             name for name in names if found[standard(name)] != name or names.count(name) > 1
         )
         raise ValueError(f"Two columns of {label} are named {standard(twice)!r}. Rename one.")
+    return found
+
+
+def no_column(name: str, names: Sequence[str], label: str) -> ValueError:
+    """The error for a column that a table lacks."""
+    hint = suggestion(name, names) or f" Its columns are {listed(names, 12)}."
+    return ValueError(f"There is no column {name!r} in {label}.{hint}")
+
+
+def find_columns(names: Sequence[str], numbers: Sequence[str], label: str) -> tuple[dict, str]:
+    """The label columns by their standard names, and the name of the column of numbers."""
+    found = standard_names(names, label)
     value = first_of(numbers, found)
     if value is None:
-        hint = suggestion(numbers[0], names) or f" Its columns are {listed(names, 12)}."
-        raise ValueError(f"There is no column {numbers[0]!r} in {label}.{hint}")
+        raise no_column(numbers[0], names, label)
     return found, found.pop(value)
 
 
 def in_memory(table: Any) -> Any:
     """A lazy polars frame or a Dask collection computed, and anything else as it is."""
     return table.compute() if is_partitioned(table) else collected(table)
-
-
-def from_frame(table: Any, numbers: Sequence[str], label: str) -> LongTable:
-    """A frame or a dict of columns, whose numbers are in the first of `numbers` that it has."""
-    if not is_table(table := in_memory(table)):
-        raise TypeError(
-            f"{label} must be a long table: a frame, a dict of columns or the path of a file, "
-            f"got {type(table).__name__}."
-        )
-    if not count_rows(table):
-        raise ValueError(f"{label} has no rows.")
-    given = dict(zip(column_names(table) or [], native_columns(table), strict=True))
-    columns, value = find_columns(list(given), numbers, label)
-    labels = {name: CodedColumn.from_column(given[spelt]) for name, spelt in columns.items()}
-    try:
-        return LongTable(labels, read_numbers(given[value], value))
-    except ValueError as error:
-        raise ValueError(f"Cannot read {label}. {error}") from None

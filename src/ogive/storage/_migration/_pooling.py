@@ -29,7 +29,9 @@ def _by_name(columns: dict[str, Any]) -> dict[str | None, Any]:
 
 def _hub_rules(old: Old) -> Record:
     names = {field: _name(old[field]) for field in ("round_column", "date_column")}
-    return old.to("pooling.HubRules", added={**names, "spellings": _by_name(old["spellings"])})
+    return old.to(
+        "pooling.HubRules", added={**names, "spellings": _by_name(old["spellings"]), "by_round": {}}
+    )
 
 
 def _track_record(old: Old) -> Record:
@@ -44,14 +46,25 @@ def _track_record(old: Old) -> Record:
     )
 
 
+def _pool(old: Old) -> Record:
+    """Format 1 pooled its members as they came."""
+    if "_record" not in old:
+        return old.to(old.kind, added={"calibrate": False})
+    return old.to(
+        old.kind,
+        renamed={"_record": "record", "_truth": "truth", "_names": "names"},
+        added={"calibrate": False, "given": None, "calibration": None},
+    )
+
+
 RULES: dict[str, Rule] = {
-    "pooling.ForecastPool": Becomes(
-        "pooling.ForecastPool", renamed={"_record": "record", "_truth": "truth", "_names": "names"}
-    ),
+    "pooling.ForecastPool": _pool,
     # Format 1 kept each time as its own clock showed it, with no zone.
     "pooling.Labels": Becomes("pooling.CodedColumn", added={"zone": ""}),
     "pooling.Record": _track_record,
     "pooling.Rules": _hub_rules,
     "pooling.Forecasts": lambda old: old.to(old.kind, added={"tasks": _by_name(old["tasks"])}),
-    "pooling.Truth": lambda old: old.to(old.kind, added={"labels": _by_name(old["labels"])}),
+    "pooling.Truth": lambda old: old.to(
+        old.kind, added={"labels": _by_name(old["labels"]), "oracle": None}
+    ),
 }

@@ -13,7 +13,7 @@ from ogive._checks import finite_floats, require
 from ogive._typing import Floats
 from ogive.columns import is_table, read_times
 from ogive.frames import write_table
-from ogive.pooling._data._forecasts import Forecasts, HubRules
+from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._tables._coded import CodedColumn
 
 # The 23 levels that epidemic hubs ask for.
@@ -26,7 +26,7 @@ def choose_levels(forecasts: Forecasts, levels: ArrayLike | None) -> Floats:
         usual = forecasts.members.usual_levels()
         usual = None if usual is None or len(usual) == 1 else usual
         found = next(
-            each for each in (forecasts.rules.levels, usual, HUB_LEVELS) if each is not None
+            each for each in (forecasts.last_rules().levels, usual, HUB_LEVELS) if each is not None
         )
         # A parametric member has no finite minimum and maximum to give.
         bounded = all(block._is_polyline for block in forecasts.members.blocks)
@@ -38,9 +38,14 @@ def choose_levels(forecasts: Forecasts, levels: ArrayLike | None) -> Floats:
     return chosen
 
 
-def as_submitted(values: Floats, rules: HubRules) -> Floats:
-    """The values within the hub's bounds, and rounded if it asks for counts."""
-    return np.clip(np.round(values) if rules.integer else values, rules.minimum, rules.maximum)
+def as_submitted(values: Floats, forecasts: Forecasts) -> Floats:
+    """The (n, k) values within each round's bounds, and rounded where it asks for counts."""
+    values = values.copy()
+    for time, rows in forecasts.rounds() if forecasts.rules.by_round else [(np.nan, slice(None))]:
+        rules = forecasts.rules_at(time)
+        own = np.round(values[rows]) if rules.integer else values[rows]
+        values[rows] = np.clip(own, rules.minimum, rules.maximum)
+    return values
 
 
 def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str, np.ndarray]:
@@ -49,10 +54,11 @@ def long_table(forecasts: Forecasts, levels: Floats, values: Floats) -> dict[str
         forecasts.rules.spellings.get(name, name): _as_written(each).repeat(len(levels))
         for name, each in forecasts.tasks.items()
     }
+    whole = forecasts.last_rules().integer and np.all(values == np.round(values))
     return columns | {
         "output_type": np.full(values.size, "quantile", dtype=object),
         "output_type_id": np.tile(levels, len(values)),
-        "value": values.ravel().astype(np.int64 if forecasts.rules.integer else np.float64),
+        "value": values.ravel().astype(np.int64 if whole else np.float64),
     }
 
 
@@ -89,7 +95,7 @@ def frame_like(example: Any, columns: dict[str, np.ndarray], forecasts: Forecast
 
 
 def write_forecasts(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> None:
-    """Write a long table as CSV or Parquet with the hubverse's types: dates, and 32-bit horizons.
+    """Write a long table to a file with the hubverse's types: dates, and 32-bit horizons.
 
     >>> import pathlib, tempfile
     >>> table = {"reference_date": np.array(["2025-01-04"], "datetime64[D]"), "value": [1.5]}

@@ -1,0 +1,51 @@
+"""Members that a pool cannot judge: those that meet no other, and pairs in different units."""
+
+import numpy as np
+
+from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._messages import counted, listed
+
+_FACTOR, _WIDTHS = 10.0, 5.0
+
+
+def lone_member_notes(forecasts: Forecasts) -> list[str]:
+    """A note on the members that share no task with any other."""
+    present = forecasts.present
+    meets = present[present.sum(axis=1) > 1].any(axis=0)
+    lone = [name for name, met in zip(forecasts.models, meets, strict=True) if not met]
+    if not lone or len(meets) == 1:
+        return []
+    return [
+        f"No other member forecast any task of {listed(lone)}, so nothing is pooled there. "
+        f"Check how each spells or dates {listed(list(forecasts.tasks))}."
+    ]
+
+
+def unit_notes(forecasts: Forecasts) -> list[str]:
+    """A note on each pair of members that, alone on most of a round's tasks, differ tenfold.
+
+    With two there is no majority to screen one out by.
+    """
+    rows = np.flatnonzero(forecasts.present.sum(axis=1) == 2)
+    if not len(rows):
+        return []
+    pairs = np.nonzero(forecasts.present[rows])[1].reshape(-1, 2)
+    values = forecasts.members.take(rows).quantiles(np.array([0.025, 0.5, 0.975]))
+    low, middle, high = np.take_along_axis(values, pairs[..., None], axis=1).transpose(2, 0, 1)
+    small, large = np.sort(abs(middle)).T
+    gap = low.max(axis=1) - high.min(axis=1)
+    apart = (small > 0) & (large >= _FACTOR * small) & (gap > 0)
+    apart &= large - small > _WIDTHS * (high - low).min(axis=1)
+    keys = np.c_[np.nan_to_num(forecasts.round_times()[rows]), pairs]
+    group = np.unique(keys, axis=0, return_inverse=True)[1]
+    apart &= (2 * np.bincount(group, apart) > np.bincount(group))[group]
+    notes = []
+    for pair in np.unique(pairs[apart], axis=0):
+        own = apart & (pairs == pair).all(axis=1)
+        first, second = (forecasts.models[column] for column in pair)
+        notes.append(
+            f"On {counted(own.sum(), 'task')} with no third member, {first!r} and {second!r} "
+            f"differ by a factor of {np.median(large[own] / small[own]):,.0f}. Both were pooled. "
+            "Is one in the wrong unit?"
+        )
+    return notes
