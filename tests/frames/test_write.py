@@ -81,3 +81,12 @@ for path in ("t.csv", "t.parquet"):
     assert [column[0] for column in read_table(path).values()] == ["x", 1, day[0]]
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("name", ["out.arrow", "out.gzip.parquet"])
+def test_arrow_and_compressed_parquet_keep_their_types(tmp_path, name):
+    days = np.array(["2025-01-04", "NaT"], "datetime64[D]")
+    write_table({"code": np.array(["06", None]), "day": days}, tmp_path / name)
+    table = read_table(tmp_path / name)
+    assert table["code"].tolist() == ["06", None]
+    np.testing.assert_array_equal(table["day"], days)

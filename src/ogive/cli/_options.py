@@ -21,7 +21,7 @@ class DateOrder(StrEnum):
 Data = Annotated[
     Path,
     typer.Argument(
-        metavar="DATA", help="A CSV, TSV, Parquet or xlsx file, or - for standard input."
+        metavar="DATA", help="A CSV, TSV, Parquet, Arrow or xlsx file, or - for standard input."
     ),
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that ogive saved.")]

@@ -19,7 +19,10 @@ def predict(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet. Default: print CSV."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .csv, .tsv, .parquet or .arrow. Default: print CSV.",
         ),
     ] = None,
     quantiles: Annotated[

@@ -153,15 +153,24 @@ def quantile_calibration(result: "Backtest", *, ax: Axes | None = None) -> Axes:
 
 
 def pooled_fan_chart(result: "Backtest", *, ax: Axes | None = None, **where: Any) -> Axes:
-    """The trained pool's last 200 rounds, for one series, as in `location="06", horizon=1`."""
+    """The trained pool's last 200 rounds, for one series, as in `location="06", horizon=1`.
+
+    Forecasts with no column of horizons are shown as each date was last forecast.
+    """
     rows = result.forecasts.rows_where(**where)
+    dates, made = result.forecasts.target_dates(), result.forecasts.round_times()
     rounds = result.forecasts.tasks[str(result.forecasts.round_column)][rows]
-    if len(rounds.used()) < len(rows):
+    repeated = len(rounds.used()) < len(rows)
+    if repeated and dates is not None and "horizon" not in result.forecasts.tasks:
+        repeated = len(np.unique(np.c_[made[rows], dates.codes[rows]], axis=0)) < len(rows)
+        rows = rows[np.argsort(-made[rows], kind="stable")]
+        rows = rows[np.unique(dates.codes[rows], return_index=True)[1]]
+        rounds = result.forecasts.tasks[str(result.forecasts.round_column)][rows]
+    if repeated:
         raise ValueError(
             f"A round has several tasks with {where}. Choose one series by the task columns, "
             f"{list(result.forecasts.tasks)}."
         )
-    dates = result.forecasts.target_dates()
     x = _on_axis((dates[rows] if dates is not None and all(dates[rows].used()) else rounds).array())
     values, y = next(iter(result.quantiles.values()))[rows], result.y[rows]
     ax = prepared(ax)

@@ -227,7 +227,7 @@ class ForecastPool(BaseEstimator):
             raise ValueError(
                 f"No member forecast {counted(len(given) - len(new), 'row')} of the {len(given):,}."
             )
-        _warn_of_units(new)
+        _warn_of_units(new := self._calibrated(new))
         return next(self._pools(new, len(new)))[1]
 
     def predict(
@@ -249,7 +249,7 @@ class ForecastPool(BaseEstimator):
         forecasts = in_memory(forecasts)
         new = self._new(forecasts, names, present)[1]
         chosen = choose_levels(new, levels)
-        _warn_of_units(new)
+        _warn_of_units(new := self._calibrated(new))
         values = np.empty((len(new), len(chosen)))
         at_once = new.members.rows_at_once(_CELLS_AT_ONCE // len(new.models))
         for rows, pool in self._pools(new, at_once):
@@ -262,10 +262,9 @@ class ForecastPool(BaseEstimator):
         check_is_fitted(self)
         weights, notes = self.weights_, _doubts((self._given or self._record).forecasts)
         if forecasts is not None:
-            given = self._new(forecasts, None, None)[1]
-            new = self._calibrated(given)
+            new = self._calibrated(self._new(forecasts, None, None)[1])
             weights = self.weights_for(new.models)
-            notes = _doubts(given) + screening_notes(
+            notes = _doubts(new) + screening_notes(
                 self._screened(new, self._record.evidence(self.half_life)), new.models
             )
         return _describe(self._record, weights, notes)
@@ -329,7 +328,7 @@ class ForecastPool(BaseEstimator):
 
     def _pools(self, forecasts: Forecasts, at_once: int) -> Iterator[tuple[slice, Distribution]]:
         """Groups of rows with their pools. Each round has the weights of its own members."""
-        forecasts, evidence = self._calibrated(forecasts), self._record.evidence(self.half_life)
+        evidence = self._record.evidence(self.half_life)
         columns, screened = (
             self._record.columns(forecasts.models),
             self._screened(forecasts, evidence),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import duckdb
 import numpy as np
@@ -94,7 +95,7 @@ def arrow_as_parquet(path: Path, folder: Path, label: str) -> Path:
     import pyarrow.ipc
     import pyarrow.parquet
 
-    copy = folder / "arrow.parquet"
+    copy = folder / f"{uuid4()}.parquet"  # DuckDB caches files by name.
     with path.open("rb") as file, copy.open("wb") as target:
         try:
             reader = pyarrow.ipc.open_file(file)

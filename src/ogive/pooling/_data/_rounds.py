@@ -64,5 +64,7 @@ def joined_rounds(
     block[new[rows], columns] = members.block[order[rows], columns]
     place[new[rows], columns] = members.place[order[rows], columns]
     tasks = tasks | {rounds: CodedColumn(codes, made.names, made.kind, made.zone)}
-    merged = Members(members.blocks, members.levels, block, place)
-    return {name: column[order[kept]] for name, column in tasks.items()}, merged
+    tasks = {name: column[order[kept]] for name, column in tasks.items()}
+    rows = group_rows((column.codes for column in tasks.values()), len(kept))[0]
+    merged = Members(members.blocks, members.levels, block[rows], place[rows])
+    return {name: column[rows] for name, column in tasks.items()}, merged

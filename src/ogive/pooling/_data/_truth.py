@@ -206,7 +206,7 @@ def _check_complete(forecasts: Forecasts, matched: Sequence[str], dated: bool) -
     """Refuse to score two locations or two targets against the same observation."""
     timing = {forecasts.round_column, forecasts.rules.date_column, forecasts.date_column, *DATE}
     timing |= {"horizon"} if dated else set()
-    if not timing.intersection(matched) and forecasts.round_column:
+    if not {*timing, *ROUND}.intersection(matched) and forecasts.round_column:
         raise ValueError(
             f"The truth has no column of dates: it needs 'target_end_date' or 'date', "
             f"or else {forecasts.round_column!r}."

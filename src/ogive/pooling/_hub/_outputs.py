@@ -55,7 +55,10 @@ def output_rows(
         values = _values(name, ids, pooled)
         labels = CodedColumn.of(np.tile(np.arange(len(ids)), len(values)), ids, "text")
     values = np.round(values) if output.integer else values
-    return labels, np.clip(values, output.minimum, output.maximum).ravel()
+    values = np.clip(values, output.minimum, output.maximum).ravel()
+    if not np.isfinite(values).all():
+        raise UnmetError("The hub asks for a minimum or a maximum, and a member has none.")
+    return labels, values
 
 
 def _values(name: str, ids: list[str], pooled: Distribution) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._messages import counted, listed
 
-_FACTOR, _WIDTHS = 10.0, 5.0
+_FACTOR, _WIDTHS, _FEWEST_POINTS = 10.0, 5.0, 10
 
 
 def lone_member_notes(forecasts: Forecasts) -> list[str]:
@@ -35,10 +35,13 @@ def unit_notes(forecasts: Forecasts) -> list[str]:
     small, large = np.sort(abs(middle)).T
     gap = low.max(axis=1) - high.min(axis=1)
     apart = (small > 0) & (large >= _FACTOR * small) & (gap > 0)
-    apart &= large - small > _WIDTHS * (high - low).min(axis=1)
-    keys = np.c_[np.nan_to_num(forecasts.round_times()[rows]), pairs]
-    group = np.unique(keys, axis=0, return_inverse=True)[1]
-    apart &= (2 * np.bincount(group, apart) > np.bincount(group))[group]
+    width = (high - low).min(axis=1)
+    apart &= large - small > _WIDTHS * width
+    # Two points near zero differ tenfold by chance, so they are judged over all their rounds.
+    rounds = np.where(width > 0, np.nan_to_num(forecasts.round_times()[rows]), np.inf)
+    group = np.unique(np.c_[rounds, pairs], axis=0, return_inverse=True)[1]
+    n_apart, n_tasks = np.bincount(group, apart)[group], np.bincount(group)[group]
+    apart &= (2 * n_apart > n_tasks) & ((width > 0) | (n_tasks >= _FEWEST_POINTS))
     notes = []
     for pair in np.unique(pairs[apart], axis=0):
         own = apart & (pairs == pair).all(axis=1)
