@@ -48,7 +48,7 @@ def test_an_error_that_all_runs_share_is_corrected_and_the_pool_is_saved(tmp_pat
     ForecastPool().fit(runs[:300], y[:300]).save(tmp_path / "pool.ogive")
     pool = ogive.load(tmp_path / "pool.ogive")
     pooled = pool.predict(runs[300:])
-    assert pool.weights_["ogive-corrected"] > 0.8
+    assert pool.weights_["ogive-corrected"] > 0.85
     assert pooled.crps(y[300:]).mean() < 1.15 * Normal(signal).crps(y)[300:].mean()
     assert coverage(pooled, y[300:]) == pytest.approx(0.9, abs=0.06)
     assert list(ForecastPool(calibrate=False).fit(runs[:300], y[:300]).weights_) == ["0"]

@@ -33,8 +33,8 @@ _MOST_SUMS = 1 << 28
 class ScoreSums:
     """All that the weights are solved from: the sums above, over the rows with an outcome.
 
-    `usual_outliers` marks the members whose forecasts were outliers more often than not. A member
-    that is `unproven` gets no weight: the learnt one, until it has beaten the equal pool.
+    `usual_outliers` marks the members whose forecasts were outliers more often than not. `learnt`
+    marks the member that the table model learns from the others.
     """
 
     equal: float
@@ -42,8 +42,13 @@ class ScoreSums:
     spread: Floats
     n_rounds: float
     usual_outliers: Mask
-    unproven: Mask
+    learnt: Mask
     constants: Constants
+
+    @property
+    def unproven(self) -> Mask:
+        """The learnt member, until it has beaten the equal pool. Till then it gets no weight."""
+        return self.learnt & (self.excess >= 0)
 
 
 @schema(
@@ -156,9 +161,9 @@ class TrackRecord:
             np.tensordot(decay, sums, 1)
             for sums in (self._equal, self._excess, self._spread, self._count, self._outlying)
         )
-        unproven = (np.array(self.forecasts.models) == CORRECTED) & (excess >= 0)
+        is_learnt = np.array(self.forecasts.models) == CORRECTED
         return ScoreSums(
-            float(equal), excess, spread, float(count), outlying > 0, unproven, self.constants
+            float(equal), excess, spread, float(count), outlying > 0, is_learnt, self.constants
         )
 
     def columns(self, names: list[str]) -> Indices:

@@ -26,14 +26,18 @@ def learn_weights(
     seen = columns >= 0
     spread = evidence.spread[np.ix_(columns, columns)] * np.outer(seen, seen) / evidence.equal
     excess = evidence.excess[columns] * seen / evidence.equal
-    trust = 1.0
+    trust, pull = 1.0, np.eye(len(columns))
     if isinstance(shrinkage, str):
         # Who is good persists from round to round. Who offsets the others' errors depends on which
         # way the pool happened to miss, and takes many more rounds to tell from chance.
         trust = evidence.n_rounds / (evidence.n_rounds + evidence.constants.rounds_to_trust)
         shrinkage = evidence.constants.first_shrinkage / np.sqrt(evidence.n_rounds)
+        if (learnt := evidence.learnt[columns] & seen).any() and not learnt.all():
+            # As trust grows, the pull only evens out the given members among themselves, or a crowd
+            # of them would keep its share of the error that the learnt member mends.
+            pull -= trust * (np.diag(learnt) + np.outer(~learnt, ~learnt) / np.sum(~learnt))
     # On the simplex, the pull towards equal weights is a ridge penalty.
-    matrix = trust * spread + float(shrinkage) * np.eye(len(columns))
+    matrix = trust * spread + float(shrinkage) * pull
     linear = (trust * spread.diagonal() - excess) / 2
     return mixture_weights(DenseQuadratic(matrix, linear, 1.0), max_members and int(max_members))
 
