@@ -58,7 +58,7 @@ _CELLS_AT_ONCE = 1 << 17
     ),
     record=fitted("pooling.TrackRecord", "_record"),
     given=fitted("pooling.TrackRecord | None", "_given"),
-    calibration=fitted("pooling.Calibration | None", "_calibration"),
+    calibration=fitted("pooling.Postprocessor | None", "_calibration"),
     truth=fitted("pooling.Truth | None", "_truth"),
     names=fitted("list[str]", "_names"),
     notes_=fitted("list[str]"),

@@ -37,7 +37,7 @@ _ERRORS_GROWTH, _CORRECTION_GROWTH = 1.03, 1.5
 
 
 @schema(
-    "pooling.Calibration",
+    "pooling.Postprocessor",
     first_lead="float",
     lead_step="float",
     errors="pooling.PastErrors | None",
@@ -45,7 +45,7 @@ _ERRORS_GROWTH, _CORRECTION_GROWTH = 1.03, 1.5
     corrects_all="bool",
 )
 @dataclass(frozen=True)
-class Calibration:
+class Postprocessor:
     """What has been learnt: the point forecasts' `errors`, and the table model of the `correction`.
 
     A task looks `(lead - first_lead) / lead_step` steps ahead.
@@ -97,7 +97,7 @@ class Replay:
     def run(self, known: Callable[[float], Floats]) -> Forecasts:
         """The calibrated forecasts. `known(time)` has NaN for an outcome that is not yet out."""
         rounds = rows_by_group(np.unique(self.order, return_inverse=True)[1])
-        calibration, start, n_learnt = Calibration(), 0, 0
+        calibration, start, n_learnt = Postprocessor(), 0, 0
         waiting: list[Indices] = []
         while start < len(rounds):
             stop = max(start + 1, int(start * _ERRORS_GROWTH))
@@ -112,11 +112,11 @@ class Replay:
         self._tasks.correct(waiting, calibration)
         return self._tasks.result()
 
-    def final(self, y: Floats, with_correction: bool) -> Calibration:
+    def final(self, y: Floats, with_correction: bool) -> Postprocessor:
         """What all these outcomes teach, for rounds to come."""
         if with_correction and self._usable(y, self._tasks.correctable).sum() >= FEWEST_OUTCOMES:
             return self._with_errors(y, self._with_correction(y))
-        return self._with_errors(y, Calibration())
+        return self._with_errors(y, Postprocessor())
 
     def notes(self) -> list[str]:
         """What the replay did with point forecasts."""
@@ -129,23 +129,23 @@ class Replay:
     def _usable(self, y: Floats, rows: Mask) -> Mask:
         return rows & ~np.isnan(y) & (self._weight > 0)
 
-    def _steps(self, rows: Mask) -> Calibration:
+    def _steps(self, rows: Mask) -> Postprocessor:
         leads = np.unique(self._tasks.leads[rows])
         gaps = np.diff(leads)
         # Months differ in length, so a gap far below the first lead is no step.
         gaps = gaps[gaps > leads[0] / 8]
         step = np.median(gaps) if len(gaps) else leads[0]
-        return Calibration(float(leads[0]), float(abs(step)) or 1.0)
+        return Postprocessor(float(leads[0]), float(abs(step)) or 1.0)
 
-    def _with_correction(self, y: Floats) -> Calibration:
+    def _with_correction(self, y: Floats) -> Postprocessor:
         tasks = self._tasks
         rows = np.flatnonzero(self._usable(y, tasks.correctable))
         model = learn_correction(
             tasks.features(rows), tasks.days[rows], y[rows], self._weight[rows]
         )
-        return Calibration(correction=model, corrects_all=tasks.corrects_all)
+        return Postprocessor(correction=model, corrects_all=tasks.corrects_all)
 
-    def _with_errors(self, y: Floats, calibration: Calibration) -> Calibration:
+    def _with_errors(self, y: Floats, calibration: Postprocessor) -> Postprocessor:
         rows = self._usable(y, self._tasks.is_point.any(axis=1))
         if rows.sum() < FEWEST_ERRORS:
             return calibration
@@ -181,7 +181,7 @@ class _Tasks:
         ]
         self._made: list[tuple[Indices, Indices, Floats, Floats]] = []
 
-    def points(self, rows: Indices | Mask, calibration: Calibration) -> PointTasks:
+    def points(self, rows: Indices | Mask, calibration: Postprocessor) -> PointTasks:
         """The point forecasts of these tasks."""
         steps = np.round((self.leads[rows] - calibration.first_lead) / calibration.lead_step)
         return PointTasks(
@@ -198,7 +198,7 @@ class _Tasks:
         members = self.forecasts.members.take(rows)
         return features(members, self.leads[rows], series[self._series[rows]], self.days[rows])
 
-    def dress(self, rows: Indices, calibration: Calibration) -> None:
+    def dress(self, rows: Indices, calibration: Postprocessor) -> None:
         """Make distributions of these tasks' point forecasts."""
         rows = rows[self.is_point[rows].any(axis=1)]
         if (errors := calibration.errors) and len(rows):
@@ -207,7 +207,7 @@ class _Tasks:
             self._made.append((rows[at], columns, errors.levels, values))
             self.undressed[rows] = False
 
-    def correct(self, groups: list[Indices], calibration: Calibration) -> None:
+    def correct(self, groups: list[Indices], calibration: Postprocessor) -> None:
         """Make the learnt member's forecasts of these tasks."""
         if calibration.correction is None:
             return
