@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "cdf": ("CDFDantzig", "CDFElasticNet", "CDFLasso", "CDFMixture", "CDFRidge"),
     "conformal": ("ConformalRegressor",),
+    "forecasting": ("Forecaster",),
     "heteroscedastic": (
         "DantzigSelector",
         "DiffusionLasso",

@@ -13,6 +13,7 @@ from ogive.cdf import CDFLasso as CDFLasso
 from ogive.cdf import CDFMixture as CDFMixture
 from ogive.cdf import CDFRidge as CDFRidge
 from ogive.conformal import ConformalRegressor as ConformalRegressor
+from ogive.forecasting import Forecaster as Forecaster
 from ogive.heteroscedastic import DantzigSelector as DantzigSelector
 from ogive.heteroscedastic import DiffusionLasso as DiffusionLasso
 from ogive.heteroscedastic import HeteroscedasticDantzig as HeteroscedasticDantzig

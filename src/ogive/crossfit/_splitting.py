@@ -65,6 +65,22 @@ def forward_folds(n_rows: int, count: int) -> list[Fold]:
     return [(np.arange(block[0]), block) for block in blocks[1:]]
 
 
+def gapped_folds(times: Indices, count: int, gap: int = 0) -> list[Fold]:
+    """Folds of rows sorted by `times`, which keep equal times together.
+
+    Each tests one block, and trains on the rows that are more than `gap` earlier than all of it.
+    """
+    starts = np.unique(times[len(times) * np.arange(1, count + 1) // (count + 1)])
+    edges = np.append(np.searchsorted(times, starts), len(times))
+    return [
+        (np.arange(trained), np.arange(first, stop))
+        for trained, first, stop in zip(
+            np.searchsorted(times, starts - gap), edges, edges[1:], strict=False
+        )
+        if trained
+    ]
+
+
 def group_codes(groups: Any) -> Indices:
     """Each row's group, numbered as they first appear, so that their spelling plays no part."""
     codes = read_labels(groups, "groups").codes

@@ -3,6 +3,7 @@
 Each draws on `ax`, or on a new pyplot figure if that is None, and returns the axes.
 """
 
+from ogive.plots._forecasts import forecast_chart, scores_by_step
 from ogive.plots._groups import against_chance as against_chance
 from ogive.plots._models import cv_curve, effects, regularization_path, weights
 from ogive.plots._models import effects_height as effects_height
@@ -16,10 +17,12 @@ __all__ = [
     "cv_curve",
     "effects",
     "fan_chart",
+    "forecast_chart",
     "pit_histogram",
     "pooled_fan_chart",
     "quantile_calibration",
     "regularization_path",
+    "scores_by_step",
     "skill_by",
     "weights",
     "weights_over_time",

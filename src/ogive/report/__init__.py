@@ -3,6 +3,7 @@
 from ogive.report._backtest import write_backtest_report
 from ogive.report._breakdown import Breakdown
 from ogive.report._evaluation import Evaluation, evaluate
+from ogive.report._forecast import write_forecast_report
 from ogive.report._page import Chart, Section, Table, chart, write_page
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "chart",
     "evaluate",
     "write_backtest_report",
+    "write_forecast_report",
     "write_page",
 ]

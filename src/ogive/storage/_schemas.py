@@ -23,6 +23,7 @@ HOMES = {
     "crossfit": "ogive.crossfit",
     "distributions": None,
     "estimator": "ogive._estimator",
+    "forecasting": "ogive.forecasting",
     "heteroscedastic": "ogive.heteroscedastic",
     "measures": None,
     "pooling": "ogive.pooling",

@@ -7,16 +7,20 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ogive._estimator import check_target
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive.columns import (
+    Calendar,
     collected,
     column_kind,
     column_names,
     count_rows,
     is_table,
+    label_text,
     native_columns,
     numbered_names,
     read_numbers,
+    read_times,
+    take_rows,
 )
 
 
@@ -35,6 +39,9 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
     Series and frames give a frame with columns such as "y[t-1]"; arrays give an array, series by
     series. Validate in time order, with `cv=sklearn.model_selection.TimeSeriesSplit()`.
 
+    With a pandas index of dates, rows are put in order, and one whose lag falls in a gap is left
+    out. Business days and irregular times count by rows, so a holiday is no gap.
+
     >>> X, y, latest = lagged([1.0, 2.0, 3.0, 4.0], 2)
     >>> X.tolist(), y.tolist(), latest.tolist()
     ([[2.0, 1.0], [3.0, 2.0]], [3.0, 4.0], [[4.0, 3.0]])
@@ -47,6 +54,18 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
     if target.size <= longest:
         raise ValueError(f"A lag of {longest} needs more rows than the {target.size} in y.")
 
+    order, ticks = _time_order(y, others)
+    if (order != np.arange(len(order))).any():
+        target, others = target[order], None if others is None else take_rows(others, order)
+    wanted = np.append(ticks, ticks[-1] + 1)[:, None] - np.array(steps)
+    known = np.isin(wanted, ticks).all(axis=1)
+    if not known[-1] or not known[:-1].any():
+        raise ValueError(
+            f"Gaps in the dates leave {'every row' if known[-1] else 'the next step'} "
+            "without one of its lags. Fill them, or use ogive.Forecaster."
+        )
+    sources, outcomes = np.searchsorted(ticks, wanted[known]), target[known[:-1]]
+
     series: list[tuple[str, Any]] = [(str(getattr(y, "name", None) or "y"), target)]
     if others is not None:
         rows = others if is_table(others) else np.asanyarray(others).reshape(target.size, -1)
@@ -56,18 +75,48 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
             raise ValueError(f"others has a column named {series[0][0]!r}, as y is. Drop it.")
         series += zip(names, map(_sliceable, columns, names), strict=True)
     table = {
-        f"{name}[t-{step}]": values[longest - step : target.size + 1 - step]
+        f"{name}[t-{step}]": values[sources[:, k]]
         for name, values in series
-        for step in steps
+        for k, step in enumerate(steps)
     }
     for source in (others, y):
         native = nw.from_native(source, allow_series=True, pass_through=True)
         if isinstance(native, nw.DataFrame | nw.Series):
             frame = nw.from_dict(table, backend=nw.get_native_namespace(native))
             frame = nw.maybe_reset_index(frame)
-            return Lagged(frame[:-1].to_native(), target[longest:], frame[-1:].to_native())
+            return Lagged(frame[:-1].to_native(), outcomes, frame[-1:].to_native())
     matrix = np.column_stack(list(table.values()))
-    return Lagged(matrix[:-1], target[longest:], matrix[-1:])
+    return Lagged(matrix[:-1], outcomes, matrix[-1:])
+
+
+def _time_order(y: Any, others: Rows | None) -> tuple[Indices, Indices]:
+    """The rows in time order, and for each the number of its step."""
+    indexes = [getattr(each, "index", None) for each in (y, others)]
+    dated = [index for index in indexes if hasattr(index, "dtype") and _holds_dates(index)]
+    if not dated:
+        return np.arange(count_rows(y)), np.arange(count_rows(y))
+    times, *rest = (read_times(_as_timestamps(index), "the index") for index in dated)
+    if np.isnat(times.instant).any():
+        raise ValueError(f"The index has no date in {np.isnat(times.instant).sum()} of its rows.")
+    if rest and not np.array_equal(rest[0].instant, times.instant):
+        raise ValueError("y and others have different dates. Pass others.reindex(y.index).")
+    order = np.argsort(times.instant, kind="stable")
+    times, rows = times[order], np.arange(len(order))
+    if (repeated := times.instant[1:] == times.instant[:-1]).any():
+        raise ValueError(f"The index repeats {label_text(times.clock[repeated.argmax()])}.")
+    try:
+        calendar = Calendar.learn(0 * rows, times, str)
+    except ValueError:  # irregular times
+        return order, rows
+    return order, rows if len(calendar.slots) else calendar.locate(times)[0]
+
+
+def _holds_dates(index: Any) -> bool:
+    return index.nlevels == 1 and column_kind(_as_timestamps(index), "the index") == "date"
+
+
+def _as_timestamps(index: Any) -> Any:
+    return index.to_timestamp() if hasattr(index, "to_timestamp") else index
 
 
 def _sliceable(column: Any, name: str) -> Any:

@@ -1,0 +1,204 @@
+"""Features for each series, origin and step ahead, made of what was known at the origin."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ogive._typing import Floats, Indices, Mask
+from ogive.forecasting._layout import Layout
+from ogive.forecasting._local import MODELS, local_forecasts
+from ogive.forecasting._panel import Panel
+
+_LEAST_WINDOW = 512
+# A series is intermittent if it has many zeros, or rare ones and is only a few errors above them.
+_MANY_ZEROS, _RARE_ZEROS, _NEAR = 0.25, 0.005, 4.0
+_SIZE_RATIO = 16.0  # between the units of intermittent series
+# What differs between series, and hardly changes within one.
+SLOW_FEATURES = (
+    "(size)",
+    "(level)",
+    "(length)",
+    "(smoothing)",
+    "(seasonal strength)",
+    "(trend)",
+    "(autocorrelation)",
+    "(relative error)",
+    "(share of zeros)",
+)
+_UNSCALED_TRAITS = ("least", "size", "usual error", "period", "naive error")
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Forecasts to make or to learn from: of `series`, from `origins`, for `steps` ahead.
+
+    `lengths` counts the outcomes that each could draw on, and `y` is its own, if known.
+
+    The table model sees an outcome as `(y - shift) / unit`: as a standardised error of the local
+    models or, if the series is `intermittent`, as the outcome itself. `local` has those models'
+    forecasts, and `centre` and `scale` their mean and its typical error. `naive_scale` is seasonal
+    naive's. `features` are ours, and `covariates` are the user's, untouched.
+    """
+
+    series: Indices
+    origins: Indices
+    steps: Indices
+    lengths: Floats
+    y: Floats
+    intermittent: Mask
+    nonnegative: Mask
+    shift: Floats
+    unit: Floats
+    local: Floats
+    centre: Floats
+    scale: Floats
+    naive_scale: Floats
+    features: dict[str, Floats]
+    covariates: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @property
+    def has_history(self) -> Mask:
+        """Whether any outcome was known at the origin."""
+        return self.lengths > 0
+
+    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
+        parts = {
+            name: {k: v[rows] for k, v in each.items()} if isinstance(each, dict) else each[rows]
+            for name, each in vars(self).items()
+        }
+        return replace(self, **parts)
+
+
+def window_length(layout: Layout) -> int:
+    """How many steps back from its origin a forecast looks."""
+    seasons = layout.calendar.seasons
+    cycles = [(8 if season < 350 else 2) * season + 8 for season in seasons]
+    return max([_LEAST_WINDOW, *cycles])
+
+
+def make_cases(
+    layout: Layout,
+    panel: Panel,
+    series: Indices,
+    origins: Indices,
+    steps: Indices,
+    horizon: int,
+    size: float,
+    named: bool = False,
+) -> Cases:
+    """The cases of n series and origins, each with a row of `steps`, in that order.
+
+    `size` is the typical nonzero outcome. If `named`, the series' label is a covariate.
+    """
+    seasons = layout.calendar.seasons
+    stops = np.clip(
+        panel.places(series, origins) + 1, panel.bounds[series], panel.bounds[series + 1]
+    )
+    starts = np.maximum(stops - window_length(layout), panel.bounds[series])
+    smoothed = [season for season in seasons if season < 350]
+    local = local_forecasts(panel.y, starts, stops, steps, smoothed)
+    traits = {name: values[:, None] for name, values in local.traits.items()}
+    series, origins = series[:, None], origins[:, None]
+    targets = origins + steps
+
+    zeros, nonnegative = traits["share of zeros"], traits["least"] >= 0
+    zero_is_near = (zeros >= _RARE_ZEROS) & (traits["size"] < _NEAR * local.scale)
+    intermittent = nonnegative & ((zeros >= _MANY_ZEROS) | zero_is_near)
+    # Series of about one size share a unit, so that their counts and bounds stay alike.
+    ratio = np.where(traits["size"] > 0, traits["size"] / size, 1.0)
+    common = size * _SIZE_RATIO ** np.round(np.log(ratio) / np.log(_SIZE_RATIO))
+    shift = np.where(intermittent, 0.0, local.centre)
+    unit = np.where(intermittent | (local.scale == 0), common, local.scale)
+
+    def scaled(values: Floats) -> Floats:
+        return np.arcsinh((np.where(np.isnan(values), local.centre, values) - shift) / unit)
+
+    def mean_of(row: int, ticks: list[Indices]) -> Floats:
+        total, count = 0.0, 0
+        for tick in ticks:
+            values = panel.at(row, series, tick)
+            total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
+        return np.where(count, total / np.maximum(count, 1), np.nan)
+
+    def latest(count: int) -> list[Indices]:
+        return [origins - back for back in range(count)]
+
+    def in_cycle(season: int, count: int = 1) -> list[Indices]:
+        cycles = -(-steps // season)
+        return [targets - season * (cycles + back) for back in range(count)]
+
+    features = {"step": np.log(steps), "centre": scaled(local.centre)}
+    features |= {name: values for name, values in traits.items() if name not in _UNSCALED_TRAITS}
+    features["length"] = np.log1p(traits["length"])
+    features["size"] = np.log(ratio)
+    features["level"] = np.arcsinh(10 * local.centre / size)
+    features["relative error"] = np.log(local.scale / (np.abs(local.centre) + unit) + 1e-4)
+    features |= {name: scaled(local.forecasts[..., k]) for k, name in enumerate(MODELS)}
+    features |= {f"mean of {n}": scaled(mean_of(0, latest(n))) for n in (1, 3, 6, 12, 24)}
+    for season in seasons:
+        then = mean_of(0, in_cycle(season))
+        change = mean_of(0, latest(3)) - mean_of(0, [each - season for each in latest(3)])
+        features[f"lag {season}"] = scaled(then)
+        features[f"lag {season}, carried on"] = scaled(then + change)
+        features[f"lag {season}, mean of 3"] = scaled(mean_of(0, in_cycle(season, 3)))
+    ticks, owners = (each.ravel() for each in np.broadcast_arrays(targets, series))
+    cycles = layout.calendar.cycles(layout.stamps(panel, owners, ticks))
+    features |= {name: values.reshape(steps.shape) for name, values in cycles.items()}
+
+    covariates = {}
+    if named and layout.series:
+        covariates[layout.series] = np.array(panel.keys, dtype=object)[series]
+    for row, covariate in enumerate(layout.covariates, start=1):
+        name, is_ahead = covariate.name, covariate.role == "ahead"
+        if covariate.role == "fixed":
+            now = panel.at(row, series, origins)
+        else:
+            now = panel.at(row, series, targets if is_ahead else origins)
+        if covariate.is_category:
+            levels = np.array([*covariate.levels, "(new)", None], dtype=object)
+            covariates[name] = levels[np.nan_to_num(now, nan=-1).astype(np.intp)]
+        else:
+            if covariate.role == "past":
+                now = np.where(np.isnan(now), mean_of(row, latest(12)), now)
+            covariates[name] = now
+        if covariate.role == "fixed":
+            continue
+        nearby = (
+            {"at the origin": latest(1)} if is_ahead else {"a horizon before": [targets - horizon]}
+        )
+        nearby["a step before"] = [(targets if is_ahead else origins) - 1]
+        nearby |= {f"lag {season}": in_cycle(season) for season in smoothed}
+        if is_ahead:
+            # `future` ends with the horizon, so training may not look past it either.
+            after = [np.minimum(targets + k, origins + horizon) for k in (1, 2, 3)]
+            nearby["a step after"] = after[:1]
+        if not covariate.is_category:
+            nearby["lately"] = latest(12)
+            if is_ahead:
+                nearby |= {"before": [targets - k for k in (1, 2, 3)], "after": after}
+        for label, ticks in nearby.items():
+            other = mean_of(row, ticks)
+            if covariate.is_category:
+                change = np.nan_to_num(other, nan=-1) != np.nan_to_num(now, nan=-1)
+            features[f"{name}, change {label}"] = change if covariate.is_category else other - now
+
+    naive_scale = traits["naive error"] * np.sqrt(np.ceil(steps / np.maximum(traits["period"], 1)))
+
+    def flat(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, steps.shape).ravel()
+
+    return Cases(
+        *map(flat, (series, origins, steps, traits["length"], panel.at(0, series, targets))),
+        *map(flat, (intermittent, nonnegative, shift, unit)),
+        local.forecasts.reshape(-1, len(MODELS)),
+        *map(flat, (local.centre, local.scale, naive_scale)),
+        {
+            f"({name})": np.nan_to_num(flat(values).astype(float))
+            for name, values in features.items()
+        },
+        {name: flat(values) for name, values in covariates.items()},
+    )

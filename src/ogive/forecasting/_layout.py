@@ -1,0 +1,371 @@
+"""From the user's long tables to panels, and from forecasts back to tables of the same kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ogive._checks import require
+from ogive._typing import Floats, Indices, Rows
+from ogive.columns import (
+    Calendar,
+    Labels,
+    Stamps,
+    Times,
+    collected,
+    column_kind,
+    column_names,
+    count_rows,
+    factorize,
+    find_names,
+    is_table,
+    label_text,
+    missing_rows,
+    name_key,
+    native_columns,
+    read_labels,
+    read_numbers,
+    read_times,
+)
+from ogive.forecasting._panel import Panel, label_order
+from ogive.storage import schema
+
+DEFAULT_SERIES = "unique_id"
+
+
+@schema(
+    "forecasting.Covariate",
+    name="str",
+    role="'fixed' | 'ahead' | 'past'",
+    kind="str",
+    levels="list[str]",
+    has_blanks="bool",
+)
+@dataclass(frozen=True)
+class Covariate:
+    """A column that is fixed for a series, known ahead, or known only for the past.
+
+    A panel holds a category as its place among the `levels`, and a date as seconds.
+    """
+
+    name: str
+    role: str
+    kind: str
+    levels: list[str]
+    has_blanks: bool
+
+    @property
+    def is_category(self) -> bool:
+        return self.kind in ("category", "text")
+
+    def read(self, column: Any) -> Floats:
+        """A column as numbers. A label that is no level comes just after the levels."""
+        if self.is_category:
+            places = read_labels(column, self.name).among(self.levels)
+            count = len(self.levels)
+            return np.where(places == count, np.nan, np.minimum(places, count))
+        if self.kind == "date":
+            return read_times(column, self.name).seconds
+        return _numbers(column, self.name)
+
+
+@schema(
+    "forecasting.Layout",
+    series="str | None",
+    time="str",
+    target="str",
+    covariates="list[forecasting.Covariate]",
+    calendar="columns.Calendar",
+    library="str",
+    time_unit="str",
+)
+@dataclass(frozen=True)
+class Layout:
+    """What each column of the history is. `library` and `time_unit` are for writing tables."""
+
+    series: str | None
+    time: str
+    target: str
+    covariates: list[Covariate]
+    calendar: Calendar
+    library: str
+    time_unit: str
+
+    @classmethod
+    def learn(
+        cls, table: Rows, series: str | None, time: str, target: str, past: Sequence[str]
+    ) -> Self:
+        """Find the columns and the calendar. Covariates not in `past` count as known ahead."""
+        columns = _columns(table, "history")
+        names = list(columns)
+        if series == DEFAULT_SERIES and DEFAULT_SERIES not in map(name_key, names):
+            series = None
+        wanted = [time, target, *([series] if series else []), *past]
+        found = [names[place] for place in find_names(wanted, names, "history")]
+        if len(set(found)) < len(found):
+            raise ValueError(f"series, time, target and past must name different columns: {found}.")
+        time, target, series = found[0], found[1], found[2] if series else None
+        covariates = []
+        for name in (name for name in names if name not in (series, time, target)):
+            kind = column_kind(columns[name], name)
+            levels = read_labels(columns[name], name).names if kind in ("category", "text") else []
+            role, blanks = "past" if name in found else "ahead", missing_rows(columns[name]).any()
+            covariates.append(Covariate(name, role, kind, levels, bool(blanks)))
+        labels = _series_labels(columns, series, time)
+        is_numbered = column_kind(columns[time], time) == "number"
+        stamps = _stamps(columns[time], time, is_numbered, None)
+        calendar = Calendar.learn(
+            labels.codes,
+            stamps,
+            lambda row: _describe(labels.names[labels.codes[row]], stamps, row),
+        )
+        return cls(series, time, target, covariates, calendar, *_container(table, columns[time]))
+
+    def with_fixed_covariates(self, *panels: Panel) -> Self:
+        """The layout in which covariates that never change within a series are fixed."""
+        covariates = []
+        for row, covariate in enumerate(self.covariates, start=1):
+            varies = any(panel.varies(row) for panel in panels)
+            covariates.append(covariate if varies else replace(covariate, role="fixed"))
+        return replace(self, covariates=covariates)
+
+    def fill_fixed(self, panel: Panel) -> Panel:
+        """The same panel, in which fixed covariates now hold through gaps."""
+        for row, covariate in enumerate(self.covariates, start=1):
+            if covariate.role == "fixed":
+                panel.carry_forward(row)
+        return panel
+
+    def named(self, *roles: str) -> list[str]:
+        """The covariates that have these roles."""
+        return [each.name for each in self.covariates if each.role in roles]
+
+    def read(self, table: Rows, label: str, needed: Sequence[str] | None = None) -> Panel:
+        """A table's series. It must have the `needed` columns: by default, all but fixed ones."""
+        needed = [self.target, *self.named("ahead", "past")] if needed is None else needed
+        columns = _columns(table, label)
+        keys = {name_key(name) for name in columns}
+        optional = [name for name in self.named("fixed") if name_key(name) in keys]
+        wanted = [self.time, *([self.series] if self.series else []), *needed, *optional]
+        given = list(columns.values())
+        places = find_names(wanted, list(columns), label)
+        columns = {name: given[place] for name, place in zip(wanted, places, strict=True)}
+
+        labels = _series_labels(columns, self.series, self.time)
+        series, n_series = labels.codes, len(labels.names)
+        calendar = self.calendar
+        stamps = _stamps(columns[self.time], self.time, calendar.unit == "number", calendar.zone)
+        ticks, phases, exists = calendar.locate(stamps)
+        first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min())
+        np.minimum.at(first, series, ticks)
+        np.maximum.at(last, series, ticks)
+        example = np.empty(n_series, np.intp)
+        example[series[::-1]] = np.arange(len(series))[::-1]
+        if (strays := ~exists | (phases != phases[example][series])).any():
+            row = int(strays.argmax())
+            raise self.out_of_step(label, _describe(labels.names[series[row]], stamps, row))
+
+        typed: list[Any] = [""]
+        if self.series:
+            codes, values = factorize(columns[self.series])
+            typed = [_plain(values[code]) for code in codes[example]]
+        offsets, bounds = (
+            calendar.offsets(stamps, series, n_series),
+            np.zeros(n_series + 1, np.intp),
+        )
+        empty = np.empty((1 + len(self.covariates), 0))
+        panel = Panel(labels.names, typed, phases[example], offsets, first, bounds, empty)
+        panel = panel.spanning(first, last)
+        cells = panel.places(series, ticks)
+        if (repeated := np.bincount(cells)[cells] > 1).any():
+            row = int(repeated.argmax())
+            where = _describe(labels.names[series[row]], stamps, row)
+            advice = "" if self.series else ", or name the column that tells the series apart"
+            raise ValueError(
+                f"{label} has several rows for {where}. "
+                f"Keep one or add them up{advice}. If the clocks went back, give the times a zone."
+            )
+        if self.target in columns:
+            panel.y[cells] = _numbers(columns[self.target], self.target)
+        for row, covariate in enumerate(self.covariates, start=1):
+            if covariate.name in columns:
+                panel.values[row, cells] = covariate.read(columns[covariate.name])
+        return panel.select(label_order(panel.keys, panel.labels))
+
+    def merge(self, panel: Panel, new: Panel) -> tuple[Panel, Indices, Indices]:
+        """The panel with new rows and new series, and the series and ticks of the new outcomes."""
+        owners = self._owners(panel, new, "new_rows")
+        if len(unseen := np.flatnonzero(owners >= len(panel))):
+            added = new.select(unseen)
+            panel = Panel.joined([panel, added.spanning(added.first, added.first - 1)])
+            owners = self._owners(panel, new, "new_rows")
+        first, last = panel.first.copy(), panel.last
+        first[owners] = np.minimum(first[owners], new.first)
+        last[owners] = np.maximum(last[owners], new.last)
+        merged = panel.spanning(first, last)
+        series, ticks = new.cells()
+        series, has_outcome = owners[series], ~np.isnan(new.y)
+        places = merged.places(series, ticks)
+        if (repeated := has_outcome & ~np.isnan(merged.y[places])).any():
+            where = self.describe(merged, series[repeated][0], ticks[repeated][0])
+            raise ValueError(f"new_rows repeats {where}, whose outcome is known already.")
+        merged.values[:, places] = np.where(
+            np.isnan(new.values), merged.values[:, places], new.values
+        )
+        return self.fill_fixed(merged), series[has_outcome], ticks[has_outcome]
+
+    def with_future(self, panel: Panel, future: Rows | None, horizon: int) -> Panel:
+        """The panel, carried on for `horizon` steps with the covariates that are known ahead."""
+        if not (names := self.named("ahead")):
+            return panel
+        if future is None:
+            raise ValueError(
+                f"future must give {', '.join(map(repr, names))} for the steps ahead. If a "
+                "covariate is not known ahead, list it in past."
+            )
+        new = self.read(future, "future", names)
+        owners = self._owners(panel, new, "future")
+        sources = np.full(len(panel), -1)
+        sources[owners[owners < len(panel)]] = np.flatnonzero(owners < len(panel))
+        series = np.repeat(np.arange(len(panel)), horizon)
+        ticks = (panel.last[:, None] + np.arange(1, horizon + 1)).ravel()
+        sources = sources[series]
+        absent = (sources < 0) | (ticks < new.first[sources]) | (ticks > new.last[sources])
+        longer = panel.spanning(panel.first, panel.last + horizon)
+        for row, covariate in enumerate(self.covariates, start=1):
+            if covariate.role == "ahead":
+                values = new.at(row, np.maximum(sources, 0), ticks)
+                lacking = absent | (np.isnan(values) & (not covariate.has_blanks))
+                if lacking.any():
+                    where = self.describe(panel, series[lacking][0], ticks[lacking][0])
+                    raise ValueError(
+                        f"future lacks {covariate.name!r} for {where} ({lacking.sum():,} of the "
+                        f"{len(lacking):,} steps ahead lack it)."
+                    )
+                longer.values[row, longer.places(series, ticks)] = values
+        return longer
+
+    def _owners(self, panel: Panel, new: Panel, label: str) -> Indices:
+        """The place in `panel` of each of the new series, or a greater number if it has none."""
+        are_text = any(isinstance(each, str) for each in new.labels)
+        owners = Labels(new.keys, np.arange(len(new)), self.series or "", are_text).among(
+            panel.keys
+        )
+        known = np.flatnonzero(owners < len(panel))
+        if len(strays := known[new.phases[known] != panel.phases[owners[known]]]):
+            raise self.out_of_step(label, self.describe(new, strays[0], new.first[strays[0]]))
+        if (shared := np.bincount(owners[known]) > 1).any():
+            raise ValueError(f"{label} spells series {panel.keys[shared.argmax()]!r} in two ways.")
+        return owners
+
+    def out_of_step(self, label: str, where: str) -> ValueError:
+        return ValueError(f"{label} has {where}, which is off the steps of {self.calendar}.")
+
+    def stamps(self, panel: Panel, series: Indices, ticks: Indices) -> Stamps:
+        """The times of these ticks of these series."""
+        return self.calendar.stamps(ticks, panel.phases[series], panel.offsets[series])
+
+    def describe(self, panel: Panel, series: int, tick: int) -> str:
+        """One step of one series in words."""
+        stamps = self.stamps(panel, np.array([series]), np.array([tick]))
+        return _describe(panel.keys[series], stamps, 0)
+
+    def table(self, panel: Panel, series: Indices, *parts: dict[str, Any]) -> Rows:
+        """A table like the history, of the series' labels and then the parts' arrays or times."""
+        names = [self.series, *(name for part in parts for name in part)]
+        if clash := [name for name in names if names.count(name) > 1]:
+            raise ValueError(
+                f"Rename the column {clash[0]!r}: the result has its own of that name."
+            )
+        columns = {name: column for part in parts for name, column in part.items()}
+        if self.series:
+            kinds = set(map(type, panel.labels))
+            labels = np.array(panel.labels if len(kinds) == 1 else panel.keys, dtype=object)
+            labels = np.array(panel.labels) if kinds <= {int, float, bool} else labels
+            columns = {self.series: labels[series], **columns}
+        return self.frame(columns)
+
+    def frame(self, columns: dict[str, Any]) -> Rows:
+        """Arrays and times as a table of the history's kind."""
+        zone = self.calendar.zone
+        times = [name for name, column in columns.items() if isinstance(column, Times)]
+        for name in times:
+            columns[name] = columns[name].instant.astype(f"datetime64[{self.time_unit}]")
+        if self.library == "dict" and not (zone and times):
+            return columns
+        import pyarrow as pa
+
+        arrays = {name: pa.array(column) for name, column in columns.items()}
+        for name in times if zone else ():
+            arrays[name] = arrays[name].cast(pa.timestamp(self.time_unit, zone))
+        if self.library == "dict":
+            return columns | {name: np.array(arrays[name].to_pylist(), object) for name in times}
+        return nw.from_arrow(pa.table(arrays), backend=self.library).to_native()  # type: ignore[arg-type]
+
+
+def _columns(table: Rows, label: str) -> dict[str, Any]:
+    if not is_table(table := collected(table)):
+        raise TypeError(
+            f"{label} must be a frame or a dict of columns, with a row for each time, "
+            f"got {type(table).__name__}."
+        )
+    if not count_rows(table):
+        raise ValueError(f"{label} has no rows.")
+    return dict(zip(column_names(table) or [], native_columns(table), strict=True))
+
+
+def _container(table: Rows, times: Any) -> tuple[str, str]:
+    """The table's library, and the NumPy unit of its times."""
+    frame = nw.from_native(collected(table), eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return "dict", "D" if getattr(times, "dtype", None) == "datetime64[D]" else "us"
+    dtype = nw.from_native(times, series_only=True).dtype
+    unit = "D" if dtype == nw.Date else getattr(dtype, "time_unit", "us")
+    return str(frame.implementation.value), unit
+
+
+def _series_labels(columns: dict[str, Any], series: str | None, time: str) -> Labels:
+    if series is None:
+        return Labels([""], np.zeros(len(columns[time]), np.intp))
+    labels = read_labels(columns[series], series)
+    _require_present(labels, series)
+    return labels
+
+
+def _stamps(column: Any, name: str, is_numbered: bool, zone: str | None) -> Stamps:
+    if not is_numbered:
+        times = read_times(column, name, zone)
+        _require_present(times, name)
+        return times
+    numbers = read_numbers(column, name)
+    _require_present(numbers, name)
+    whole = (numbers == np.round(numbers)) & (np.abs(numbers) < 2**62)
+    require(whole, numbers, f"Column {name!r}", "dates or whole numbers")
+    return numbers.astype(np.int64)
+
+
+def _require_present(values: Any, name: str) -> None:
+    if (missing := missing_rows(values)).any():
+        raise ValueError(
+            f"Column {name!r} is blank in {missing.sum():,} of its {len(missing):,} rows, "
+            f"first in row {missing.argmax() + 1:,}."
+        )
+
+
+def _numbers(column: Any, name: str) -> Floats:
+    values = read_numbers(column, name)
+    require(~np.isinf(values), values, f"Column {name!r}", "finite or missing")
+    return values
+
+
+def _plain(value: Any) -> Any:
+    """A label as a number or as text, which any table and the model file can hold."""
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    return value if isinstance(value, str | int | float) else label_text(value)
+
+
+def _describe(key: str, stamps: Stamps, row: int) -> str:
+    when = label_text(stamps.clock[row]) if isinstance(stamps, Times) else f"time {stamps[row]}"
+    return f"{when} of series {key!r}" if key else when

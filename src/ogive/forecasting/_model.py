@@ -1,0 +1,171 @@
+"""The fitted model: a table model across series and steps, mixed with the local models."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive._threads import row_slices
+from ogive._typing import Floats, Indices, Rows
+from ogive.distributions import (
+    Distribution,
+    Mixture,
+    Normal,
+    Quantiles,
+    Rounded,
+    concatenate,
+)
+from ogive.forecasting._features import Cases, make_cases
+from ogive.forecasting._layout import Layout
+from ogive.forecasting._local import MODELS
+from ogive.forecasting._panel import Panel
+from ogive.storage import schema
+from ogive.tabular import DistributionRegressor, UnfamiliarRowsWarning
+
+_TAIL = np.array([1e-5, 1e-4, 1e-3, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075])
+LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
+_CASES_AT_ONCE = 30_000
+
+# A local component is a normal about one forecast, as wide as so many mean absolute errors.
+_WIDTHS = (0.6, 1.25, 2.5, 5.0)
+COMPONENTS = [(name, 1.25) for name in MODELS] + [("mean of the local models", w) for w in _WIDTHS]
+# What they weigh until there are cases to learn from.
+PRIOR = np.r_[np.zeros(len(MODELS)), 0.1, 0.55, 0.3, 0.05]
+LEAST_HISTORY = 3  # outcomes, with fewer of which a series tells the table model nothing
+
+
+def unwarned() -> "warnings.catch_warnings[None]":
+    """For forecasts of the past that the user did not ask for, and so should not be warned of."""
+    return warnings.catch_warnings(action="ignore", category=UnfamiliarRowsWarning)
+
+
+def local_normals(cases: Cases, chosen: Indices) -> Normal:
+    """The `chosen` local components, of shape (cases, components), on the table model's scale."""
+    forecasts = np.column_stack([cases.local, cases.centre])[:, np.minimum(chosen, len(MODELS))]
+    widths = np.array([width for _, width in COMPONENTS])[chosen]
+    shift, unit = cases.shift[:, None], cases.unit[:, None]
+    return Normal((forecasts - shift) / unit, widths * cases.scale[:, None] / unit)
+
+
+@schema(
+    "forecasting.Regime",
+    table="tabular.DistributionRegressor | None",
+    ranges="dict[str, tuple[float, float]]",
+    share="float",
+    weights="float[:]",
+    rows="int",
+)
+@dataclass
+class Regime:
+    """The model of the intermittent series, or of the others, learnt from so many `rows`.
+
+    The `table` model has a `share` of the mixture. The local `COMPONENTS` divide the rest by their
+    `weights`. Features are held to the `ranges` that they had in training.
+    """
+
+    table: DistributionRegressor | None
+    ranges: dict[str, tuple[float, float]]
+    share: float
+    weights: Floats
+    rows: int
+
+    def inputs(self, cases: Cases) -> Rows:
+        """The table model's columns."""
+        ours = {name: np.clip(cases.features[name], *ends) for name, ends in self.ranges.items()}
+        return ours | cases.covariates
+
+    def table_forecast(self, cases: Cases) -> Quantiles:
+        """The table model's distributions of `(y - shift) / unit`."""
+        assert self.table is not None
+        knots = self.table.predict_quantiles(self.inputs(cases), LEVELS)
+        if not cases.intermittent[0]:
+            # Past all that was seen, undoing the compression would let the far tails explode.
+            bent = np.clip(knots, -5, 5)
+            knots = np.sinh(bent) + np.cosh(bent) * (knots - bent)
+        return Quantiles(LEVELS, np.maximum.accumulate(knots, axis=1))
+
+    def knots(self, cases: Cases) -> Floats:
+        """The quantiles at `LEVELS`, in the outcome's units."""
+        chosen = np.flatnonzero(self.weights)
+        parts, weights = local_normals(cases, chosen), self.weights[chosen]
+        if self.share == 1:
+            knots = self.table_forecast(cases).values
+        elif self.share:
+            both = concatenate([self.table_forecast(cases)[:, None], parts], axis=1)
+            knots = Mixture(both, np.r_[self.share, (1 - self.share) * weights]).quantiles(LEVELS)
+        else:
+            knots = Mixture(parts, weights).quantiles(LEVELS)
+        return cases.shift[:, None] + cases.unit[:, None] * knots
+
+
+@schema(
+    "forecasting.Model",
+    horizon="int",
+    size="float",
+    named="bool",
+    nonnegative="bool",
+    grid="float[:] | None",
+    regimes="list[forecasting.Regime]",
+)
+@dataclass
+class Model:
+    """`regimes` holds the model of ordinary series, and then that of intermittent ones.
+
+    `size` and `named` are as in `make_cases`. Forecasts of counts are rounded to the `grid`.
+    """
+
+    horizon: int
+    size: float
+    named: bool
+    nonnegative: bool
+    grid: Floats | None
+    regimes: list[Regime]
+
+    def admit(self, y: Floats) -> None:
+        """Stop rounding, or keeping above zero, if these outcomes show that to be wrong."""
+        y = y[~np.isnan(y)]
+        self.nonnegative &= bool((y >= 0).all())
+        if self.grid is not None and not np.isin(y, self.grid).all():
+            self.grid = None
+
+    def cases(
+        self,
+        layout: Layout,
+        panel: Panel,
+        series: Indices,
+        origins: Indices,
+        steps: Indices | None = None,
+    ) -> Cases:
+        """The cases of these series and origins: by default, every step of the horizon."""
+        if steps is None:
+            steps = np.tile(np.arange(1, self.horizon + 1), (len(series), 1))
+        return make_cases(
+            layout, panel, series, origins, steps, self.horizon, self.size, self.named
+        )
+
+    def batches(
+        self, layout: Layout, panel: Panel, series: Indices, origins: Indices
+    ) -> Iterator[Cases]:
+        """Every step of these series and origins, a bounded number of cases at a time."""
+        for rows in row_slices(len(series), _CASES_AT_ONCE // self.horizon):
+            yield self.cases(layout, panel, series[rows], origins[rows])
+
+    def knots(self, cases: Cases) -> Floats:
+        """(cases, levels) quantiles at `LEVELS`."""
+        knots = np.empty((len(cases), len(LEVELS)))
+        kinds = np.where(cases.lengths < LEAST_HISTORY, 2, cases.intermittent)
+        for kind, regime in enumerate([*self.regimes, Regime(None, {}, 0.0, PRIOR, 0)]):
+            if (rows := kinds == kind).any():
+                knots[rows] = regime.knots(cases if rows.all() else cases[rows])
+        return self.bounded(np.maximum.accumulate(knots, axis=1), cases)
+
+    def bounded(self, knots: Floats, cases: Cases) -> Floats:
+        """The knots, with none below zero if no outcome has been."""
+        floors = np.where(cases.nonnegative & self.nonnegative, 0.0, -np.inf)
+        return np.maximum(knots, floors[:, None])
+
+    def distribution(self, knots: Floats) -> Distribution:
+        """The distributions through these knots, which end at the outermost."""
+        dist = Quantiles(np.r_[0, LEVELS[1:-1], 1], knots)
+        return dist if self.grid is None else Rounded(dist, self.grid)

@@ -1,0 +1,175 @@
+"""Series as they come: their calendars, containers and faults."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from ogive import Forecaster
+from ogive.heteroscedastic import lagged
+
+
+def fit(history, horizon=3, **options):
+    """With so few rows to learn from, only the local models are fitted, which is quick."""
+    return Forecaster(horizon, max_rows=30, **options).fit(history)
+
+
+def series(times, **columns):
+    y = 50 + np.random.default_rng(0).normal(size=len(times))
+    return pd.DataFrame({"ds": times, "y": y} | columns)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "seasons"),
+    [
+        ("15min", [96, 672]),
+        ("h", [24, 168]),
+        ("bh", [8, 40, 2080]),
+        ("D", [7, 364]),
+        ("B", [5, 260]),
+        ("W-WED", [52]),
+        ("4W", [13]),
+        ("MS", [12]),
+        ("ME", [12]),
+        ("QE", [4]),
+        ("QS-FEB", [4]),
+        ("YE", []),
+    ],
+)
+def test_the_calendar_is_found_from_shuffled_rows_with_gaps(frequency, seasons):
+    times = pd.date_range("1950-01-02 09:00", periods=203, freq=frequency)
+    model = fit(series(times[:200]).drop([5, 6, 90, 198]).sample(frac=1, random_state=0))
+    assert model.seasons_ == seasons
+    assert model.predict().ds.tolist() == times[200:].tolist()
+
+
+@pytest.mark.parametrize("frequency", ["h", "D"])
+@pytest.mark.parametrize("change", ["2024-03-31", "2024-10-27"])
+def test_forecasts_cross_a_change_of_the_clocks(frequency, change):
+    past = pd.date_range(end=change, periods=300, freq=frequency, tz="Europe/Vienna")
+    ahead = pd.date_range(change, periods=6, freq=frequency, tz="Europe/Vienna")[1:]
+    model = fit(series(past), 5)
+    pd.testing.assert_series_equal(model.predict().ds, pd.Series(ahead, name="ds"))
+    assert model.update(series(ahead)).predict().ds[0] > ahead[-1]
+
+
+@pytest.mark.parametrize(("day", "expected"), [(15, [15, 15, 15]), (30, [30, 29, 30])])
+def test_a_monthly_series_keeps_its_day(day, expected):
+    times = [datetime.date(2023, month, day) for month in range(3, 13)]
+    assert fit(series(times)).predict().ds.map(lambda date: date.day).tolist() == expected
+
+
+def test_series_of_any_length_and_end_are_forecast_from_their_own_ends():
+    lengths = {10: 30, 9: 1, 2: 2}
+    history = pd.concat(series(5 * np.arange(n) + k, unique_id=k) for k, n in lengths.items())
+    forecast = fit(history, 2).predict()
+    assert forecast.unique_id.tolist() == [2, 2, 9, 9, 10, 10]
+    assert forecast.ds.tolist() == [12, 17, 14, 19, 160, 165]
+    assert (forecast["q0.1"] < 50).all()
+    assert (forecast["q0.9"] > 50).all()
+
+
+@pytest.mark.parametrize("value", [0.0, 7.0, -2.5])
+def test_a_constant_goes_on(value):
+    forecast = Forecaster(3).fit({"ds": np.arange(60), "y": np.full(60, value)}).predict()
+    np.testing.assert_allclose([forecast["q0.1"], forecast["q0.9"]], value, atol=1e-3)
+
+
+def test_missing_outcomes_are_gaps_and_keep_the_seasons_in_place():
+    y = 100.0 + 30 * (np.arange(84) % 7 == 2) + np.random.default_rng(0).normal(size=84)
+    y[[3, 20, 21, 22, 50, 82, 83]] = np.nan
+    forecast = fit(series(pd.date_range("2024-01-01", periods=84), y=y), 7).predict()
+    np.testing.assert_allclose(forecast["q0.5"], 100 + 30 * (np.arange(7) == 2), atol=3)
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_forecasts_scale_with_the_outcome(factor):
+    history = series(np.arange(40))
+    scaled = fit(history.assign(y=history.y * factor)).predict()
+    np.testing.assert_allclose(scaled["q0.9"] / factor, fit(history).predict()["q0.9"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("container", [dict, pl.DataFrame, pa.table])
+def test_the_forecast_comes_in_the_history_s_container(container):
+    days = np.arange("2024-01-01", "2024-01-21", dtype="datetime64[D]")
+    columns = {
+        "Unique ID": np.repeat(["b", "a"], 20),
+        "DS": np.tile(days, 2),
+        "y": np.arange(40.5)[1:],
+    }
+    history = container(columns)
+    forecast, expected = fit(history).predict(), fit(pd.DataFrame(columns)).predict()
+    assert type(forecast) is type(history)
+    assert np.asarray(forecast["DS"]).dtype == days.dtype
+    np.testing.assert_array_equal(forecast["mean"], expected["mean"])
+
+
+DAYS = pd.date_range("2024-01-01", periods=30)
+
+
+@pytest.mark.parametrize(
+    ("history", "message"),
+    [
+        (series(DAYS[[0, 1, 2, 1]], unique_id="a"), "several rows for 2024-01-02 of series 'a'"),
+        (
+            series(DAYS.insert(3, DAYS[2] + pd.Timedelta("5h"))),
+            "2024-01-03T05:00:00 is out of step",
+        ),
+        (series(DAYS.insert(3, pd.NaT)), "'ds' is blank in 1 of its 31 rows"),
+        (series([0.5, 1.0, 1.5]), "dates or whole numbers"),
+        (series([0, 1, 2, 10**12]), "mistyped time"),
+        (series(DAYS, y=np.inf), "'y' must be finite"),
+        (series(DAYS, y=np.nan, unique_id="a"), "no values for series 'a'"),
+        (
+            series(DAYS).rename(columns={"y": "sales"}),
+            "lacks 1 of the columns that are needed: 'y'",
+        ),
+        (series(DAYS)[:0], "history has no rows"),
+    ],
+)
+def test_a_faulty_history_is_named(history, message):
+    with pytest.raises(ValueError, match=message):
+        fit(history)
+
+
+def test_a_missing_future_covariate_is_named():
+    table = series(DAYS, unique_id="a", price=np.arange(30.0), region="north", visits=np.arange(30))
+    model = fit(table[:27], past="visits")
+    assert model.covariates_ == {"price": "ahead", "region": "fixed", "visits": "past"}
+    future = table[27:][["unique_id", "ds", "price"]]
+    assert len(model.predict(future)) == 3
+    with pytest.raises(ValueError, match="future must give 'price'"):
+        model.predict()
+    for faulty in (future.drop(28), future.replace(28.0, np.nan)):
+        with pytest.raises(ValueError, match="lacks 'price' for 2024-01-29 of series 'a'"):
+            model.predict(faulty)
+
+
+def test_an_update_adds_series_and_fills_gaps_but_never_overwrites():
+    table = series(DAYS, unique_id="b")
+    model = fit(table.drop(10)).update(table[10:11]).update(series(DAYS[:4], unique_id="a"))
+    before = model.predict()
+    assert before.unique_id.tolist() == [*"aaabbb"]
+    np.testing.assert_array_equal(model.outlook("b").y, table.y)
+    with pytest.raises(ValueError, match="repeats 2024-01-30 of series 'b'"):
+        model.update(table[-1:])
+    pd.testing.assert_frame_equal(model.predict(), before)
+
+
+def test_lagged_follows_the_dates():
+    y = pd.Series(np.arange(12.0), pd.date_range("2024-01-01", periods=12, freq="MS"), name="y")
+    y = y.drop(y.index[4])[::-1]
+    X, now, latest = lagged(y, 2, (10 * y).to_frame("x"))
+    assert now.tolist() == [2, 3, 7, 8, 9, 10, 11]
+    np.testing.assert_array_equal(X, np.c_[now - 1, now - 2, 10 * now - 10, 10 * now - 20])
+    assert latest.to_numpy().tolist() == [[11, 10, 110, 100]]
+    with pytest.raises(ValueError, match="repeats 2024-12-01"):
+        lagged(pd.concat([y, y[:1]]), 1)
+
+
+def test_lagged_counts_business_days_by_rows():
+    y = pd.Series(np.arange(29.0), pd.bdate_range("2024-01-01", periods=30).delete(12))
+    assert lagged(y, 1).y.tolist() == list(range(1, 29))
