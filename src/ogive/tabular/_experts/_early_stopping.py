@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._typing import Floats, Indices
-from ogive.crossfit import Expert, Training
+from ogive.crossfit import Expert, LogLoss, SquaredError, Training
 from ogive.tabular._experts._linear import Trend
 from ogive.tabular._predictors import Average, FeaturePredictor, Features, Sum
 
@@ -19,26 +19,33 @@ _PROGRESS = 1e-3
 
 @dataclass
 class Growth:
-    """A fit in progress, on shuffled rows. `codes` is (features, rows): the bin of each value."""
+    """A fit in progress, on shuffled `rows`. `codes` is (features, rows): the bin of each value.
+
+    The trees of a stage fit the `residuals` by least squares under `weights`.
+    """
 
     start: Sum
+    rows: Indices
+    scores: Floats
     codes: NDArray[np.uint8]
-    residuals: NDArray[np.float32]
-    weights: NDArray[np.float32]
     generator: np.random.Generator
     stages: list[Any] = field(default_factory=list)
+    residuals: NDArray[np.float32] = field(init=False)
+    weights: NDArray[np.float32] = field(init=False)
 
 
 class Boosting(Expert):
-    """Least squares, stopped at the one number of trees that is best over all the folds.
+    """A Newton step for each stage of trees, stopped where that is best over all the folds.
 
-    `stages` is that number, in twenties, once the folds have chosen it. Trees are flat where rows
+    `stages` is that place, once the folds have chosen it. Trees are flat where rows
     are few. Started `from_line` and not from the mean, they leave the line its slope there.
     """
 
+    losses = (SquaredError, LogLoss)
+
     def __init__(self, training: Training, n_bins: int, most_trees: int, from_line: bool) -> None:
         super().__init__(training)
-        self.trend = Trend(training) if from_line else None
+        self.trend = Trend(training) if from_line and training.loss == SquaredError() else None
         self.edges = _bin_edges(training.features, n_bins)
         self.n_bins = np.isfinite(self.edges).sum(axis=1) + 1
         self.codes = binned(training.features, self.edges)
@@ -60,12 +67,11 @@ class Boosting(Expert):
         data = self.training
         train, test = data.folds.pairs[fold]
         growth, probes = self._start(train, data.generator(fold)), data.features[test]
-        errors = growth.start.predict(probes) - data.y[test]
-        losses = [float(data.weights[test] @ errors**2)]
+        scores, y, weights = growth.start.predict(probes), data.y[test], data.weights[test]
+        losses = [float(weights @ data.loss.deviance(y, scores))]
         while len(losses) <= self.most_stages and not _stalled(losses):
-            growth.stages.append(self.next_stage(growth))
-            errors += growth.stages[-1].predict(probes)
-            losses.append(float(data.weights[test] @ errors**2))
+            scores += self._advance(growth).predict(probes)
+            losses.append(float(weights @ data.loss.deviance(y, scores)))
         curve = np.pad(losses, (0, self.most_stages + 1 - len(losses)), "edge")
         self._watched[fold] = growth, curve
         return self._finished(growth, len(losses) - 1)
@@ -93,14 +99,24 @@ class Boosting(Expert):
         weights, start = data.weights[rows], Sum(0.0, [])
         if self.trend:
             start.terms.append(self.trend.fit(rows, generator))
-        left = data.y[rows] - start.predict(data.features[rows])
-        start.offset = float(np.average(left, weights=weights))
-        residuals, codes = (left - start.offset).astype(np.float32), self.codes.take(rows, axis=1)
-        return Growth(start, codes, residuals, weights.astype(np.float32), generator)
+        scores = start.predict(data.features[rows])
+        response, curvature = data.loss.first_guess(data.y[rows], weights)
+        start.offset = float(np.average(response - scores, weights=weights * curvature))
+        return Growth(start, rows, scores + start.offset, self.codes.take(rows, axis=1), generator)
+
+    def _advance(self, growth: Growth) -> FeaturePredictor:
+        data = self.training
+        response, curvature = data.loss.newton(data.y[growth.rows], growth.scores)
+        growth.weights = (data.weights[growth.rows] * curvature).astype(np.float32)
+        before = (response - growth.scores).astype(np.float32)
+        growth.residuals = before.copy()
+        growth.stages.append(self.next_stage(growth))
+        growth.scores += before - growth.residuals
+        return growth.stages[-1]
 
     def _finished(self, growth: Growth, stages: int) -> Sum:
         while len(growth.stages) < stages:
-            growth.stages.append(self.next_stage(growth))
+            self._advance(growth)
         trees = [self.joined(growth.stages[:stages])] if stages else []
         return Sum(growth.start.offset, [*growth.start.terms, *trees])
 

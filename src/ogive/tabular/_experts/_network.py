@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._jit import kernel
 from ogive._typing import Indices
-from ogive.crossfit import Expert
+from ogive.crossfit import Expert, LogLoss, SquaredError
 from ogive.tabular._predictors import Average, Network, activate
 
 _WIDTH = 64
@@ -16,26 +16,34 @@ _EPOCHS = 40
 _MAX_STEPS = 20_000
 _STEPS_PER_CALL = 500
 _PEAK_RATE = 0.012
-_DECAY = 0.03
+_DECAY = 0.06
+_GAIN = 3.0  # how much faster than the weights the gains are learnt
 _REACH = 8.0  # inputs are clipped at this many standard deviations
 
 
 class NeuralNetwork(Expert):
-    """Least squares by AdamW, with a rate that rises and then falls to zero."""
+    """Trained by AdamW, with a rate that rises and then falls to zero.
+
+    Each feature has a gain that is learnt quickly, so that the useless ones fade.
+    """
+
+    losses = (SquaredError, LogLoss)
 
     def fit(self, rows: Indices, generator: np.random.Generator) -> Network:
         data = self.training
         sizes = (data.features.shape[1], _WIDTH, _WIDTH, 1)
         ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
-        state = np.zeros((4, ends[-1]), dtype=np.float32)  # values, gradient and two moments
+        # Values, gradient and two moments, each for the layers and then the gains.
+        state = np.zeros((4, ends[-1] + sizes[0]), dtype=np.float32)
 
         def as_layers(flat: Any) -> tuple[Any, ...]:
-            parts = zip(np.split(flat, ends[:-1]), sizes[1:], strict=True)
+            parts = zip(np.split(flat, ends)[:-1], sizes[1:], strict=True)
             return tuple(part.reshape(-1, outputs) for part, outputs in parts)
 
         layers, gradients = as_layers(state[0]), as_layers(state[1])
         for layer in layers:
             layer[:-1] = generator.standard_normal(layer[:-1].shape) / np.sqrt(len(layer))
+        state[0, ends[-1] :] = 1 / _GAIN
         steps = min(_EPOCHS * len(rows) // _BATCH + 1, _MAX_STEPS)
         clock = np.arange(1, steps + 1)
         rates = _PEAK_RATE * np.interp(clock, [0, steps / 10, steps], [0, 1, 0])
@@ -46,8 +54,9 @@ class NeuralNetwork(Expert):
             now = slice(start, start + _STEPS_PER_CALL)
             batch = batches[now]
             inputs = np.clip(data.features[batch], -_REACH, _REACH)
-            schedule = (rates[now], corrections[now])
+            schedule = (rates[now], corrections[now], isinstance(data.loss, LogLoss))
             _train(inputs, data.y[batch], data.weights[batch], *schedule, layers, gradients, state)
+        layers[0][:-1] *= _GAIN * state[0, ends[-1] :, None]
         return Network([layer.copy() for layer in layers], _REACH)
 
     def merged(self, predictors: list[Any]) -> Average:
@@ -71,6 +80,7 @@ def _train(
     weights: Any,
     rates: Any,
     corrections: Any,
+    is_logistic: bool,
     layers: Any,
     gradients: Any,
     state: Any,
@@ -80,8 +90,13 @@ def _train(
     second, second_slopes, second_errors = work[3], work[4], work[5]
     last, last_gradient = layers[2].reshape(-1), gradients[2].reshape(-1)
     values, gradient, mean, square = state[0], state[1], state[2], state[3]
+    entry, entry_gradient, scaled = layers[0], gradients[0], layers[0][:-1].copy()
+    gains, gain_gradient = values[-len(scaled) :], gradient[-len(scaled) :]
     for step in range(len(inputs)):
-        np.dot(inputs[step], layers[0][:-1], first)
+        for i in range(len(gains)):
+            for j in range(_WIDTH):
+                scaled[i, j] = np.float32(_GAIN) * gains[i] * entry[i, j]
+        np.dot(inputs[step], scaled, first)
         activate(first, layers[0][-1], first_slopes)
         np.dot(first, layers[1][:-1], second)
         activate(second, layers[1][-1], second_slopes)
@@ -90,6 +105,8 @@ def _train(
             output = last[_WIDTH]
             for j in range(_WIDTH):
                 output += second[i, j] * last[j]
+            if is_logistic:
+                output = np.float32(1 / (1 + np.exp(-output)))
             error = np.float32(weights[step, i] * (output - y[step, i]))
             last_gradient[_WIDTH] += error
             for j in range(_WIDTH):
@@ -99,7 +116,13 @@ def _train(
         np.dot(first.T, second_errors, gradients[1][:-1])
         np.dot(second_errors, layers[1][:-1].T, first_errors)
         _through_activation(first_errors, first_slopes, gradients[0][-1])
-        np.dot(inputs[step].T, first_errors, gradients[0][:-1])
+        np.dot(inputs[step].T, first_errors, entry_gradient[:-1])
+        for i in range(len(gains)):
+            total, gain = np.float32(0), gains[i]
+            for j in range(_WIDTH):
+                total += entry_gradient[i, j] * entry[i, j]
+                entry_gradient[i, j] *= gain
+            gain_gradient[i] = total
         rate = np.float32(rates[step] * corrections[step])
         kept = np.float32(1 - _DECAY * rates[step])
         for k in range(len(values)):
