@@ -126,9 +126,9 @@ def _stalled(losses: list[float]) -> bool:
     return bool(earlier) and min(losses[-_PATIENCE:]) >= (1 - _PROGRESS) * min(earlier)
 
 
-def binned(features: Features, edges: NDArray[np.float32]) -> NDArray[np.uint8]:
+def binned(features: Features, edges: Features, dtype: type = np.uint8) -> NDArray[Any]:
     """(features, rows): how many of its feature's `edges` each value exceeds."""
-    codes = np.empty(features.shape[::-1], dtype=np.uint8)
+    codes = np.empty(features.shape[::-1], dtype=dtype)
     for row, cuts, column in zip(codes, edges, features.T, strict=True):
         row[:] = np.searchsorted(cuts, column)
     return codes

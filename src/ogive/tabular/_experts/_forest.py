@@ -15,10 +15,11 @@ from ogive.tabular._predictors import Features, Forest
 _TREES = 120
 _MIN_FOLD_TREES = 24
 _MAX_ROWS = 40_000  # for one tree, which bounds the size of the model
-_ALL_NODES = 2_500_000
+_FULLY_GROWN = 3_500  # rows, past which the smallest nodes are left whole, to keep the file small
+_PILOT_TREES = 5
 _AFFORDABLE_CELLS = 400_000  # rows times the features that a node tries
 _MOST_OUTCOMES = 1_000
-_RANKED_CUTS, _EVEN_CUTS = 160, 95  # for each feature, so that a bin's number fits in a byte
+_RANKED_CUTS, _EVEN_CUTS = 600, 400  # at most, for each feature
 
 
 class ExtraTrees(Expert):
@@ -31,7 +32,7 @@ class ExtraTrees(Expert):
         super().__init__(training)
         live = training.live
         self.cuts = _cuts(training.features[live[:: len(live) // _MAX_ROWS + 1]])
-        self.codes = binned(training.features, self.cuts)
+        self.codes = binned(training.features, self.cuts, np.uint16)
         order = live[np.argsort(training.outcomes[live])]
         ordered = training.outcomes[order]
         self.outcomes, starts = np.unique(
@@ -40,14 +41,29 @@ class ExtraTrees(Expert):
         self.floors = ordered[starts[1:]]
         self.heights = np.interp(self.outcomes, ordered, training.y[order])
         self.step = float(np.ptp(self.heights)) / 127 or 1.0
+        self._choose_tried()
+
+    def _choose_tried(self) -> None:
+        """Trying few features averages better, but trying many finds the one that decides."""
+        n_features = len(self.codes)
+        few = min(n_features, 12 + int(np.sqrt(n_features)))
+        self.tried = many = min(n_features, max(few, _AFFORDABLE_CELLS // len(self.training.live)))
+        if many > few:
+            greedy, self.tried = self._pilot_error(), few
+            self.tried = many if greedy < self._pilot_error() else few
+
+    def _pilot_error(self) -> float:
+        data = self.training
+        train, test = data.folds.pairs[0]
+        means = self.fit(train, data.generator(), _PILOT_TREES).predict(data.features[test])
+        return float(data.weights[test] @ np.abs(means - data.y[test]))
 
     def fit(self, rows: Indices, generator: np.random.Generator, count: int = _TREES) -> Forest:
         data, size, n_features = self.training, min(len(rows), _MAX_ROWS), len(self.codes)
-        smallest = 2 + 2 * size * _TREES // _ALL_NODES
+        smallest = 2 + int(np.sqrt(size / _FULLY_GROWN))
         places = np.searchsorted(self.floors, data.outcomes, side="right")
         y, weights = self.heights[places].astype(np.float32), data.weights.astype(np.float32)
-        tried = min(n_features, max(12 + int(np.sqrt(n_features)), _AFFORDABLE_CELLS // size))
-        columns, bins = np.empty(2 * size * count, np.int16), np.empty(size * count, np.uint8)
+        columns, bins = np.empty(2 * size * count, np.int16), np.empty(size * count, np.uint16)
         members, means = np.empty(size * count, np.uint32), np.empty(size * count, np.float32)
         roots, nodes, leaves = np.empty(count, np.intp), 0, 0
         for tree in range(count):
@@ -55,14 +71,14 @@ class ExtraTrees(Expert):
             state = generator.integers(1, 2**63, size=1, dtype=np.uint64)
             free = columns[nodes:], bins[nodes - leaves :], members[leaves:], means[leaves:]
             used = _grow(
-                self.codes, y, weights, drawn.astype(np.uint32), tried, smallest, state, *free
+                self.codes, y, weights, drawn.astype(np.uint32), self.tried, smallest, state, *free
             )
             roots[tree], nodes, leaves = nodes, nodes + used, leaves + (used + 1) // 2
         members = members[:leaves]
         return Forest(
             roots,
             columns[:nodes].astype(np.min_scalar_type(-n_features)),
-            bins[: nodes - leaves].copy(),
+            bins[: nodes - leaves].astype(np.min_scalar_type(self.cuts.shape[1])),
             self.cuts,
             places.astype(np.min_scalar_type(len(self.outcomes)))[members],
             np.round((means[:leaves] - y[members]) / np.float32(self.step)).astype(np.int8),
@@ -124,7 +140,7 @@ def _grow(
     """Grow one tree on `rows`, level by level, and return its number of nodes."""
     n_features, n_rows = len(codes), len(rows)
     order = np.arange(n_features)
-    xs, ws = np.empty(n_rows, np.uint8), np.empty(n_rows, np.float32)
+    xs, ws = np.empty(n_rows, np.uint16), np.empty(n_rows, np.float32)
     rs, spare = np.empty(n_rows, np.float32), np.empty(n_rows, np.uint32)
     spans = np.empty((2 * n_rows, 2), np.uint32)
     spans[0, 0], spans[0, 1] = 0, n_rows
@@ -139,7 +155,7 @@ def _grow(
             ws[i] = weights[members[i]]
             rs[i] = ws[i] * (y[members[i]] - base)
             mass, total, spread = mass + ws[i], total + rs[i], spread + abs(rs[i])
-        best, best_cut, most, seen = -1, np.uint8(0), -1.0, 0
+        best, best_cut, most, seen = -1, np.uint16(0), -1.0, 0
         for k in range(n_features if size >= smallest and spread > 0 else 0):
             swap = k + int(_uniform(state) * (n_features - k))
             order[k], order[swap] = order[swap], order[k]
@@ -151,7 +167,7 @@ def _grow(
                 high = xs[i] if xs[i] > high else high
             if low == high:
                 continue
-            cut = np.uint8(low + int(_uniform(state) * (high - low)))
+            cut = np.uint16(low + int(_uniform(state) * (high - low)))
             left_mass = left_total = np.float32(0)
             for i in range(size):
                 goes_left = np.float32(xs[i] <= cut)

@@ -1,13 +1,15 @@
 """Ridge regression on a fixed design, under any loss, with penalties from the evidence."""
 
 from abc import abstractmethod
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, cholesky, lapack
 
 from ogive._typing import Floats, Indices
-from ogive.crossfit import Expert, SquaredError, Training
+from ogive.crossfit import Expert, LogLoss, SquaredError, Training
 from ogive.solvers import ConvergenceError
 from ogive.tabular._predictors import FeaturePredictor
 
@@ -16,6 +18,7 @@ _SMALLEST_PENALTY = 1e-10  # relative to the diagonal, so that every matrix can 
 _TOLERANCE = 1e-3  # of the deviance for each 100 rows, where a standard error is worth 1
 _STEPS_PER_HESSIAN = 8
 _MOST_STEPS = 200
+_FEW_ROWS = 1_000
 
 
 def inverse_factor(matrix: Floats) -> Floats:
@@ -85,6 +88,7 @@ class PenalisedExpert(Expert):
     ) -> None:
         super().__init__(training)
         self.design = self._curved = design
+        self.groups = groups
         self.coef = np.zeros(design.matrix.shape[1])
         if groups is not None:
             penalties = self._learn_penalties(groups)
@@ -117,6 +121,17 @@ class PenalisedExpert(Expert):
                 return self.predictor(coef + step)
             coef, scores = self._descend(weights, ridge, coef, scores, step)
         raise ConvergenceError(f"A penalised regression did not converge in {_MOST_STEPS} steps.")
+
+    def fit_fold(self, fold: int) -> FeaturePredictor:
+        """Penalties from a few yeses and noes favour flukes, so there each fold has its own."""
+        data = self.training
+        if self.groups is None or data.loss != LogLoss() or len(data.live) > _FEW_ROWS:
+            return self.fit(data.folds.pairs[fold][0], data.generator(fold))
+        rows, alone = data.folds.pairs[fold][0], copy(self)
+        alone.training = replace(data, y=data.y[rows], weights=data.weights[rows])
+        alone.design = alone._curved = WeightedDesign(self.design.rows(rows), data.weights[rows])
+        alone._learn_penalties(self.groups)
+        return self.predictor(alone.coef)
 
     def leave_one_out(self) -> tuple[FeaturePredictor, Floats] | None:
         data, design, tested = self.training, self.design, self.training.folds.tested
