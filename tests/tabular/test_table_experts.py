@@ -16,6 +16,7 @@ from ogive.crossfit import CrossFit, Folds, GammaLoss, LogLoss, Training, labell
 from ogive.tabular._experts import _kernel
 from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
+from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._linear import RidgeRegression
 from ogive.tabular._experts._network import NeuralNetwork
 
@@ -121,3 +122,25 @@ def test_one_more_row_leaves_the_others_in_their_folds(n):
     for (_, old), (_, new) in zip(before.pairs, after.pairs, strict=True):
         assert old.tolist() == new[new < n].tolist()
         assert abs(len(old) - n / 5) < 1
+
+
+@pytest.mark.parametrize("learner", [GradientBoosting, LeafwiseBoosting])
+def test_boosting_from_a_line_keeps_its_slope_where_rows_are_few(learner):
+    rng = np.random.default_rng(0)
+    X = rng.exponential(size=(500, 2)).astype(np.float32)
+    outcomes = 1 + 2.0 * X[:, 0] + rng.random(500)
+    data = Training(X, np.sqrt(outcomes), np.ones(500), Folds.random(500, rng), outcomes)
+    far = np.array([[X[:, 0].max(), 1]], dtype=np.float32)
+    predicted = CrossFit(learner(data, from_line=True)).run().final().predict(far) ** 2
+    assert_allclose(predicted, 1.5 + 2 * far[0, 0], rtol=0.05)
+
+
+@pytest.mark.parametrize("learner", [GradientBoosting, LeafwiseBoosting, NeuralNetwork])
+def test_learners_under_the_log_loss_find_the_chances(learner):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 2)).astype(np.float32)
+    chances = 1 / (1 + np.exp(-2.0 * X[:, 0]))
+    y = 1.0 * (rng.random(1500) < chances)
+    data = Training(X, y, np.ones(1500), Folds.random(1500, rng), y, loss=LogLoss())
+    scores = learner(data).fit_fold(0).predict(X)
+    assert np.abs(1 / (1 + np.exp(-scores)) - chances).mean() < 0.08

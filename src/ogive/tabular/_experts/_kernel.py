@@ -24,6 +24,7 @@ _CENTRES = 400
 _AMPLE_CENTRES = 500  # a smaller table can afford two for each row
 _SPREAD = 0.7  # of blends, over that of the rows blended
 _LEAST_RIDGE = 0.01
+_NEGLIGIBLE = 0.05  # of the held-out squared error
 _MAX_ROWS = 20_000
 _BLOCK_ROWS = 160
 _BLOCKS = 8
@@ -57,7 +58,13 @@ class ExactProcess(Expert):
         predictions[live] = data.y[live] - machine.coef / np.einsum("ij,ij->j", factor, factor)
         if len(others := np.flatnonzero(data.weights == 0)):
             predictions[others] = machine.predict(data.features[others])
-        return self._disguised(machine), predictions[data.folds.tested]
+        # The held-out predictions must answer for whatever the stored machine gets wrong.
+        stored, errors = self._disguised(machine), data.y[live] - predictions[live]
+        fitted = data.y[live] - self._nuggets(live) * machine.coef
+        drift = stored.predict(data.features[live]) - fitted
+        if drift @ drift > _NEGLIGIBLE * (errors @ errors):
+            predictions[live] += drift
+        return stored, predictions[data.folds.tested]
 
     def _covariance(self, rows: Indices) -> Floats:
         matrix = _among(self.points[rows])
