@@ -108,5 +108,6 @@ EXPERTS = [
         most_rows=300_000,
         takes_line=True,
     ),
-    Entry("extra trees", ExtraTrees, "many", order="raced"),
+    Entry("extra trees", ExtraTrees, "trees", order="raced"),
+    Entry("extra trees on every column", ExtraTrees, "many", order="raced"),
 ]

@@ -136,7 +136,8 @@ def learn_target_encoding(
         within = max(float(weights @ y**2 - explained), 0) / max(masses.sum() - count, 1) + 1e-12
         between = max(float(explained - count * within), 0) / float(masses.sum())
         means = sums / (masses + min(within / (between + 1e-12), 100))
-        means[-1] = 0  # a new level
+        # A level seen once is not stored, so in a fold too it must count as new.
+        means[np.bincount(codes[rows], minlength=size) < 2] = means[-1] = 0
         return means
 
     feature = supervision.out_of_fold(lambda train, test: scores(train)[codes[test]])

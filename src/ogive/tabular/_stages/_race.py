@@ -69,16 +69,17 @@ class Race:
         self.stack = Stack(chosen, _limits(chosen, live.outcomes, self.bounds))
 
         targets = {"chosen": chosen, "plain": transforms[0], "strongest": transforms[-1]}
-        entered: set[tuple[type, TargetTransform]] = set()
+        entered: set[tuple[type, TargetTransform, int]] = set()
 
         def entrants(order: str, situation: Situation) -> dict[str, tuple[Entry, TargetTransform]]:
-            """By name. No expert enters twice on one transform."""
+            """By name. No expert enters twice on the same transforms."""
             found = {}
             for entry in EXPERTS:
                 target = targets[entry.target if flexible else "chosen"]
                 wanted = entry.order == order and (flexible or entry.readable)
-                if wanted and entry.when(situation) and (entry.expert, target) not in entered:
-                    entered.add((entry.expert, target))
+                key = entry.expert, target, id(self._features.get(entry.features))
+                if wanted and entry.when(situation) and key not in entered:
+                    entered.add(key)
                     found[entry.name.format(target=target.kind)] = entry, target
             return found
 
