@@ -31,17 +31,18 @@ def learn_background(
     """
     rows = generator.permutation(rows)[:_SAMPLE_ROWS]
     places = ((np.arange(_BACKGROUND_ROWS) + 0.5) / _BACKGROUND_ROWS * len(rows)).astype(np.intp)
-    halves = np.arange(_BACKGROUND_ROWS).reshape(-1, 2).T
+    halves = np.tile(places.reshape(-1, 2).T, (len(columns), 1, 1))
+    orders = generator.permuted(halves, axis=2).reshape(len(columns), -1)
     typical: list[Values] = []
-    for column, values in enumerate(columns):
-        values, order = values[rows], generator.permuted(halves, axis=1).ravel()
+    for column, (values, order) in enumerate(zip(columns, orders, strict=True)):
+        values = values[rows]
         if isinstance(values, Labels):
             ranked = np.lexsort([values.codes, *column_features(encoder, column, values).T[::-1]])
-            typical.append(values[ranked[places[order]]])
+            typical.append(values[ranked[order]])
         elif isinstance(values, Times):
-            typical.append(_pooled_times(values)[places[order]])
+            typical.append(_pooled_times(values)[order])
         else:
-            typical.append(pooled(np.sort(values))[places[order]])
+            typical.append(pooled(np.sort(values))[order])
     return encoder.encode(typical)
 
 
@@ -82,7 +83,8 @@ def _range(known: Floats) -> tuple[float, float]:
     """The extremes, moved out by the spread of the outermost values: more rows may lie there."""
     if not len(known):
         return -np.inf, np.inf
-    ordered, inner = np.sort(known), min(CROWD - 1, len(known) // 4)
+    inner = min(CROWD - 1, len(known) // 4)
+    ordered = np.partition(known, [0, inner, -1 - inner, -1])
     return 2 * ordered[0] - ordered[inner], 2 * ordered[-1] - ordered[-1 - inner]
 
 
