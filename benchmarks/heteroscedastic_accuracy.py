@@ -40,7 +40,9 @@ class Trial:
 def our_scores(*case):
     trial = Trial(*case)
     model = HeteroscedasticLasso().fit(trial.X, trial.y)
-    return *trial.scores(model.predict_distribution), model.volatility_support_.size == 0
+    exact = model.support_.tolist() == list(range(len(SCENARIOS[case[0]].slopes)))
+    shares = model.volatility_support_.size == 0, exact, not model.dense_share_
+    return *trial.scores(model.predict_distribution), *shares
 
 
 def peer_scores(peer, *case):
@@ -62,11 +64,13 @@ def main():
     options = parser.parse_args()
     cached = Memory(options.cache, verbose=0).cache(peer_scores)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    print("| Scenario | T, p | Called constant | ogive |", " | ".join(options.peers), "|")
+    header = ["Scenario", "T, p", "Called constant", "Exact support", "No dense part", "ogive"]
+    print("|", " | ".join([*header, *options.peers]), "|")
     for name in options.scenarios:
         for shape in SHAPES:
             ours = np.array([our_scores(name, shape, seed) for seed in seeds])
-            cells = [name, "{:,}, {:,}".format(*shape), f"{ours[:, 2].mean():.0%}", cell(ours)]
+            shares = [f"{share:.0%}" for share in ours[:, 2:].mean(axis=0)]
+            cells = [name, "{:,}, {:,}".format(*shape), *shares, cell(ours)]
             cells += [cell([cached(p, name, shape, seed) for seed in seeds]) for p in options.peers]
             print("|", " | ".join(cells), "|", flush=True)
 

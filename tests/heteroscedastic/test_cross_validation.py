@@ -15,7 +15,7 @@ from ogive import theory
 from ogive.crossfit import forward_folds
 from ogive.heteroscedastic._fitting._path import PenaltyPath
 from ogive.solvers import ConvergenceError
-from ogive.solvers.grouped import GroupedProblem
+from ogive.solvers.grouped import GroupedProblem, _descent
 
 FOLDS = forward_folds(400, 3)
 
@@ -112,6 +112,9 @@ def test_a_solver_that_stalls_raises_and_leaves_no_model(model, monkeypatch):
 def test_a_solver_that_stalls_in_a_fold_alone_raises(cv, monkeypatch):
     X, y, _ = table(0)
     stall_below(400, monkeypatch)
+    if cv == 3:  # these folds share a Gram matrix, and solve on that
+        monkeypatch.setattr(_descent, "_FEW_SWEEPS", 0)
+        monkeypatch.setattr(_descent, "descend", lambda problem, w, alpha, _: (w, alpha, 0))
     assert het.HeteroscedasticLasso().fit(X, y).support_.size
     with pytest.raises(ConvergenceError, match="The selection at a penalty of"):
         het.HeteroscedasticLasso("cv", cv=cv).fit(X, y)
@@ -127,3 +130,22 @@ def test_the_bootstrap_reads_weights_as_the_model_does():
 
     assert width("relative", 100) == pytest.approx(width("relative", 0.001))
     assert 5 < width("relative", 100) / width("frequency", 100) < 20
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        het.ScaledLasso(),
+        het.WeightedLasso(sigma=1.5),
+        het.HeteroscedasticLasso(volatility="constant"),
+    ],
+    ids=repr,
+)
+def test_folds_that_share_a_gram_matrix_score_as_folds_fitted_apart(model, monkeypatch):
+    X, y, weights = table(0)
+    model = clone(model).set_params(penalty="cv")
+    shared = clone(model).fit(X, y, weights).cv_curve_.loss
+    monkeypatch.setattr(PenaltyPath, "tall_folds", lambda *_: None)
+    apart = model.fit(X, y, weights).cv_curve_.loss
+    assert_allclose(shared[-1], apart[-1], rtol=1e-6)
+    assert np.median(np.abs(shared / apart - 1)) < 1e-3

@@ -136,7 +136,8 @@ def test_the_estimators_are_a_basis_for_a_mixture(table, rng):
     [
         ({"penalty": "bic"}, "penalty must be one of"),
         ({"penalty": -1}, "penalty must be a finite number"),
-        ({"penalty": {"a": 1}}, "lacks 5 of the groups"),
+        ({"penalty": {"z": 1}}, "names 'z'"),
+        ({"dense": "yes"}, "dense must be"),
         ({"groups": [1, 2]}, "a label for each of 6 columns"),
         ({"groups": {"z": 1}}, "keys of groups.*'z'"),
         ({"volatility": "stie"}, "volatility must.*'stie'.*'site'"),

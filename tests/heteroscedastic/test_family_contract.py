@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from ogive import heteroscedastic as het
-from ogive.distributions import Normal
+from ogive.distributions import Normal, StudentT
 from ogive.storage import load
 
 DEFAULTS = [
@@ -107,7 +107,11 @@ def test_relative_weights_count_by_their_effective_size_at_any_scale(model):
     X, y = sample()
     weights = np.random.default_rng(1).exponential(size=y.size) * (np.arange(y.size) < 140)
     counts = weights * weights.sum() / np.sum(weights**2)
-    expected = fitted_moments(with_frequencies(model), X, y, sample_weight=counts)
+    expected = fitted_moments(model, X, y, sample_weight=counts)
+    # A relative weight's row is held out whole, and a frequency's one copy at a time.
+    repeated = fitted_moments(with_frequencies(model), X, y, sample_weight=counts)
+    assert_allclose(expected[0], repeated[0], atol=0.05)
+    assert_allclose(expected[1], repeated[1], rtol=0.1)
     for scale in (1e-200, 1 / weights.sum(), 5000.0, 1e200):
         found = fitted_moments(model, X, y, sample_weight=scale * weights)
         assert_allclose(found, expected, atol=1e-6)
@@ -151,7 +155,7 @@ def test_a_saved_model_predicts_the_same(model, tmp_path):
     X, y = sample()
     model = clone(model).fit(X, y)
     model.save(tmp_path / "model.ogive")
-    assert isinstance(model.predict_distribution(X), Normal)
+    assert isinstance(model.predict_distribution(X), Normal | StudentT)
     for copy in (load(tmp_path / "model.ogive"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(moments(copy, X), moments(model, X))
         assert copy.summary() == model.summary()

@@ -144,6 +144,13 @@ def test_a_penalty_of_zero_keeps_its_group():
     assert model.support_.tolist() == [6]
 
 
+def test_a_column_is_kept_in_by_name_and_the_rest_keep_their_rule():
+    X, y, _ = draw(even, columns=8, slopes=[1])
+    model = HeteroscedasticLasso({"h": 0}).fit(dict(zip("abcdefgh", X.T, strict=True)), y)
+    assert model.support_.tolist() == [0, 7]
+    assert model.penalty_["b"] == pytest.approx(np.sqrt(chi2.isf(0.05 / 8, 1)))
+
+
 @pytest.mark.parametrize("options", [{}, {"mean": "ratio"}, {"volatility": [5]}], ids=str)
 def test_cross_validation_keeps_the_signal_whatever_the_threads(options):
     X, y, _ = draw(uneven, rows=300, columns=20)
@@ -180,8 +187,9 @@ def test_a_block_of_zeros_is_named_or_avoided(mean):
 def test_the_scale_is_positive_on_any_new_row(volatility):
     X, y, _ = draw(uneven, columns=8)
     model = HeteroscedasticLasso(volatility=volatility).fit(X, y)
-    sd = model.predict_distribution(1e6 * X).std()
-    assert 0 < sd.min() < sd.max() <= 10.01 * model.scale_range_[1]
+    X[:, 5] *= 1e6
+    sd = model.predict_distribution(X).std()
+    assert 0 < sd.min() < sd.max() <= 12 * model.scale_range_[1]
 
 
 @pytest.mark.parametrize("column", [0, 3])
@@ -205,9 +213,8 @@ def test_rows_that_a_line_misses_are_not_written_off_as_noise():
     y = np.log(0.1 + x) + 0.2 * rng.standard_normal(1000)
     model = HeteroscedasticLasso().fit(x[:, None], y)
     sd = model.predict_distribution(x[:, None]).std()
-    slopes = [np.polyfit(x, y, 1, w=sd**-power)[0] for power in (0.5, 1)]
-    assert model.coef_[0] == pytest.approx(slopes[0], rel=0.02)
-    assert slopes[1] > 1.2 * slopes[0]
+    plain, weighted = (np.polyval(np.polyfit(x, y, 1, w=w), x) - y for w in (None, 1 / sd))
+    assert np.std(model.predict(x[:, None]) - y) < 1.1 * plain.std() < weighted.std()
 
 
 def test_noise_that_hides_behind_the_columns_it_hides_is_found():

@@ -18,6 +18,7 @@ from ogive.heteroscedastic._design._volatility import (
     PeriodicVolatility,
 )
 from ogive.heteroscedastic._estimators._base import SparseGaussianModel as SparseGaussianModel
+from ogive.heteroscedastic._estimators._coef_table import CoefTable
 from ogive.heteroscedastic._estimators._constant import (
     DantzigSelector,
     ScaledDantzig,
@@ -36,6 +37,7 @@ from ogive.solvers.grouped import UnboundedError
 __all__ = [
     "Additive",
     "BlockVolatility",
+    "CoefTable",
     "DantzigSelector",
     "Data",
     "DiffusionLasso",

@@ -22,7 +22,8 @@ class Data:
     combination of the columns of `volatility` or, if that is None, is learnt from whichever columns
     of `inputs` drive it. `exposure` is a known factor of 1 / sd, and with `known` it is all of it.
     `linear` says whether it is the mean, or mean / sd, that is linear in the terms. `terms` and
-    `inputs` are dense or in CSR form.
+    `inputs` are dense or in CSR form. If not `repeats`, a row is one draw whatever its weight, and
+    is held out whole.
     """
 
     terms: Any
@@ -36,6 +37,7 @@ class Data:
     linear: bool = True
     known: bool = False
     unpenalised: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    repeats: bool = True
 
     @cached_property
     def columns(self) -> Columns:
@@ -52,6 +54,11 @@ class Data:
     def total(self) -> float:
         """The number of rows, counting repeats."""
         return float(self.weights.sum())
+
+    @property
+    def copies(self) -> Floats | float:
+        """How many draws each row stands for. To hold a row out is to hold out one of them."""
+        return np.maximum(self.weights, 1.0) if self.repeats else 1.0
 
     def exposed(self, inverse_scale: Floats) -> Floats:
         """1 / sd times each row's `exposure`, if there is one."""

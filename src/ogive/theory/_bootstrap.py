@@ -115,18 +115,19 @@ def bootstrap(
             units = np.arange(weights.size)  # a heavy row is one draw, not many repeats
         resamples = (row for chunk in _resamples(weights, units, total, 1, rng) for row in chunk)
         X = match_columns(model, X) if is_table(X) else X
-        draws, drivers = _selections(model, resampled_fits(model, X, y, weights, resamples, times))
+        fits = resampled_fits(model, X, y, weights, resamples, times)
+        draws, frequency, drivers = _selections(model, fits)
     else:
         names, estimate = model.component_names_, model.weights_
         chunks = _resamples(weights, units, total, estimate.size, rng)
         refits = (model.resampled_weights(X, y, chunk, weights, groups=groups) for chunk in chunks)
         draws = sparse.vstack([sparse.csr_array(each) for each in refits])
+        frequency = (draws != 0).sum(axis=0) / total
 
-    seen, (lower, upper, frequency) = np.unique(draws.indices), np.zeros((3, estimate.size))
+    seen, (lower, upper) = np.unique(draws.indices), np.zeros((2, estimate.size))
     values = draws[:, seen].toarray()
     # The k-th least of B draws has k / (B + 1) of their distribution below it, on average.
     lower[seen], upper[seen] = np.quantile(values, [tail, 1 - tail], axis=0, method="weibull")
-    frequency[seen] = np.mean(values != 0, axis=0)
     return Bootstrap(names, estimate, lower, upper, frequency, coverage, draws, drivers)
 
 
@@ -150,13 +151,15 @@ def _coefficients(model: SparseGaussianModel) -> Floats:
 @single_threaded_blas()
 def _selections(
     model: SparseGaussianModel, refits: Iterator[SparseGaussianModel]
-) -> tuple[Any, dict[str, float]]:
-    """The refits' coefficients, and how often each column was found to drive the noise."""
+) -> tuple[Any, Floats, dict[str, float]]:
+    """The refits' coefficients, and how often a term was selected or a column drove the noise."""
     columns = feature_names(model)
-    draws, drives = [], np.zeros(len(columns))
+    draws, drives, chosen = [], np.zeros(len(columns)), np.zeros(_coefficients(model).size)
     for refit in refits:
         draws.append(sparse.csr_array(_coefficients(refit)[None]))
+        chosen[refit.selected_terms_] += 1
         if isinstance(model.volatility, str) and model.volatility == "auto":
             drives[refit.volatility_support_] += 1
     order = np.argsort(-drives, kind="stable")[: np.count_nonzero(drives)]
-    return sparse.vstack(draws), {columns[j]: float(drives[j] / len(draws)) for j in order}
+    drivers = {columns[j]: float(drives[j] / len(draws)) for j in order}
+    return sparse.vstack(draws), chosen / len(draws), drivers

@@ -26,21 +26,28 @@ from ogive._typing import Floats, Indices, Rows
 from ogive._weighting import as_counts
 from ogive.columns import collected, is_table
 from ogive.crossfit import Fold, Folds, make_folds
-from ogive.distributions import Normal
+from ogive.distributions import Normal, StudentT
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._design._encoding import Encoding
 from ogive.heteroscedastic._design._terms import group_terms, learn_terms
 from ogive.heteroscedastic._design._volatility import MOST_COLUMNS, GivenNoise, given_noise
+from ogive.heteroscedastic._estimators._coef_table import CoefTable, coef_table, read_dependence
 from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._estimators._partitioned import fit_partitioned
-from ogive.heteroscedastic._estimators._summary import describe, effect_sizes, name_collapse
+from ogive.heteroscedastic._estimators._summary import (
+    dense_share,
+    describe,
+    effect_sizes,
+    name_collapse,
+)
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
 from ogive.heteroscedastic._fitting._fit import MAX_WIDENING, Fit, Settings, moments
 from ogive.heteroscedastic._fitting._path import coefficient_path, cross_validate
 from ogive.heteroscedastic._fitting._penalties import read_penalty, report_penalty
+from ogive.heteroscedastic._fitting._prediction import finish
 from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
 from ogive.solvers.grouped import Groups, UnboundedError
-from ogive.storage import base_schema, fitted, optional, options
+from ogive.storage import UNSAVED, base_schema, fitted, optional, options
 
 _ENTRIES_AT_ONCE = 4_000_000
 
@@ -59,6 +66,10 @@ _ENTRIES_AT_ONCE = 4_000_000
     inverse_scale_coef_=fitted("float[:]"),
     scale_range_=fitted("tuple[float, float]"),
     max_widening_=fitted("float"),
+    mean_error_=fitted("heteroscedastic.MeanError | None"),
+    tails_=fitted("heteroscedastic.Tails"),
+    weight_power_=fitted("float"),
+    dense_share_=fitted("float | None"),
     support_=fitted("int[:]"),
     effects_=fitted("dict[any, float]"),
     penalty_=fitted("float | dict[any, float]"),
@@ -67,7 +78,7 @@ _ENTRIES_AT_ONCE = 4_000_000
     cv_curve_=optional("estimator.CVCurve"),
 )
 class SparseGaussianModel(DistributionalRegressor):
-    """A normal distribution for each row, with a group-sparse mean."""
+    """A distribution for each row, around a mean that is linear in some groups of terms."""
 
     penalty: Any
     fit_intercept: bool
@@ -98,11 +109,11 @@ class SparseGaussianModel(DistributionalRegressor):
             raise
 
     def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_rows"]:
             delattr(self, name)
 
-    def _fit_rows(self, rows: Observations, data: Data | None = None) -> None:
-        """Fit to these rows. `data` is their design, if that has been learnt already."""
+    def _fit_rows(self, rows: Observations, data: Data | None = None) -> Data:
+        """Fit to these rows, and return their design, `data`, which may be learnt already."""
         data = self._learn_design(rows) if data is None else data
         settings = self._read_settings(data)
         try:
@@ -110,14 +121,18 @@ class SparseGaussianModel(DistributionalRegressor):
                 fit = self._cross_validate(rows, data, settings)
             else:
                 fit = fit_arrays(data, settings)
+            if data.linear and settings.refit:
+                fit = finish(data, fit, settings)
         except UnboundedError as error:
             raise name_collapse(error, self, data, rows.kept) from None
         self._keep(data, fit)
+        return data
 
     @within_n_jobs
-    def predict_distribution(self, X: Rows) -> Normal:
-        """A normal distribution for each row, as a batch of shape (n,)."""
-        return Normal(*self._moments(X))
+    def predict_distribution(self, X: Rows) -> Normal | StudentT:
+        """For each row a normal, or Student's t if the tails are heavy: a batch of shape (n,)."""
+        mean, sd, error = self._moments(X)
+        return self.tails_.around(mean, np.hypot(sd, error))
 
     def summary(self) -> Summary:
         """What drives the mean, and what drives the spread."""
@@ -164,6 +179,7 @@ class SparseGaussianModel(DistributionalRegressor):
             basis,
             intercept=bool(self.fit_intercept),
             linear=self._is_linear(),
+            repeats=self.weighting == "frequency",
         )
         penalty = read_penalty(self.penalty, self.group_labels_)
         if not isinstance(penalty, str):
@@ -225,7 +241,10 @@ class SparseGaussianModel(DistributionalRegressor):
         delta = chance(self.delta, "delta")
         penalty = read_penalty(self.penalty, self.group_labels_)
         penalty = penalty if isinstance(penalty, str) else penalty / self._unit(data)
-        return replace(self._settings(), penalty=penalty, delta=delta)
+        settings = replace(self._settings(), penalty=penalty, delta=delta)
+        # Any other penalty states how sparse the mean is to be.
+        is_stated = settings.dense == "auto" and not settings.is_test
+        return replace(settings, dense=False) if is_stated else settings
 
     def _inputs(self, values: Any, terms: Any) -> Any:
         """The candidates to drive the noise: each column, and each level of a category."""
@@ -265,6 +284,7 @@ class SparseGaussianModel(DistributionalRegressor):
         self.inverse_scale_coef_ = estimate.alpha
         scales = 1 / (fit.basis(data) @ estimate.alpha)
         self.scale_range_ = (float(scales.min()), float(scales.max()))
+        self.mean_error_, self.tails_, self.weight_power_ = fit.error, fit.tails, fit.power
         self.max_widening_ = MAX_WIDENING
         self.effects_ = {
             self.group_labels_[k]: size for k, size in effect_sizes(data, estimate, scales).items()
@@ -272,7 +292,17 @@ class SparseGaussianModel(DistributionalRegressor):
         self.penalty_ = report_penalty(self._unit(data) * fit.penalties, self.group_labels_)
         self.objective_ = -np.inf if solution is None else solution.objective
         self.dual_gap_ = 0.0 if solution is None else solution.gap
-        self.support_ = self.terms_.columns_of(np.flatnonzero(estimate.coef))
+        selected = data.groups.columns(estimate.groups)
+        selected = selected[estimate.coef[selected] != 0]
+        self.support_ = self.terms_.columns_of(selected)
+        self.dense_share_ = dense_share(data, estimate.coef, selected) if fit.sought_dense else None
+
+    @property
+    def selected_terms_(self) -> Indices:
+        """The sorted positions of the terms in the sparse part of the mean."""
+        chosen = np.array([label in self.effects_ for label in self.group_labels_])
+        coef = self.coef_ if "coef_" in vars(self) else self.phi_
+        return np.flatnonzero(chosen[self._group_terms()[0]] & (coef != 0))
 
     @property
     def volatility_support_(self) -> Indices | None:
@@ -284,17 +314,20 @@ class SparseGaussianModel(DistributionalRegressor):
         columns = self.terms_.linear.columns_of(drivers[drivers >= 0])
         return np.union1d(columns, self.support_) if FITTED_MEAN in drivers else columns
 
-    def _moments(self, X: Rows) -> tuple[Floats, Floats]:
+    def _moments(self, X: Rows) -> tuple[Floats, Floats, Floats]:
+        """Each row's mean, the sd of its noise, and the standard error of that mean."""
         check_is_fitted(self)
         linear, alpha = "coef_" in vars(self), self.inverse_scale_coef_
         coef = self.coef_ if linear else self.phi_
         estimate = Estimate(coef, np.ravel(self.intercept_), alpha, self.support_)
         floor = 1 / (self.max_widening_ * self.scale_range_[1])
         step = None if self.terms_.is_plain else _ENTRIES_AT_ONCE // coef.size
-        chunks = self._chunks(collected(X), step)
-        parts = [moments(estimate, terms, basis, floor, linear) for _, terms, basis in chunks]
-        means, scales = zip(*parts, strict=True)
-        return np.concatenate(means), np.concatenate(scales)
+        error, parts = self.mean_error_, []
+        for _, terms, basis in self._chunks(collected(X), step):
+            mean, sd = moments(estimate, terms, basis, floor, linear)
+            parts.append([mean, sd, np.sqrt(error.variance(terms)) if error else 0 * sd])
+        means, scales, errors = np.hstack(parts)
+        return means, scales, errors
 
     def _chunks(self, X: Rows, step: int | None) -> Iterator[tuple[slice, Any, Callable[..., Any]]]:
         """Yield some rows, their terms, and the function from their mean to their R."""
@@ -309,7 +342,7 @@ class SparseGaussianModel(DistributionalRegressor):
                 yield rows, terms, lambda _, rows=rows: given[rows]
 
 
-@base_schema(**options("random_state"))
+@base_schema(**options("random_state"), _rows=UNSAVED)
 class IndependentRowsModel(SparseGaussianModel):
     """A model whose rows are cases, in any order."""
 
@@ -323,8 +356,73 @@ class IndependentRowsModel(SparseGaussianModel):
             if is_partitioned(X):
                 fit_partitioned(self, X, y, sample_weight)
             else:
-                self._fit_rows(Observations.read(X, y, sample_weight, self.weighting))
+                rows = Observations.read(X, y, sample_weight, self.weighting)
+                data = self._fit_rows(rows)
+                self._rows = rows, _fingerprint(data.terms, rows)
         return self
+
+    @within_n_jobs
+    @single_threaded_blas()
+    def coef_table(
+        self,
+        X: Rows | None = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        terms: Any = None,
+        coverage: float = 0.95,
+        clusters: Any = None,
+        lags: int | None = None,
+    ) -> CoefTable:
+        """Each term's estimate, standard error, interval and p-value, valid after the selection.
+
+        The estimates are not `coef_`. They are by weighted least squares on all the terms or, if
+        those are more than half the rows, on each term beside the selected ones and those that
+        predict it. Standard errors are robust to uneven noise. They also allow for dependence
+        within `clusters`, which is a label for each row or a column's name, or between rows up to
+        `lags` apart (Newey and West). `terms` picks some of `term_names_`.
+
+        A model refers to its training rows until it is saved or pickled. After that, pass them.
+
+        >>> from ogive import HeteroscedasticLasso
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 500))
+        >>> model = HeteroscedasticLasso().fit(X, 2 * X[:, 0] + rng.standard_normal(200))
+        >>> table = model.coef_table(terms=["x0", "x1"])
+        >>> table["p_value"] < 0.01
+        array([ True, False])
+        """
+        check_is_fitted(self)
+        if "coef_" not in vars(self):
+            raise ValueError("coef_table needs mean='linear', whose coefficients are effects on y.")
+        if X is not None:
+            rows, expected = Observations.read(X, y, sample_weight, self.weighting), None
+        elif y is None and sample_weight is None and "_rows" in vars(self):
+            rows, expected = self._rows
+        else:
+            raise ValueError(
+                "coef_table needs the training X and y, in memory. A model that was saved, "
+                "pickled or fitted with Dask does not hold them."
+            )
+        matrix = self.terms_.expand(self.encoding_.encode(self, rows.X))
+        if expected is not None and not np.allclose(_fingerprint(matrix, rows), expected, 1e-7, 0):
+            raise ValueError("The training data have changed since the fit. Pass the old ones.")
+        data = Data(
+            matrix,
+            rows.y,
+            rows.counts,
+            Groups.singletons(matrix.shape[1]),
+            matrix,
+            intercept=bool(self.fit_intercept),
+            repeats=self.weighting == "frequency",
+        )
+        # A dense mean follows each row's own outcome, and weights that follow it would be biased.
+        scales = self._moments(rows.X)[1] ** (0.0 if self.dense_share_ else -self.weight_power_)
+        dependence, names = read_dependence(rows, clusters, lags), self.term_names_
+        return coef_table(data, scales, names, self.selected_terms_, terms, coverage, dependence)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_rows"}
 
     def path(self, X: Rows, y: Any, sample_weight: Any = None, *, penalties: Any = None) -> Path:
         """The convex program's coefficients, with no refit, along falling penalties.
@@ -333,3 +431,9 @@ class IndependentRowsModel(SparseGaussianModel):
         groups of least rank; the others' follow the chi-square rule. The estimator is unchanged.
         """
         return self._path(Observations.read(X, y, sample_weight, self.weighting), penalties)
+
+
+def _fingerprint(terms: Any, rows: Observations) -> Floats:
+    """Sums that any change to the rows would move."""
+    mixed = rows.counts * np.sqrt(np.arange(1.0, rows.y.size + 1))
+    return np.r_[mixed @ terms, mixed @ rows.y]

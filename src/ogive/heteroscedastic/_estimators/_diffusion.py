@@ -118,14 +118,14 @@ class DiffusionLasso(SparseGaussianModel):
 
         A duration is read in days, as dates are.
         """
-        drift, volatility = self._moments(X)
+        drift, volatility, error = self._moments(X)
         if self.is_known_:
             volatility = self._known_volatility(X)[:, 0]
         steps = _in_days(self.dt_ if dt is None else dt, "dt")
         if steps.shape not in ((), drift.shape):
             raise ValueError(f"dt must be a number or have shape {drift.shape}, got {steps.shape}.")
         require(steps >= 0, steps, "dt", "non-negative")
-        return Normal(drift * steps, volatility * np.sqrt(steps))
+        return Normal(drift * steps, np.hypot(volatility * np.sqrt(steps), error * steps))
 
     def predict_quantiles(self, X: Rows, levels: ArrayLike, dt: ArrayLike | None = None) -> Floats:
         """Quantiles of the change in y over the next `dt`, of shape (n, len(levels))."""

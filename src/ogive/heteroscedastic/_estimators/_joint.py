@@ -15,7 +15,7 @@ def read_solver(solver: Any) -> Method:
     return cast(Method, one_of(solver, ("auto", "first-order", "interior-point"), "solver"))
 
 
-@base_schema(**options("groups", "volatility", "mean", "solver", "dictionary", "delta"))
+@base_schema(**options("groups", "volatility", "mean", "solver", "dictionary", "dense", "delta"))
 class _JointModel(IndependentRowsModel):
     _program: ClassVar[Callable[..., GroupedSolution]]
 
@@ -30,6 +30,7 @@ class _JointModel(IndependentRowsModel):
         refit: bool = True,
         solver: str = "auto",
         dictionary: Any = "linear",
+        dense: bool | str = "auto",
         delta: float = 0.05,
         weighting: str = "relative",
         cv: Any = 5,
@@ -44,6 +45,7 @@ class _JointModel(IndependentRowsModel):
         self.refit = refit
         self.solver = solver
         self.dictionary = dictionary
+        self.dense = dense
         self.delta = delta
         self.weighting = weighting
         self.cv = cv
@@ -56,8 +58,13 @@ class _JointModel(IndependentRowsModel):
     def _settings(self) -> Settings:
         if self._is_linear() and not self.refit:
             raise ValueError("mean='linear' needs refit=True. For no refit, use mean='ratio'.")
-        method = read_solver(self.solver)
-        return Settings(refit=bool(self.refit), solve=type(self)._program, method=method)
+        if self.dense not in (True, False, "auto"):
+            raise ValueError(f"dense must be True, False or 'auto', got {self.dense!r}.")
+        dense = self.dense if self.dense == "auto" else bool(self.dense)
+        if dense is True and not self._is_linear():
+            raise ValueError("dense=True needs mean='linear'.")
+        method, program = read_solver(self.solver), type(self)._program
+        return Settings(refit=bool(self.refit), solve=program, method=method, dense=dense)
 
 
 @schema("heteroscedastic.HeteroscedasticLasso")
@@ -68,14 +75,16 @@ class HeteroscedasticLasso(_JointModel):
 
         minimise  -sum(log(R alpha)) + |y * (R alpha) - X phi|^2 / 2 + sum(penalty_k |X_k phi_k|)
 
-    and the selected ones are refitted by maximum likelihood.
+    and the selected ones are refitted by maximum likelihood. If the data ask for it, the mean also
+    gets a dense part, by ridge regression on all the terms. Predictions allow for the error in the
+    coefficients, and `coef_table` gives standard errors and p-values.
 
     Parameters
     ----------
     penalty : "chi2", "practice", "theory", "slides", "cv", a number, or a dict by group label
         "chi2" lets in a group of pure noise with probability about `delta`. With a linear mean the
-        refitted model is held to the same test, which may add or drop groups, and the bar is
-        lowered if the groups left out are together too strong to be noise.
+        refitted model is held to the same test, which may add or drop groups. A dict keeps that
+        rule for the groups that it leaves out, so `{"age": 0}` keeps age in the model.
     groups : a label for each column, or a dict from columns to labels
         Columns with the same label are selected together. A category is always one group.
     volatility : "auto", "constant", columns, volatility dictionaries, a function or a transformer
@@ -90,8 +99,10 @@ class HeteroscedasticLasso(_JointModel):
     solver : "auto", "first-order" or "interior-point"
     dictionary : "linear", "additive", "pairwise", `Additive(...)` or `Pairwise(...)`
         The terms of the mean.
+    dense : "auto", True or False
+        Whether a linear mean has a dense part. "auto" tests for one under the "chi2" rule.
     delta : float
-        The error level of the penalty rules.
+        The error level of the penalty rules, and of the test for a dense part.
     weighting : "relative" or "frequency"
         What `sample_weight` means. Relative weights count as `sum(w)^2 / sum(w^2)` rows in all, so
         only their ratios matter. A frequency is the number of times that a row occurs.
@@ -105,10 +116,13 @@ class HeteroscedasticLasso(_JointModel):
     coef_, intercept_ : a linear mean, with one coefficient for each of `term_names_`
     phi_, intercept_ : a ratio, `mean / sd = X phi_ + R intercept_`
     inverse_scale_coef_ : alpha
-    support_, volatility_support_ : the sorted columns in the mean, and in the noise
+    support_, volatility_support_ : the sorted columns in the mean's sparse part, and in the noise
+    selected_terms_ : the positions in `coef_` of the sparse part
+    dense_share_ : the other terms' share of the mean's variance, or None if none was looked for
+    tails_ : the `df` of Student's t, which is infinite for normal noise, and a `scale`
     effects_ : by group label, the standard deviation of each selected group's part of the mean
     penalty_ : the number used, or a dict by group label if they differ
-    objective_, dual_gap_ : of the convex selection
+    objective_, dual_gap_ : of the convex selection alone, before any test, refit or dense part
     cv_curve_ : if cross-validated
 
     Examples

@@ -18,6 +18,7 @@ from ogive._weighting import count_per_weight
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._fitting._arrays import exact_fit, fit_arrays
+from ogive.heteroscedastic._fitting._dense import dense_mean, feasible
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
 from ogive.heteroscedastic._fitting._gram import (
     ReducedSchel,
@@ -26,6 +27,8 @@ from ogive.heteroscedastic._fitting._gram import (
     product_gram,
     pseudo_rows,
 )
+from ogive.heteroscedastic._fitting._refit import LinearMean
+from ogive.heteroscedastic._noise._predictive import Tails, tally
 from ogive.solvers.grouped import LogTerm, independent_rows, solve_schel
 
 SAMPLE_ROWS = 100_000
@@ -58,12 +61,14 @@ def fit_partitioned(model: Any, X: Rows, y: Any, sample_weight: Any) -> None:
         model.noise_ = pilot.noise
     rows = _PartitionSums(model, parts, per_weight, sample.linear, centre_of(sample))
     if pilot is not None and sample.linear:
-        fit = _linear_with_learnt_noise(rows, whole, settings, pilot)
+        fit, scaled = _linear_with_learnt_noise(rows, whole, settings, pilot)
     elif pilot is None and sample.volatility.shape[1] == 1 and not np.ptp(sample.volatility):
-        fit = _with_constant_noise(rows, whole, settings)
+        fit, scaled = _with_constant_noise(rows, whole, settings)
     else:
         basis = sample.volatility if pilot is None else pilot.basis(sample)
-        fit = _with_given_noise(rows, whole, settings, basis)
+        fit, scaled = _with_given_noise(rows, whole, settings, basis)
+    if sample.linear and settings.refit:
+        fit = _finish(rows, scaled, fit, settings)
     model._keep(whole, fit if pilot is None else replace(fit, noise=pilot.noise))
 
 
@@ -154,11 +159,12 @@ class _PartitionedLogTerm(LogTerm):
 
 def _linear_with_learnt_noise(
     rows: _PartitionSums, data: Data, settings: Settings, pilot: Fit
-) -> Fit:
+) -> tuple[Fit, Data]:
     _check_size(data.terms.shape[1])
     power = pilot.power
     gram = rows.gram(lambda basis: basis**power, pilot.estimate)
-    fit = fit_arrays(pseudo_rows(data, gram, rows.centre, data.total), settings)
+    scaled = pseudo_rows(data, gram, rows.centre, data.total)
+    fit = fit_arrays(scaled, settings)
     estimate = fit.estimate
 
     def squares(terms: Any, y: Floats, weights: Floats, basis: Floats) -> float:
@@ -166,16 +172,19 @@ def _linear_with_learnt_noise(
 
     if fit.solution is not None and (total := rows.sum(squares, estimate)) > 0:
         estimate = replace(estimate, alpha=np.sqrt([data.total / total]))
-    return replace(fit, estimate=estimate)
+    return replace(fit, estimate=estimate, power=power), scaled
 
 
-def _with_constant_noise(rows: _PartitionSums, data: Data, settings: Settings) -> Fit:
+def _with_constant_noise(rows: _PartitionSums, data: Data, settings: Settings) -> tuple[Fit, Data]:
     _check_size(data.terms.shape[1])
     gram = replace(rows, linear=True).gram(lambda basis: basis)
-    return fit_arrays(pseudo_rows(data, gram, rows.centre, data.total), settings)
+    scaled = pseudo_rows(data, gram, rows.centre, data.total)
+    return fit_arrays(scaled, settings), scaled
 
 
-def _with_given_noise(rows: _PartitionSums, data: Data, settings: Settings, basis: Floats) -> Fit:
+def _with_given_noise(
+    rows: _PartitionSums, data: Data, settings: Settings, basis: Floats
+) -> tuple[Fit, Data]:
     if settings.solve is not solve_schel or settings.method == "interior-point":
         raise ValueError(
             "With Dask, this volatility needs HeteroscedasticLasso and its first-order solver."
@@ -186,11 +195,35 @@ def _with_given_noise(rows: _PartitionSums, data: Data, settings: Settings, basi
     gram = rows.gram(lambda basis: basis[:, kept])
     is_constant = not gram.diagonal()[kept.sum() : 2 * kept.sum()].any()
     if is_constant and (exact := exact_fit(data, settings)):
-        return exact
-    fit = ReducedSchel(data, gram, rows.centre, log_term).fit(settings)
+        return exact, data
+    reduced = ReducedSchel(data, gram, rows.centre, log_term)
+    fit = reduced.fit(settings)
     found, spread = fit.estimate, np.eye(kept.size)[kept]
     intercept = found.intercept if data.linear else found.intercept @ spread
-    return replace(fit, estimate=replace(found, alpha=found.alpha @ spread, intercept=intercept))
+    fit = replace(fit, estimate=replace(found, alpha=found.alpha @ spread, intercept=intercept))
+    return fit, reduced.scaled_by(found.alpha)[0] if data.linear else data
+
+
+def _finish(rows: _PartitionSums, scaled: Data, fit: Fit, settings: Settings) -> Fit:
+    """Add the dense part, the mean's error and the tails. `scaled` has the weighted rows' sums."""
+    groups, ones = fit.estimate.groups, np.ones(scaled.y.size)
+    settings = feasible(settings, *scaled.terms.shape)
+    fit, sparse = replace(fit, sought_dense=bool(settings.dense)), LinearMean(scaled, groups, ones)
+    if sparse.exact:
+        return fit
+    mean = dense_mean(scaled, groups, ones, settings) or sparse
+    estimate, error = replace(fit.estimate, coef=mean.coef, intercept=mean.intercept), mean.error()
+    fit = replace(fit, estimate=estimate, error=error)
+    if scaled.exposure is not None:
+        return fit
+
+    def counts(terms: Any, y: Floats, weights: Floats, basis: Floats) -> Floats:
+        variances = np.maximum(basis @ estimate.alpha, 1e-150) ** -2.0
+        # A residual's variance is the noise's less the mean's.
+        variances = np.maximum(variances - error.variance(terms), variances / 2)
+        return tally((y - estimate.linear_mean(terms)) / np.sqrt(variances), weights)
+
+    return replace(fit, tails=Tails.fit(rows.sum(counts, estimate), mean.optimism))
 
 
 def _chunks(

@@ -27,6 +27,8 @@ def resampled_fits(
     Knots and reference levels are set once, so that each coefficient keeps its meaning.
     """
     refit = clone(model).set_params(weighting="frequency")
+    if hasattr(model, "dense"):  # in any resample, every term has a small effect
+        refit.set_params(dense=bool(model.dense_share_))
     if isinstance(model, DiffusionLasso):
         rows = path_steps(X, y, times, counts, "frequency")
     else:
@@ -38,7 +40,10 @@ def resampled_fits(
         raise ValueError(
             f"The median step is {refit.dt_:g}, but was {model.dt_:g} in the fit. Pass its times."
         )
+    repeats = model.weighting == "frequency" and counts.max() > 1
     for resample in resamples:
         weights = np.maximum(resample[rows.kept], 1e-9 * data.weights)
-        refit._fit_rows(replace(rows, counts=weights), replace(data, weights=weights))
+        refit._fit_rows(
+            replace(rows, counts=weights), replace(data, weights=weights, repeats=repeats)
+        )
         yield refit

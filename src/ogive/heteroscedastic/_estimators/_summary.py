@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ogive._estimator import Summary, feature_names, format_table
-from ogive._typing import Floats, Mask
+from ogive._typing import Floats, Indices, Mask
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._design._volatility import GivenNoise
 from ogive.heteroscedastic._noise._curves import FITTED_MEAN, LearntNoise
@@ -27,6 +27,16 @@ def effect_sizes(data: Data, estimate: Estimate, scales: Floats) -> dict[int, fl
     return sizes
 
 
+def dense_share(data: Data, coef: Floats, selected: Indices) -> float:
+    """The variance of the other terms' part of the mean, over that of both parts added."""
+    others, shares = np.setdiff1d(np.flatnonzero(coef), selected), data.weights / data.total
+    if not others.size:
+        return 0.0
+    parts = np.array([data.columns.combine(index, coef[index]) for index in (others, selected)])
+    variances = np.square(parts - (parts @ shares)[:, None]) @ shares
+    return float(variances[0] / variances.sum())
+
+
 def describe(model: Any) -> Summary:
     """The text of `summary()`."""
     penalty = model.penalty_
@@ -37,9 +47,39 @@ def describe(model: Any) -> Summary:
     rule = f" ({model.penalty})" if isinstance(model.penalty, str) else ""
     title = (
         f"{type(model).__name__}: {model.support_.size:,} of {model.n_features_in_:,} columns in "
-        f"the mean. Penalty {stated}{rule}, duality gap {model.dual_gap_:.1e}."
+        f"the mean. Penalty {stated}{rule}."
     )
-    return Summary("\n\n".join([title, _mean(model), _spread(model)]))
+    parts = [title, _mean(model) + _dense_part(model), _spread(model) + _tails(model)]
+    return Summary("\n\n".join([*parts, _certificate(model)]))
+
+
+def _dense_part(model: Any) -> str:
+    if model.dense_share_ is None:
+        return "\nDense part: not looked for." if getattr(model, "dense", False) else ""
+    if not model.dense_share_:
+        return "\nDense part: none."
+    count = np.count_nonzero(model.coef_) - model.selected_terms_.size
+    return (
+        f"\nDense part: {count:,} more terms carry {model.dense_share_:.1%} of the mean's variance."
+    )
+
+
+def _tails(model: Any) -> str:
+    df = model.tails_.df
+    return f"\nTails: Student's t with {df:g} degrees of freedom." if np.isfinite(df) else ""
+
+
+def _certificate(model: Any) -> str:
+    """What the duality gap is a proof of."""
+    if not np.isfinite(model.objective_):
+        return "y is fitted exactly, so no convex program was solved."
+    gap = f"Duality gap {model.dual_gap_:.1e}"
+    if not model._settings().refit:
+        return f"{gap}: these coefficients solve the convex program, given its volatility columns."
+    return (
+        f"{gap}, for the convex program that proposed the columns, given its noise.\n"
+        "It does not certify the later tests, the refit, or the noise that was learnt."
+    )
 
 
 def _mean(model: Any) -> str:

@@ -1,7 +1,7 @@
 """How a fit on arrays is set up, and what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._penalties import group_penalties
-from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear
+from ogive.heteroscedastic._fitting._refit import FittedMean, LinearMean, refit_linear
 from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner, log_limits
+from ogive.heteroscedastic._noise._predictive import MeanError, Tails
 from ogive.solvers.grouped import (
     GroupedProblem,
     GroupedSolution,
@@ -27,7 +28,7 @@ class Settings:
     """Which convex program selects the groups, at what penalty, and whether they are refitted.
 
     `penalty` is a rule's name, a number, or a number for each group. `delta` is the rules' chance
-    of letting in pure noise.
+    of letting in pure noise. `dense` is the estimators' option, which `fit_arrays` leaves to them.
     """
 
     penalty: str | float | Floats = "chi2"
@@ -35,11 +36,13 @@ class Settings:
     refit: bool = True
     solve: Callable[..., GroupedSolution] = solve_schel
     method: Method = "auto"
+    dense: bool | str = False
 
     @property
     def is_test(self) -> bool:
         """Whether the penalty stands for a test, to which a linear mean's refit is also held."""
-        return isinstance(self.penalty, str) and self.penalty == "chi2"
+        penalty = self.penalty
+        return penalty == "chi2" if isinstance(penalty, str) else bool(np.isnan(penalty).any())
 
     def pilot(self) -> "Settings":
         """The default settings, with which a first fit finds the noise under any other penalty."""
@@ -66,6 +69,7 @@ class Fit:
 
     `solution` is None if there was no such step, because y is fitted exactly without one. Under
     learnt noise, a linear mean is the least-squares fit to rows scaled by R to this `power`.
+    `error` and `tails` complete the predictions. `sought_dense` says if a dense part was sought.
     """
 
     estimate: Estimate
@@ -73,13 +77,21 @@ class Fit:
     solution: GroupedSolution | None
     noise: LearntNoise | None = None
     power: float = 1.0
+    error: MeanError | None = None
+    tails: Tails = field(default_factory=Tails)
+    sought_dense: bool = False
 
-    def basis(self, data: Data) -> Floats:
-        """R on the rows of `data`."""
+    def basis(self, data: Data, mean: Floats | None = None) -> Floats:
+        """R on the rows of `data`, where a linear `mean` is the estimate's unless given."""
         if self.noise is None:
             return data.volatility  # type: ignore[return-value]
-        mean = self.estimate.linear_mean(data.terms) if data.linear else None
+        if mean is None and data.linear:
+            mean = self.estimate.linear_mean(data.terms)
         return self.noise.basis(data.inputs, mean)
+
+    def row_scales(self, data: Data) -> Floats:
+        """What each row of a linear mean's least squares is multiplied by, beside its weight."""
+        return (self.basis(data) @ self.estimate.alpha) ** self.power
 
     def floor(self, data: Data) -> float:
         """The least `R alpha` to allow on new rows, given the training data."""
@@ -118,7 +130,14 @@ def final_estimate(
     """Refit the mean under the learnt noise, and then fit that noise's bounds and level."""
     scales = noise.basis(data.inputs, mean.fitted)[:, 0]
     mean = LinearMean(data, mean.groups, scales**power)
-    if noise.drivers and not mean.exact:
-        logs = -np.log(noise.basis(data.inputs, mean.fitted)[:, 0])
-        noise = replace(noise, limits=log_limits(logs, data.exposed(mean.residuals), data.weights))
+    noise = bounded_noise(data, noise, mean)
     return mean.estimate(noise.basis(data.inputs, mean.fitted)), noise
+
+
+def bounded_noise(data: Data, noise: LearntNoise, mean: FittedMean) -> LearntNoise:
+    """The noise with the floor and the cap that this mean's residuals call for."""
+    if not noise.drivers or mean.exact:
+        return noise
+    logs = -np.log(noise.basis(data.inputs, mean.centre)[:, 0])
+    sizes = data.exposed(mean.noise_residuals())
+    return replace(noise, limits=log_limits(logs, sizes, data.weights))

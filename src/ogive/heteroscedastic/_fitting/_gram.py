@@ -81,6 +81,7 @@ def pseudo_rows(data: Data, gram: Floats, centre: Floats, total: float) -> Data:
         weights=np.full(len(rows), total / len(rows)),
         volatility=np.full((len(rows), 1), np.sqrt(gram[0, 0] / total)),
         exposure=None if data.exposure is None else np.full(len(rows), data.exposure[0]),
+        repeats=True,
     )
 
 
@@ -100,7 +101,7 @@ class ReducedSchel:
         found = solution = settings.select(problem, penalties)
         if self._data.linear:
             first = self._refit(found.groups, found.inverse_scale)
-            estimate = select_and_refit(first, settings, self._scaled_by, self._refit)
+            estimate = select_and_refit(first, settings, self.scaled_by, self._refit)
             return Fit(estimate, penalties, solution)
         if settings.refit:
             # From sqrt(T) on, a penalty keeps its group out.
@@ -112,7 +113,7 @@ class ReducedSchel:
 
     def _exact_fit(self, settings: Settings) -> Fit | None:
         alpha = self._log_term.interior_point()
-        scaled, _ = self._scaled_by(alpha)
+        scaled, _ = self.scaled_by(alpha)
         fit = fit_arrays(scaled, settings.pilot())
         if not LinearMean(scaled, fit.estimate.groups, np.ones(scaled.y.size)).exact:
             return None
@@ -132,7 +133,7 @@ class ReducedSchel:
             unpenalised=unpenalised,
         )
 
-    def _scaled_by(self, alpha: Floats) -> tuple[Data, Floats]:
+    def scaled_by(self, alpha: Floats) -> tuple[Data, Floats]:
         """Pseudo-rows for the data scaled by `R alpha`, and their own R, which is constant."""
         gram = alpha @ (self._gram.reshape(-1, self._count) @ alpha).reshape(
             -1, self._count, len(self._gram) // self._count
@@ -145,7 +146,7 @@ class ReducedSchel:
         products = self._rows.reshape(len(self._rows), -1, self._count)
 
         def step(alpha: Floats, scales: Floats) -> tuple[Estimate, bool]:
-            scaled, _ = self._scaled_by(alpha)
+            scaled, _ = self.scaled_by(alpha)
             mean = LinearMean(scaled, groups, np.ones(scaled.y.size))
             level = self._centre[0] - mean.intercept[0] - self._centre[1:] @ mean.coef
             residuals = np.r_[level, 1.0, -mean.coef] @ products

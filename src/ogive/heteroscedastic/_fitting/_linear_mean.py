@@ -4,58 +4,41 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtri
 
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._fit import Fit, Settings, final_estimate
-from ogive.heteroscedastic._fitting._refit import LinearMean, refit_linear
+from ogive.heteroscedastic._fitting._refit import FittedMean, LinearMean, refit_linear
 from ogive.heteroscedastic._fitting._stepwise import StepwiseSearch, refine
-from ogive.heteroscedastic._fitting._weak_effects import with_weak_effects
-from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner
+from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner, earned_share
 from ogive.solvers.grouped import (
     UnboundedError,
 )
 
 _MOST_ROUNDS = 6
-# Weights of 1 / sd, and not of 1 / variance, are those under which a line has the least CRPS.
-_TEMPERED = 0.5
+# Rows are weighted by 1 / variance, or failing that by 1 / sd, or not at all.
+POWERS = (1.0, 0.5, 0.0)
 # A second start takes a driver that falls this short of its test, and must win by this deviance.
 _FEW_ROWS, _SLACK, _EVIDENCE = 1000, 10.0, 20.0
-# The two fits' distance is at most a chi-square of unequal terms, for which a floor allows.
-_FALSE_ALARM, _LEAST_EXCESS = 1e-4, 4.0
 
 
 class _Selection:
     """The `groups` of a linear mean, from the program on the products `X_j * R_l`."""
 
     def __init__(self, data: Data, settings: Settings, basis: Floats, known: Indices | None = None):
-        problem, self._delta, self._search = data.problem(basis), settings.delta, None
+        problem = data.problem(basis)
         self.penalties = settings.penalties(problem)
         self.solution = settings.select(problem, self.penalties)
         self.groups = self.solution.groups
         if settings.is_test and basis.shape[1] == 1:
-            self._search = StepwiseSearch(problem, self.penalties)
-            self.groups, exact = refine(self._search, self.solution, known)
+            search = StepwiseSearch(problem, self.penalties)
+            self.groups, exact = refine(search, self.solution, known)
             # Next to an overwhelming effect the others are rounding, so look again without it.
             if exact and not LinearMean(data, self.groups, basis[:, 0]).exact:
                 problem = data.problem(basis, unpenalised=self.groups)
-                self._search = StepwiseSearch(problem, self.penalties)
+                search = StepwiseSearch(problem, self.penalties)
                 rest = settings.pilot().select(problem, self.penalties)
-                self.groups, exact = refine(self._search, rest, None)
-            self._search = None if exact else self._search
-
-    def widened(self) -> Indices | None:
-        """The groups with any weak effects that only show together, or None if there are none."""
-        if self._search is None:
-            return None
-        groups = with_weak_effects(self._search, self.groups, self._delta)
-        return None if groups is self.groups else groups
-
-    def finished(self, data: Data, estimate: Estimate, noise: LearntNoise, power: float) -> Fit:
-        """The fit under learnt noise, with any weak effects."""
-        fit, wider = Fit(estimate, self.penalties, self.solution, noise, power), self.widened()
-        return fit if wider is None else fit.moved_to(data, wider)
+                self.groups, exact = refine(search, rest, None)
 
 
 def linear_with_given_noise(data: Data, settings: Settings, basis: Floats) -> Fit:
@@ -79,8 +62,6 @@ def linear_with_given_noise(data: Data, settings: Settings, basis: Floats) -> Fi
     estimate = refit(first.groups, start)
     if basis.shape[1] > 1:
         estimate = select_and_refit(estimate, settings, scaled, refit)
-    elif (wider := first.widened()) is not None:
-        estimate = refit(wider, estimate.alpha)
     return Fit(estimate, first.penalties, first.solution)
 
 
@@ -103,8 +84,7 @@ def select_and_refit(
         if np.array_equal(groups, estimate.groups):
             break
         estimate = refit(groups, estimate.alpha)
-    wider = chosen.widened()
-    return estimate if wider is None else refit(wider, estimate.alpha)
+    return estimate
 
 
 def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
@@ -114,16 +94,32 @@ def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
         chosen = _Selection(data, settings, pilot.basis(data) ** pilot.power)
         fit = replace(pilot, penalties=chosen.penalties, solution=chosen.solution)
         return fit.moved_to(data, chosen.groups)
-    fit = _select_and_learn_noise(data, settings, 1.0)
+    fit, ones = _select_and_learn_noise(data, settings), np.ones((data.y.size, 1))
     if fit.noise is not None and not fit.noise.drivers and _may_hide_a_driver(data):
-        other = _select_and_learn_noise(data, settings, 1.0, _SLACK)
+        other = _select_and_learn_noise(data, settings, _SLACK)
         is_better = _criterion(data, other) < _criterion(data, fit) - _EVIDENCE
         fit = other if is_better and _shows_without_weights(data, other) else fit
-    return (
-        _select_and_learn_noise(data, settings, _TEMPERED)
-        if _fails_hausman_test(data, fit)
-        else fit
-    )
+    for lower in POWERS[1:]:
+        if fit.noise is None or not fit.noise.drivers:
+            break
+        mean = LinearMean(data, fit.estimate.groups, fit.row_scales(data))
+        if not earned_share(data, fit.noise, mean.corrected_residuals(), mean.fitted):
+            return replace(linear_with_given_noise(data, settings, ones), noise=LearntNoise())
+        if not weights_do_harm(data, mean, LinearMean(data, mean.groups, ones[:, 0])):
+            break
+        chosen = _Selection(data, settings, fit.basis(data) ** lower, mean.groups)
+        fit = replace(fit, penalties=chosen.penalties, solution=chosen.solution, power=lower)
+        fit = fit.moved_to(data, chosen.groups)
+    return fit
+
+
+def weights_do_harm(data: Data, weighted: FittedMean, plain: FittedMean) -> bool:
+    """Whether the leave-one-out squared error is above the plain fit's by a standard error.
+
+    If the mean is not linear, rows that it misses look noisy, lose weight and are missed by more.
+    """
+    losses = data.exposed(weighted.held_out) ** 2 - data.exposed(plain.held_out) ** 2
+    return bool(data.weights @ losses > np.sqrt(data.weights @ losses**2))
 
 
 def _may_hide_a_driver(data: Data) -> bool:
@@ -148,25 +144,8 @@ def _criterion(data: Data, fit: Fit) -> float:
     return float(deviance + groups + drivers)
 
 
-def _fails_hausman_test(data: Data, fit: Fit) -> bool:
-    """Hausman's test: if the mean is linear, weighted and plain least squares agree.
-
-    If it is not, rows that the line misses look noisy, lose their weight and are missed by more.
-    """
-    if fit.noise is None or not fit.noise.drivers:
-        return False
-    plain = LinearMean(data, fit.estimate.groups, np.ones(data.y.size))
-    apart = data.exposed(plain.fitted - fit.estimate.linear_mean(data.terms))
-    rank = max(plain.system.rank, 1)
-    allowed = max(_LEAST_EXCESS, chdtri(rank, _FALSE_ALARM) / rank)
-    variance = plain.system.leverages() @ data.exposed(plain.residuals) ** 2
-    return bool(data.weights @ apart**2 > allowed * variance)
-
-
-def _select_and_learn_noise(
-    data: Data, settings: Settings, power: float, slack: float = 0.0
-) -> Fit:
-    """Take the two in turn until neither changes. Rows are scaled by 1 / sd to this `power`."""
+def _select_and_learn_noise(data: Data, settings: Settings, slack: float = 0.0) -> Fit:
+    """Take the two in turn until neither changes."""
     learner, basis, groups = NoiseLearner(data), np.ones((data.y.size, 1)), None
     for _ in range(_MOST_ROUNDS):
         chosen = _Selection(data, settings, basis, groups)
@@ -179,7 +158,8 @@ def _select_and_learn_noise(
         changed = learner.update(mean.corrected_residuals(), fitted, slack * (previous is None))
         if not changed and (previous is None or np.array_equal(groups, previous)):
             break
-        basis = learner.noise.basis(data.inputs, fitted) ** power
+        basis = learner.noise.basis(data.inputs, fitted)
     if previous is None:  # the noise is constant, and `mean` is already its least-squares fit
-        return chosen.finished(data, mean.estimate(basis), learner.noise, power)
-    return chosen.finished(data, *final_estimate(data, learner.noise, mean, power), power)
+        return Fit(mean.estimate(basis), chosen.penalties, chosen.solution, learner.noise)
+    estimate, noise = final_estimate(data, learner.noise, mean, 1.0)
+    return Fit(estimate, chosen.penalties, chosen.solution, noise)

@@ -13,7 +13,8 @@ from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._arrays import estimate_from, exact_fit, fit_arrays
 from ogive.heteroscedastic._fitting._fit import MAX_WIDENING, Fit, Settings, moments
 from ogive.heteroscedastic._fitting._gram import compressed
-from ogive.solvers.grouped import GroupedSolution, UnboundedError
+from ogive.heteroscedastic._fitting._tall_folds import TallFolds
+from ogive.solvers.grouped import GroupedSolution, UnboundedError, solve_schel
 
 _LEVELS = 24
 # In units of the noise. Below it, nearly every group is in and little is shrunk.
@@ -22,6 +23,8 @@ _LOWEST = 0.1
 _PATIENCE, _WORSE = 3, 1.1
 # From this many rows for each term, the Gram matrix of all terms costs less than a path's passes.
 _TALL = 5
+# Of terms, for folds to share one Gram matrix. Beyond, working sets cost less.
+_MOST_SHARED = 1_000
 # The entries of X for which folds run side by side. Smaller fits only queue for Python's lock,
 # and larger ones thread their own passes, with one fold's copy in memory at a time.
 _THREADED = (1_000_000, 30_000_000)
@@ -110,6 +113,18 @@ class PenaltyPath:
                 break
         return np.array(sums) / test.total
 
+    def tall_folds(self, folds: list[Fold]) -> TallFolds | None:
+        """The quick way to score these folds, if it applies: each must have rows to spare."""
+        data, settings, count = self.data, self.settings, self.data.terms.shape[1]
+        is_usual = settings.solve is solve_schel and settings.method != "interior-point"
+        if not (is_usual and data.linear and settings.refit) or data.columns.is_sparse:
+            return None
+        fewest = min(data.weights[train].sum() for train, _ in folds)
+        if count > min(fewest / 2, data.y.size, _MOST_SHARED):
+            return None
+        shared = TallFolds(data, self._problem, self._basis[:, 0])
+        return shared if shared.resolves_errors() else None
+
     def _basis_on(self, data: Data) -> Floats:
         if self._pilot is None:
             return data.volatility  # type: ignore[return-value]
@@ -146,7 +161,7 @@ def cross_validate(
 ) -> tuple[Fit, Floats, Floats, Floats]:
     """Return the fit at the best level, the levels, and each fold's mean CRPS and weight.
 
-    Each fold finds the noise anew from its own rows. Levels that some fold did not reach are cut.
+    Each fold finds the noise anew, unless they are `TallFolds`. Levels that one missed are cut.
     Folds in time order need `relearn`, which gives a fold's training and test rows under a design
     that has seen no later row. The levels then come from the earliest training rows.
     """
@@ -168,7 +183,11 @@ def cross_validate(
         ready[first] = prepared(first)
         levels = _levels_from(ready[first].highest_level_on(data.y.size))
 
+    shared = None if relearn else whole.tall_folds(folds)
+
     def score(place: int) -> Floats:
+        if shared:
+            return shared.scores(folds[place], np.outer(levels, whole.shape))
         return (ready.pop(place, None) or prepared(place)).scores(levels)
 
     together = _THREADED[0] <= data.y.size * data.terms.shape[1] < _THREADED[1]

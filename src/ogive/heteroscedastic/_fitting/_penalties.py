@@ -15,9 +15,13 @@ RULES = ("chi2", "practice", "theory", "slides")
 def group_penalties(
     penalty: str | float | Floats, delta: float, ranks: Indices, sizes: Indices
 ) -> Floats:
-    """One penalty for each group. Groups of rank 0 cannot be selected, and are not counted."""
+    """One penalty for each group. Groups of rank 0 cannot be selected, and are not counted.
+
+    Among numbers, NaN stands for the chi-square rule.
+    """
     if not isinstance(penalty, str):
-        return np.full(ranks.size, penalty, dtype=np.float64)
+        values = np.full(ranks.size, penalty, dtype=np.float64)
+        return np.where(np.isnan(values), group_penalties("chi2", delta, ranks, sizes), values)
     count = max(1, int(np.count_nonzero(ranks)))
     level, usable = np.log(count / delta), np.maximum(ranks, 1)
     if penalty == "chi2":
@@ -35,18 +39,17 @@ def universal_penalty(columns: int) -> float:
 
 
 def read_penalty(penalty: Any, labels: list[Any]) -> str | float | Floats:
-    """A rule's name, a number, or a number for each group."""
+    """A rule's name, a number, or a number for each group, with NaN for those not named."""
     if isinstance(penalty, str):
         return one_of(penalty, (*RULES, "cv"), "penalty")
     if not isinstance(penalty, Mapping):
         return nonnegative_number(penalty, "penalty")
     if unknown := penalty.keys() - set(labels):
         raise ValueError(f"penalty names {unknown.pop()!r}, which is not the label of a group.")
-    if missing := [label for label in labels if label not in penalty]:
-        raise ValueError(f"penalty lacks {len(missing)} of the groups, such as {missing[0]!r}.")
-    values = finite_floats([penalty[label] for label in labels], "penalty")
+    values = finite_floats(list(penalty.values()), "penalty")
     require(values >= 0, values, "penalty", "non-negative")
-    return values
+    given = dict(zip(penalty, values, strict=True))
+    return np.array([given.get(label, np.nan) for label in labels])
 
 
 def report_penalty(values: Floats, labels: list[Any]) -> float | dict[Any, float]:

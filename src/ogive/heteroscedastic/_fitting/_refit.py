@@ -1,12 +1,15 @@
 """Maximum likelihood on the selected groups, which removes the penalty's bias."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats, Indices, Mask
 from ogive.heteroscedastic._data import Data, Estimate
+from ogive.heteroscedastic._noise._predictive import MeanError
 from ogive.solvers import ConvergenceError
 from ogive.solvers.grouped import (
     RANK_TOLERANCE,
@@ -37,20 +40,21 @@ class WeightedLeastSquares:
             gram += block @ block.T
         norms = np.sqrt(gram.diagonal())
         scales = 1 / np.where(norms > 0, norms, np.inf)
-        self._whitener = _whitener(gram * np.outer(scales, scales)) * scales
+        self.whitener = whitener(gram * np.outer(scales, scales)) * scales
+        self._gram, self._scales = gram, scales
 
     @property
     def rank(self) -> int:
         """The number of independent columns."""
-        return len(self._whitener)
+        return len(self.whitener)
 
     def fit(self, target: Floats) -> tuple[Floats, Floats, Floats]:
         """The coefficients of all the terms, those of `extra`, and the residual."""
-        found, residual, count = np.zeros(self._whitener.shape[1]), target, self.index.size
+        found, residual, count = np.zeros(self.whitener.shape[1]), target, self.index.size
         for _ in range(2):  # the second pass wins back the digits that the Gram matrix loses
             own = self.columns.correlate(residual * self.factor, self.index)
             products = np.concatenate([own, self.extra @ residual])
-            step = (self._whitener @ products) @ self._whitener
+            step = (self.whitener @ products) @ self.whitener
             fitted = self.factor * self.columns.combine(self.index, step[:count])
             found, residual = found + step, residual - fitted - step[count:] @ self.extra
         coef = np.zeros(self.columns.count)
@@ -59,8 +63,19 @@ class WeightedLeastSquares:
 
     def leverages(self) -> Floats:
         """The diagonal of the hat matrix."""
-        parts = [np.square(self._whitener @ block).sum(axis=0) for block in self._blocks()]
+        parts = [np.square(self.whitener @ block).sum(axis=0) for block in self._blocks()]
         return np.concatenate(parts)
+
+    def influences(self, contrasts: Floats) -> Floats:
+        """For some combinations of the coefficients, what each row of the target adds to them."""
+        factor = contrasts @ self.whitener.T @ self.whitener
+        return np.hstack([factor @ block for block in self._blocks()])
+
+    def determines(self, contrasts: Floats) -> Mask:
+        """Which combinations of the coefficients the data decide, if terms are collinear."""
+        missed = contrasts @ self.whitener.T @ (self.whitener @ self._gram) - contrasts
+        sizes = np.linalg.norm(contrasts * self._scales, axis=1)
+        return np.linalg.norm(missed * self._scales, axis=1) < 1e-3 * sizes
 
     def _blocks(self) -> Iterator[Floats]:
         for rows, block in self.columns.blocks(self.index):
@@ -68,16 +83,86 @@ class WeightedLeastSquares:
             yield np.concatenate([block, self.extra[:, rows]])
 
 
-class LinearMean:
+class FittedMean(ABC):
+    """A mean that is linear in y, so that each row's leave-one-out error has a formula.
+
+    `size` is its degrees of freedom, and `exact` says whether its residuals are only rounding.
+    Leave-one-out errors miss the selection: their squares are too small by the share `optimism`.
+    """
+
+    groups: Indices
+    coef: Floats
+    intercept: Floats
+    fitted: Floats
+    residuals: Floats
+    size: float
+    exact: bool
+    optimism = 0.0
+    _data: Data
+    _roots: Floats
+
+    @property
+    @abstractmethod
+    def kept(self) -> Floats:
+        """One less each row's leverage: the share of its leave-one-out error in its residual."""
+
+    @property
+    def held_out(self) -> Floats:
+        """Each row's error under the fit to the other rows."""
+        return self.residuals / self.kept
+
+    @abstractmethod
+    def error(self) -> MeanError:
+        """The variance of this mean on any row."""
+
+    def held_out_variance(self) -> Floats:
+        """The variance of each row's mean under the fit to the other rows."""
+        data, kept = self._data, self.kept
+        noise = self._roots**2 @ (self.held_out**2 * kept) / data.total
+        return noise * (1 / kept - 1) * self._data.copies / self._roots**2
+
+    @property
+    def centre(self) -> Floats:
+        """The mean as a driver of the noise, which must owe little to its own row's outcome."""
+        return self.fitted
+
+    def noise_residuals(self) -> Floats:
+        """The residuals to which the noise's level is fitted."""
+        return self.residuals
+
+    def corrected_residuals(self) -> Floats:
+        """Absolute residuals, in units of the known factor, widened for their pull on the fit."""
+        if 100 * self.size < self._data.total:
+            return self._data.exposed(np.abs(self.residuals))
+        return self._data.exposed(np.abs(self.held_out) * np.sqrt(self.kept))
+
+    def estimate(self, basis: Floats, start: Floats | None = None) -> Estimate:
+        """Add the most likely alpha, given these residuals."""
+        data = self._data
+        if data.known:
+            return Estimate(self.coef, self.intercept, np.ones(1), self.groups)
+        sizes = np.full(data.y.size, resolution(data.y)) if self.exact else self.noise_residuals()
+        roots = np.sqrt(data.weights) * data.exposed(np.ones(1))
+        typical = np.sqrt(data.weights @ sizes**2 / data.total)
+        alpha = _inverse_scale(data, basis, basis.T * (roots * sizes), roots * typical, start)
+        return Estimate(self.coef, self.intercept, alpha, self.groups)
+
+    def _kept(self, leverages: Floats) -> Floats:
+        # A row that alone decides a coefficient has a residual of mere rounding.
+        return np.maximum(1 - leverages / self._data.copies, 1e-6)
+
+
+class LinearMean(FittedMean):
     """The weighted least-squares mean, for a given `inverse_scale` on each row."""
 
     def __init__(self, data: Data, groups: Indices, inverse_scale: Floats):
         self._data, self.groups = data, groups
-        roots = np.sqrt(data.weights) * data.exposed(inverse_scale)
+        self._roots = roots = np.sqrt(data.weights) * data.exposed(inverse_scale)
         columns, index = data.columns_for(inverse_scale), data.groups.columns(groups)
         self.system = WeightedLeastSquares(
             columns, index, roots, roots[None][: int(data.intercept)]
         )
+        self.size = self.system.rank
         shift = weighted_mean(data.y, data.weights) if data.intercept else 0.0
         self.coef, constant, residual = self.system.fit(roots * (data.y - shift))
         self.intercept = np.array([shift + constant.sum() - columns.offsets @ self.coef])
@@ -91,24 +176,19 @@ class LinearMean:
                 "so the noise cannot be estimated. Raise the penalty."
             )
 
-    def corrected_residuals(self) -> Floats:
-        """Absolute residuals, in units of the known factor, widened for their pull on the fit."""
-        data = self._data
-        sizes = data.exposed(np.abs(self.residuals))
-        if 100 * self.system.rank < data.total:
-            return sizes
-        return sizes / np.sqrt(np.maximum(1 - self.system.leverages() / data.weights, 0.01))
+    @cached_property
+    def kept(self) -> Floats:
+        return self._kept(self.system.leverages())
 
-    def estimate(self, basis: Floats, start: Floats | None = None) -> Estimate:
-        """Add the most likely alpha, given these residuals."""
-        data = self._data
-        if data.known:
-            return Estimate(self.coef, self.intercept, np.ones(1), self.groups)
-        sizes = np.full(data.y.size, resolution(data.y)) if self.exact else self.residuals
-        roots = np.sqrt(data.weights) * data.exposed(np.ones(1))
-        typical = np.sqrt(data.weights @ sizes**2 / data.total)
-        alpha = _inverse_scale(data, basis, basis.T * (roots * sizes), roots * typical, start)
-        return Estimate(self.coef, self.intercept, alpha, self.groups)
+    def error(self) -> MeanError:
+        data, system, squares = self._data, self.system, self._roots**2
+        index, columns = system.index, system.columns
+        noise = squares @ self.residuals**2 / max(data.total - self.size, 1.0)
+        means = columns.correlate(squares, index) / squares.sum() * data.intercept
+        axes = np.ascontiguousarray(system.whitener[:, : index.size])
+        constant = data.intercept * noise / squares.sum()
+        centre, ones = columns.offsets[index] + means, np.ones(index.size)
+        return MeanError(index, centre, ones, axes, np.full(len(axes), noise), 0.0, float(constant))
 
 
 def refit_linear(data: Data, groups: Indices, basis: Floats, alpha: Floats) -> Estimate:
@@ -196,7 +276,7 @@ def _collapse(direction: Floats, rows: np.ndarray) -> UnboundedError:
     )
 
 
-def _whitener(correlations: Floats) -> Floats:
+def whitener(correlations: Floats) -> Floats:
     """The W, with a row for each independent direction, for which W'W is the pseudo-inverse."""
     if correlations.size == 0:
         return correlations

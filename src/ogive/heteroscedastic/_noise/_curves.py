@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
+from ogive._jit import kernel
 from ogive._splines import hat_functions, quantile_knots
+from ogive._threads import row_slices
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, column_of
 from ogive.heteroscedastic._noise._drivers import DriverTest
@@ -116,6 +117,43 @@ class NoiseLearner:
         return sizes
 
 
+def held_out_shift(data: Data, noise: LearntNoise, sizes: Floats, mean: Floats) -> Floats:
+    """By how much each row's log(sd) would move, were the curves fitted without that row.
+
+    A curve is a local average of `sizes`, the absolute residuals, in which a row has its leverage.
+    """
+    values = [mean if j == FITTED_MEAN else column_of(data.inputs, j) for j in noise.drivers]
+    pieces = list(row_slices(sizes.size, 2**14))
+
+    def hats(rows: slice) -> Floats:
+        pairs = zip(values, noise.knots, strict=True)
+        return np.hstack([hat_functions(column[rows], knots) for column, knots in pairs])
+
+    gram = sum((block := hats(rows)).T * data.weights[rows] @ block for rows in pieces)
+    inverse = np.linalg.inv(gram + _PRIOR_PRECISION * np.eye(len(gram)))
+    own = [np.einsum("ij,ij->i", (block := hats(rows)) @ inverse, block) for rows in pieces]
+    shares = np.concatenate(own) * data.weights / data.copies
+    scaled = sizes * noise.basis(data.inputs, mean)[:, 0]
+    scaled *= data.total / (data.weights @ scaled)
+    return np.log(np.maximum(1 - shares * scaled, 0.1) / np.maximum(1 - shares, 0.1))
+
+
+def earned_share(data: Data, noise: LearntNoise, sizes: Floats, mean: Floats) -> float:
+    """How much of the curves' gain over constant noise is more than the choice of drivers explains.
+
+    The gain is in the log-likelihood of rows left out, under a t(4) that one outlier cannot sway.
+    """
+    if not noise.drivers:
+        return 0.0
+    logs = held_out_shift(data, noise, sizes, mean) - np.log(noise.basis(data.inputs, mean)[:, 0])
+    logs -= data.weights @ logs / data.total
+    squares = np.square(sizes * data.total / (data.weights @ sizes)) / 4
+    gain = 2.5 * data.weights @ (np.log1p(squares) - np.log1p(squares * np.exp(-2 * logs)))
+    # Each driver was the best of every candidate in each of three shapes.
+    chance = len(noise.drivers) * np.log(3 * (data.inputs.shape[1] + 1))
+    return float(1 - chance / gain) if gain > chance else 0.0
+
+
 def flagged_drivers(
     data: Data, sizes: Floats, candidates: Any, mean: Floats | None = None, slack: float = 0.0
 ) -> Any:
@@ -161,7 +199,7 @@ class _Curve:
         sums *= np.exp(current) * total / sums.sum()
         best, misses = np.inf, 0
         for knots in self._choices:
-            heights, loss = _fit_heights(hat_functions(self._centres, knots), counts, sums)
+            heights, loss = _fit_heights(self._centres, knots, counts, sums)
             criterion = 2 * loss / dispersion + np.log(max(total, 3.0)) * knots.size
             if criterion < best - 1e-6:
                 best, self.knots, self.heights = criterion, knots, heights
@@ -175,22 +213,64 @@ class _Curve:
         return sizes
 
 
-def _fit_heights(hats: Floats, counts: Floats, sums: Floats) -> tuple[Floats, float]:
-    """Minimise `counts'f + sums'exp(-f)`, with f = `hats @ heights`, by damped Newton steps."""
-    steps = np.diff(np.eye(hats.shape[1]), axis=0)
-    prior = _PRIOR_PRECISION * steps.T @ steps
-    tally = counts @ hats
-    heights = np.log((sums @ hats + 1e-9) / (tally + 1e-9))
-    for _ in range(50):
-        scaled = sums * np.exp(-(hats @ heights))
-        slope = scaled @ hats - tally - prior @ heights
-        step = dposv((hats.T * scaled) @ hats + prior, slope)[1]
-        longest = np.abs(step).max()
-        heights += step / max(1.0, longest)
-        if longest < 0.02:
+@kernel
+def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tuple[Floats, float]:
+    """Minimise `counts'f + sums'exp(-f)` by damped Newton steps, and return the least value too.
+
+    f is the polyline through the heights at `knots`, read at the rising `x`. A point touches two
+    neighbouring heights, so the Hessian is tridiagonal.
+    """
+    size, k = knots.size, 0
+    lows, shares = np.zeros(x.size, np.intp), np.zeros(x.size)
+    # One spare height lets a single knot be treated like the rest.
+    heights, slope = np.zeros(size + 1), np.full(size + 1, 1e-9)
+    diagonal, beside = np.full(size + 1, 1e-9), np.zeros(size + 1)
+    for i in range(x.size):
+        while k + 2 < size and x[i] > knots[k + 1]:
+            k += 1
+        if size > 1:
+            lows[i], shares[i] = (
+                k,
+                min(max((x[i] - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0),
+            )
+        for j, share in ((k, 1 - shares[i]), (k + 1, shares[i])):
+            slope[j] += share * sums[i]
+            diagonal[j] += share * counts[i]
+    for j in range(size):
+        heights[j] = np.log(slope[j] / diagonal[j])
+    loss, longest = 0.0, np.inf
+    for turn in range(51):
+        loss, slope[:], diagonal[:], beside[:] = 0.0, 0.0, 0.0, 0.0
+        for i in range(x.size):
+            j, share = lows[i], shares[i]
+            f = heights[j] + share * (heights[j + 1] - heights[j])
+            scaled = sums[i] * np.exp(-f)
+            loss += counts[i] * f + scaled
+            slope[j] += (1 - share) * (scaled - counts[i])
+            slope[j + 1] += share * (scaled - counts[i])
+            diagonal[j] += (1 - share) ** 2 * scaled
+            diagonal[j + 1] += share**2 * scaled
+            beside[j] += share * (1 - share) * scaled
+        for j in range(size - 1):
+            rise = heights[j + 1] - heights[j]
+            loss += _PRIOR_PRECISION * rise**2 / 2
+            slope[j] += _PRIOR_PRECISION * rise
+            slope[j + 1] -= _PRIOR_PRECISION * rise
+            diagonal[j] += _PRIOR_PRECISION
+            diagonal[j + 1] += _PRIOR_PRECISION
+            beside[j] -= _PRIOR_PRECISION
+        if longest < 0.02 or turn == 50:
             break
-    loss = tally @ heights + sums @ np.exp(-(hats @ heights)) + heights @ prior @ heights / 2
-    return heights, float(loss)
+        for j in range(1, size):
+            diagonal[j] -= beside[j - 1] ** 2 / diagonal[j - 1]
+            slope[j] -= beside[j - 1] * slope[j - 1] / diagonal[j - 1]
+        longest = 0.0
+        for j in range(size - 1, -1, -1):
+            slope[j] = (slope[j] - beside[j] * slope[j + 1]) / diagonal[j]
+            longest = max(longest, abs(slope[j]))
+        for j in range(size):
+            heights[j] += slope[j] / max(1.0, longest)
+    return heights[:size].copy(), loss
 
 
 def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from ogive.solvers.grouped._columns import (
     spans,
 )
 from ogive.solvers.grouped._descent import fit_inverse_scale
+from ogive.solvers.grouped._descent import schel_on_gram as schel_on_gram
 from ogive.solvers.grouped._design import RANK_TOLERANCE
 from ogive.solvers.grouped._likelihood import LogTerm, UnboundedError
 from ogive.solvers.grouped._problem import GroupedProblem, GroupedSolution, weighted_mean

@@ -3,10 +3,13 @@
 The key to the symbols is in `_newton`.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
+from ogive.solvers._solution import ConvergenceError
 from ogive.solvers.grouped._columns import run_norms
 from ogive.solvers.grouped._likelihood import LogTerm
 from ogive.solvers.grouped._newton import Restricted, newton_step
@@ -14,6 +17,8 @@ from ogive.solvers.grouped._newton import Restricted, newton_step
 TIGHT = 1e-11
 _MOST_ROUNDS = 2000
 _PATIENCE = 8
+# For a path: the tolerance, and the sweeps after which Newton steps take over.
+_ROUGH, _FEW_SWEEPS = 1e-2, 30
 
 
 def descend(
@@ -47,6 +52,34 @@ def descend(
         if idle > (1 if least < 1e-9 else _PATIENCE):
             break
     return w, alpha, sweeps
+
+
+def schel_on_gram(
+    gram: Floats, starts: Indices, path: Floats, total: float | None
+) -> Iterator[Floats]:
+    """Yield w for each row of penalties in `path`, accurately enough to tell the nonzero groups.
+
+    `gram` is that of the groups, each no longer than an orthonormal one, and last of the response.
+    The noise is constant over `total` rows, or is known if that is None.
+    """
+    inner, cross, curvature = gram[:-1, :-1].copy(), gram[:-1, -1:].copy(), gram[-1:, -1:].copy()
+    log_term = None if total is None else LogTerm(np.ones((1, 1)), np.array([total]))
+    w, alpha = np.zeros(len(inner)), np.sqrt(total / curvature[0]) if total else np.ones(1)
+    for penalties in path:
+        problem = Restricted(inner, cross, curvature, starts, penalties, log_term)
+        g, pull = problem.residual_products(w, alpha)
+        square = max(float(alpha @ pull - w @ g), 0.0)
+        limits = (_FEW_SWEEPS, _FEW_SWEEPS, _ROUGH / 10)
+        stretch, made = _sweep(inner, starts, penalties, total or 0.0, square, w, g, *limits)
+        alpha = alpha * stretch
+        if made == _FEW_SWEEPS:
+            w, alpha, _ = descend(problem, w, alpha, _ROUGH)
+            g = problem.residual_products(w, alpha)[0]
+            if not violation(w, g, starts, penalties) <= 10 * _ROUGH:
+                raise ConvergenceError(
+                    f"The selection at a penalty of {penalties.max():.3g} stalled."
+                )
+        yield w
 
 
 def fit_inverse_scale(curvature: Floats, log_term: LogTerm, start: Floats) -> Floats:

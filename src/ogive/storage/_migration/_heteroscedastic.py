@@ -19,10 +19,17 @@ _ESTIMATORS = (
 
 
 def _estimator(old: Old) -> Record:
-    """In 0.1.0 weights were repeats, and the limit on a new row's sd was a constant in the code."""
+    """In 0.1.0 weights were repeats, and the limit on a new row's sd was a constant in the code.
+
+    It predicted a normal around a sparse mean, with nothing added for that mean's error.
+    """
     added: dict[str, Any] = {"weighting": "frequency"}
+    if old.kind.startswith("Heteroscedastic"):
+        added["dense"] = "auto"
     if "encoding_" in old:
         added |= {"max_widening_": 10.0, "encoding_": _encoding(old)}
+        added |= {"mean_error_": None, "dense_share_": None, "weight_power_": 1.0}
+        added["tails_"] = Record("heteroscedastic.Tails", {"df": float("inf"), "scale": 1.0})
     return old.to(f"heteroscedastic.{old.kind}", added=added)
 
 
