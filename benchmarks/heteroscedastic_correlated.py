@@ -106,9 +106,8 @@ def main():
         print("|", " | ".join(cells), "|", flush=True)
     for label, names in [("Development", DEVELOPMENT), ("Held out", HELD_OUT), ("All", TABLES)]:
         if found := [ratios[name] for name in names if name in ratios]:
-            print(
-                f"{label}: geometric mean {np.exp(np.log(found).mean()):.3f}, worst {max(found):.3f}"
-            )
+            mean = np.exp(np.log(found).mean())
+            print(f"{label}: geometric mean {mean:.3f}, worst {max(found):.3f}")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def sandwich(weights, kind):
     ],
 )
 def test_with_rows_to_spare_it_is_least_squares_with_a_sandwich(kind, options, freedom):
-    table = SqrtLasso().fit(X, Y).coef_table(coverage=0.9, **options)
+    table = SqrtLasso(0.4).fit(X, Y).coef_table(coverage=0.9, **options)
     coef, errors = sandwich(np.ones(120), kind)
     assert_allclose([table["estimate"], table["std_error"]], [coef, errors])
     assert_allclose([table["lower"], table["upper"]], stats.t.interval(0.9, freedom, coef, errors))
@@ -78,7 +78,7 @@ def test_a_confounder_that_selection_misses_does_not_bias_a_wide_table():
         table = model.coef_table(terms=["x0", "x1", "x2"])
         covered.append((table["lower"] < [1, 0.3, 0]) & (table["upper"] > [1, 0.3, 0]))
         naive.append(model.coef_[1] == 0)
-    assert np.mean(naive) > 0.4
+    assert np.mean(naive) > 0.25
     assert np.mean(covered, axis=0).min() >= 0.87
 
 

@@ -186,7 +186,7 @@ def test_a_block_of_zeros_is_named_or_avoided(mean):
 )
 def test_the_scale_is_positive_on_any_new_row(volatility):
     X, y, _ = draw(uneven, columns=8)
-    model = HeteroscedasticLasso(volatility=volatility).fit(X, y)
+    model = HeteroscedasticLasso(volatility=volatility, dense=False).fit(X, y)
     X[:, 5] *= 1e6
     sd = model.predict_distribution(X).std()
     assert 0 < sd.min() < sd.max() <= 12 * model.scale_range_[1]

@@ -134,11 +134,12 @@ def _regress(
     for some in row_slices(wanted.size, max(1, 2**24 // data.y.size)):
         scores = system.influences(contrasts[some]) * errors
         variances[some] = dependence.variances(scores) if dependence else (scores**2).sum(axis=1)
+    draws = data.total if data.repeats else data.y.size
     if dependence and dependence.lags is None:
         clusters = dependence.places.max() + 1
-        variances *= clusters / (clusters - 1) * (data.total - 1) / freedom
+        variances *= clusters / (clusters - 1) * (draws - 1) / (draws - mean.size)
         freedom = clusters - 1
     elif dependence:
-        variances *= data.total / freedom
+        variances *= draws / (draws - mean.size)
     found = np.array([estimates, np.sqrt(variances), np.full(wanted.size, freedom)])
     return np.where(system.determines(contrasts), found, np.nan)
