@@ -228,6 +228,7 @@ class DenseMean(FittedMean):
         lesser = values[count:].sum() * max(1 - self.size / spectrum.total, 1e-9)
         rest = values[count:] @ variances[count:] / lesser if lesser else variances[-1]
         axes = spectrum.slopes(np.eye(count, values.size) * np.sqrt(values))
+        noise = sum(share * ridge.variance for share, ridge in self._parts)
         return MeanError(
             index,
             (spectrum.columns.offsets + spectrum.means)[index],
@@ -235,9 +236,7 @@ class DenseMean(FittedMean):
             axes.take(index, axis=1),
             variances[:count],
             float(rest),
-            data.intercept
-            * sum(s * r.variance for s, r in self._parts)
-            / (self._roots @ self._roots),
+            data.intercept * noise / float(self._roots @ self._roots),
         )
 
 

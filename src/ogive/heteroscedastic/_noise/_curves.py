@@ -129,7 +129,7 @@ def held_out_shift(data: Data, noise: LearntNoise, sizes: Floats, mean: Floats) 
         pairs = zip(values, noise.knots, strict=True)
         return np.hstack([hat_functions(column[rows], knots) for column, knots in pairs])
 
-    gram = sum((block := hats(rows)).T * data.weights[rows] @ block for rows in pieces)
+    gram = np.sum([(block := hats(rows)).T * data.weights[rows] @ block for rows in pieces], axis=0)
     inverse = np.linalg.inv(gram + _PRIOR_PRECISION * np.eye(len(gram)))
     own = [np.einsum("ij,ij->i", (block := hats(rows)) @ inverse, block) for rows in pieces]
     shares = np.concatenate(own) * data.weights / data.copies

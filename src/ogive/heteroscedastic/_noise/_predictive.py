@@ -104,6 +104,5 @@ def tally(errors: Floats, weights: Floats) -> Floats:
     places = np.minimum(np.arcsinh(np.abs(errors)) / np.arcsinh(_SIZES[1]), _SIZES.size - 1.001)
     below = places.astype(np.intp)
     upper = weights * (places - below)
-    return np.bincount(below, weights - upper, _SIZES.size) + np.bincount(
-        below + 1, upper, _SIZES.size
-    )
+    ends, shares = np.r_[below, below + 1], np.r_[weights - upper, upper]
+    return np.bincount(ends, shares, _SIZES.size).astype(np.float64)
