@@ -5,7 +5,11 @@ A score takes the observations first and returns one value for each row.
 
 from ogive.metrics._calibration import chance_band as chance_band
 from ogive.metrics._calibration import pit_below as pit_below
+from ogive.metrics._censoring import Lifetimes as Lifetimes
+from ogive.metrics._censoring import is_censored as is_censored
+from ogive.metrics._censoring import read_events as read_events
 from ogive.metrics._scorers import (
+    brier_scorer,
     crps_scorer,
     interval_scorer,
     log_scorer,
@@ -23,11 +27,17 @@ from ogive.metrics._scores import (
     weighted_interval_score,
 )
 from ogive.metrics._scores import marginal_crps as marginal_crps
+from ogive.metrics._survival import brier_score, concordance, integrated_brier_score
+from ogive.metrics._survival import integrated_brier as integrated_brier
 
 __all__ = [
+    "brier_score",
+    "brier_scorer",
+    "concordance",
     "coverage",
     "crps",
     "crps_scorer",
+    "integrated_brier_score",
     "interval_score",
     "interval_scorer",
     "log_score",

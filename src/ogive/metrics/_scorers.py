@@ -17,6 +17,7 @@ from ogive.metrics._scores import (
     log_score,
     pinball_loss,
 )
+from ogive.metrics._survival import integrated_brier_score
 
 
 def predict_distribution(model: Any, X: Rows) -> Distribution:
@@ -99,6 +100,15 @@ def pinball_scorer(level: ArrayLike) -> Scorer:
     Scorer(-pinball_loss, level=0.9)
     """
     return Scorer(pinball_loss, {"level": check_levels(level).tolist()})
+
+
+def brier_scorer(horizon: float | None = None) -> Scorer:
+    """Minus the mean integrated Brier score, for a `y` that is a structured array of (event, time).
+
+    >>> brier_scorer(365)
+    Scorer(-integrated_brier_score, horizon=365)
+    """
+    return Scorer(integrated_brier_score, {"horizon": horizon})
 
 
 def interval_scorer(coverage: float = 0.9) -> Scorer:

@@ -24,12 +24,13 @@ from ogive._estimator import (
 )
 from ogive._partitions import is_partitioned, sum_over
 from ogive._threads import within_n_jobs
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Mask, Rows
 from ogive.bases import Basis, CrossFitted, Precomputed, component_names, evaluate, is_same_basis
 from ogive.cdf._estimators._contexts import checked_contexts, restore_columns, with_columns
 from ogive.cdf._estimators._streaming import Stream, require_streamable
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection._validation import Split, group_rows, usable_splits
+from ogive.cdf._sums._censored import censored_statistics
 from ogive.cdf._sums._components import Components
 from ogive.cdf._sums._lazy import LazyStatistics, is_cheaper_whole
 from ogive.cdf._sums._statistics import Statistics, Sums, check_dense_size
@@ -55,6 +56,7 @@ _MOST_KEPT_ENTRIES = 1 << 17
     zones=fitted("dict[str, str]", "_zones"),
     cv_curve_=fitted("estimator.CVCurve | None"),
     statistics_=fitted("cdf.Statistics | None"),
+    follow_up_=optional("float"),
     n_features_in_=optional("int"),
     feature_names_in_=optional("str[:]"),
 )
@@ -177,6 +179,7 @@ class CDFRegressor(DistributionalRegressor):
         The basis is evaluated once. Every choice, cross-validated ones too, is made anew.
         `sample_weight` and `groups` are those of the fit, which set the folds and a learnt basis.
         """
+        self._require_uncensored()
         draws = np.atleast_2d(finite_floats(counts, "counts"))
         if self.__sklearn_is_fitted__():
             X = checked_contexts(self, self.basis_, X, reset=False)
@@ -203,6 +206,8 @@ class CDFRegressor(DistributionalRegressor):
             rest = order[_MOST_LISTED:]
             rows.append([f"{rest.size:,} more", self.weights_[rest].sum()])
         loss = "CRPS" if self.measure_ == Lebesgue() else f"loss under {self.measure_}"
+        if hasattr(self, "follow_up_"):
+            loss = f"censoring-weighted {loss} up to the last follow-up, at {self.follow_up_:g},"
         lines = [
             f"{type(self).__name__}: {order.size:,} of {self.weights_.size:,} components",
             "",
@@ -217,6 +222,10 @@ class CDFRegressor(DistributionalRegressor):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
+
+    def _require_uncensored(self) -> None:
+        if hasattr(self, "follow_up_"):
+            raise ValueError("Bounds and the bootstrap do not cover a fit to censored times.")
 
     def _name(self, place: int) -> str:
         return f"component {place}" if self._names is None else self._names[place]
@@ -283,14 +292,21 @@ class CDFRegressor(DistributionalRegressor):
         return components, y, weight, folds if self._validates else []
 
     def _gather(
-        self, components: Components, y: Floats, weight: Floats, folds: list[Fold]
+        self,
+        components: Components,
+        y: Floats,
+        weight: Floats,
+        folds: list[Fold],
+        event: Mask | None = None,
     ) -> tuple[Sums, list[Split]]:
         """Sum the rows, with the whole Gram matrix if that is cheaper, and form the folds."""
         groupings = group_rows(folds, len(y))
         n_groups = sum(grouping.n_groups for grouping in groupings)
         if whole := is_cheaper_whole(components, self.measure_, self._columns_read, n_groups):
             check_dense_size(n_groups, components.width)
-        add_up = Statistics.of if whole else LazyStatistics.of
+        add_up: Callable[..., Sums] = Statistics.of if whole else LazyStatistics.of
+        if event is not None:
+            add_up = partial(censored_statistics, event=event)
         every, splits = [], []
         for grouping in groupings:
             outcomes = GroupedOutcomes(y, weight, grouping.group, grouping.n_groups)
@@ -305,6 +321,7 @@ class CDFRegressor(DistributionalRegressor):
 
     def _finish(self, sums: Sums, splits: list[Split]) -> None:
         """Solve, and set the attributes that every fit has."""
+        self.__dict__.pop("follow_up_", None)
         self._names = component_names(self.basis_, sums.width)
         centred = sums.quadratic()
         weights = self._solve(sums, centred, splits)

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ogive._checks import nonnegative_number
 from ogive._estimator import CVCurve
-from ogive._typing import Floats
+from ogive._partitions import is_partitioned
+from ogive._threads import within_n_jobs
+from ogive._typing import Floats, Rows
 from ogive.bases import Basis
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import Pruner, shrunk, simplex_weights, sizes_to_try
@@ -18,6 +21,7 @@ from ogive.cdf._selection._validation import Split, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Sums
 from ogive.measures import Lebesgue, Measure
+from ogive.metrics import Lifetimes, is_censored
 from ogive.solvers import Quadratic
 from ogive.storage import options, schema
 
@@ -50,6 +54,7 @@ class CDFMixture(CDFRegressor):
     weights_ : (d,) the mixture's weights. `support_` holds the sorted indices of the nonzero ones.
     loss_ : L on the training rows.
     cv_curve_ : the held-out loss at each size, or None without cross-validation.
+    follow_up_ : after a fit to censored times, the last of them. Past it is extrapolation.
 
     >>> from ogive.distributions import Normal
     >>> rng = np.random.default_rng(0)
@@ -78,6 +83,36 @@ class CDFMixture(CDFRegressor):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    @within_n_jobs
+    def fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        event: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the weights. Sample weights count as repeats; `groups` stay whole in each fold.
+
+        With `event`, y is a time, censored where `event` is false. The integral then stops at the
+        last time, and weights each row by the inverse of its chance of being followed so long.
+        """
+        if not is_censored(y, event):
+            return super().fit(X, y, sample_weight, groups=groups)
+        if is_partitioned(X):
+            raise ValueError("Censored times need their rows in memory, not in Dask.")
+        if hasattr(self._given_basis(), "cross_fit"):
+            raise ValueError(
+                "A learnt basis, as the default is, would take censored times for events. Pass a "
+                "fixed basis, or use DistributionRegressor, which learns from censored times."
+            )
+        rows = Lifetimes.read(y, event, sample_weight)
+        prepared = self._prepare(X, rows.time, rows.weights, groups)
+        self._finish(*self._gather(*prepared, rows.event))
+        self.statistics_, self.follow_up_ = None, rows.follow_up
+        return self
 
     @property
     def _validates(self) -> bool:

@@ -39,6 +39,7 @@ class TrainingRows:
         if not isinstance(model, CDFRegressor):
             raise TypeError(f"model must be a CDF estimator, got {type(model).__name__}.")
         check_is_fitted(model)
+        model._require_uncensored()
         X = checked_contexts(model, model.basis_, X, reset=False)
         components, outcomes, weight, _ = clone(model)._prepare(X, y, sample_weight, groups)
         if components.width != model.weights_.size:

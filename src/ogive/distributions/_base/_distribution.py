@@ -48,6 +48,16 @@ class Distribution(Tails):
         """The expectation: infinite if one tail's is, NaN if both are."""
         return self._evaluate(lambda d: d._mean(), whole=True)
 
+    def restricted_mean(self, horizon: ArrayLike) -> Floats:
+        """The mean of `min(X, horizon)`: for a lifetime, the time lived up to the horizon.
+
+        >>> from ogive.distributions import Samples
+        >>> Samples([1.0, 9.0]).restricted_mean([5.0, 20.0])
+        array([3., 5.])
+        """
+        limit = finite(horizon, "horizon")
+        return self._evaluate(lambda d, x: x - d._tail_moment(x, 1, False), limit, whole=True)
+
     def std(self) -> Floats:
         """The standard deviation, which is infinite for tails that are too heavy."""
         return np.sqrt(self.var())
