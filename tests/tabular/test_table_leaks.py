@@ -210,7 +210,7 @@ def test_the_width_and_the_mean(table):
         def predict(_, rows):
             counts = next(weights)
             shifts = _calibration._mean_shifts(means, np.ones(N), data.y - means - 0.3, counts)[1]
-            learnt = np.append(_calibration._places(counts @ bins, LEVELS), shifts.mean())
+            learnt = np.append(_calibration._normal_scores(counts @ bins, LEVELS), shifts.mean())
             return np.tile(learnt, (len(rows), 1))
 
         return data.folds.out_of_fold(predict)

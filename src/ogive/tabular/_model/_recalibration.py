@@ -15,6 +15,7 @@ _MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its med
 @schema(
     "tabular.KnotAdjustment",
     places="float[:]",
+    stretches="float[:]",
     anchors="float[:]",
     shifts="float[:]",
     jitter="float",
@@ -25,13 +26,15 @@ _MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its med
 class KnotAdjustment:
     """Moves the knots of each component.
 
-    Its inner knots are read again at the fractional `places` among them, which sets the width. Each
-    then rises by a share of its distance from the median, so that the mean moves and the median
-    stays. That share is `shifts`, interpolated over the `anchors` at the row's mean. Ties are
-    parted by up to `jitter * (|knot| + unit)`, and the outermost knots reach the `support`.
+    Its inner knots are read again at the fractional `places` among them, but end at least
+    `stretches` times as far from the median, which sets the width. Each then rises by a share of
+    its distance from the median, so that the mean moves and the median stays. That share is
+    `shifts`, interpolated over the `anchors` at the row's mean. Ties are parted by up to
+    `jitter * (|knot| + unit)`, and the outermost knots reach the `support`.
     """
 
     places: Floats
+    stretches: Floats
     anchors: Floats
     shifts: Floats
     jitter: float
@@ -44,7 +47,15 @@ class KnotAdjustment:
         """The new knots, and each row's mean and mean absolute deviation before it is shifted."""
         moved, means, deviations = np.empty(knots.shape), *np.empty((2, *knots.shape[:2]))
         masses = np.gradient(np.r_[0, levels, 1])[1:-1]
-        _reread(np.ascontiguousarray(knots), self.places, masses, moved, means, deviations)
+        _reread(
+            np.ascontiguousarray(knots),
+            self.places,
+            self.stretches,
+            masses,
+            moved,
+            means,
+            deviations,
+        )
         mean = np.sum(means * weights, axis=1)
         shifts, (low, high) = np.interp(mean, self.anchors, self.shifts), map(float, self.support)
         _skew(
@@ -94,7 +105,13 @@ class OutcomeMap:
 
 @kernel
 def _reread(
-    knots: Floats, places: Floats, masses: Floats, out: Floats, means: Floats, deviations: Floats
+    knots: Floats,
+    places: Floats,
+    stretches: Floats,
+    masses: Floats,
+    out: Floats,
+    means: Floats,
+    deviations: Floats,
 ) -> None:
     """The far knots keep their distances from the outermost inner ones."""
     count, far = knots.shape[2], (knots.shape[2] - len(places)) // 2
@@ -107,6 +124,9 @@ def _reread(
                 new[far + k] = old[below] + (far + places[k] - below) * (
                     old[below + 1] - old[below]
                 )
+                offset = stretches[k] * (old[far + k] - old[count // 2])
+                if abs(offset) > abs(new[far + k] - old[count // 2]):
+                    new[far + k] = old[count // 2] + offset
             for k in range(far):
                 new[k] = new[far] + (old[k] - old[far])
                 new[count - 1 - k] = new[last] + (old[count - 1 - k] - old[last])

@@ -12,6 +12,7 @@ from ogive.tabular._model import Spike, TableModel
 
 _MOST_ROWS = 8_000
 _STEPS = 6
+_LEAST_SLOPE = 0.03
 _MOST_SHIFT = 0.6  # beyond which a few gross errors would spoil every row's forecast
 _TOLERANCE = 2e-3  # of the outcomes' mean absolute deviation
 
@@ -49,28 +50,30 @@ def balance_mean(
         return
 
     def gap(shift: float) -> float:
-        model.adjustment = replace(adjustment, shifts=adjustment.shifts + shift)
-        return float(np.average(model.mixture(knots, chances).mean(), weights=weights)) - wanted
+        moved = replace(model, adjustment=replace(adjustment, shifts=adjustment.shifts + shift))
+        return float(np.average(moved.mixture(knots, chances).mean(), weights=weights)) - wanted
 
     size = min(
         np.average(np.abs(y - wanted), weights=y_weights), np.average(np.abs(y), weights=y_weights)
     )
-    _find_root(gap, _TOLERANCE * float(size))
+    model.adjustment = replace(adjustment, shifts=adjustment.shifts + _close(gap, float(size)))
 
 
-def _find_root(gap: Callable[[float], float], tolerance: float) -> None:
-    """Secant steps on a rising function, within `_MOST_SHIFT`. Its last call is the answer."""
+def _close(gap: Callable[[float], float], size: float) -> float:
+    """A shift near the root of the rising `gap`, by secant steps.
+
+    Where forecasts are sharp beside the outcomes' `size`, a shift would bend them all and gain
+    little, so it is held back by a ridge penalty.
+    """
     before, missed = 0.0, gap(0.0)
-    shift = -0.05 * np.sign(missed)
+    if abs(missed) <= _TOLERANCE * size:
+        return 0.0
+    shift = -0.05 * float(np.sign(missed))
     for _ in range(_STEPS):
-        if abs(missed) <= tolerance or shift == before:
-            return
         now = gap(shift)
-        if (slope := (now - missed) / (shift - before)) <= 0:  # the shift moves nothing
-            gap(0.0)
-            return
-        before, missed, shift = (
-            shift,
-            now,
-            float(np.clip(shift - now / slope, -_MOST_SHIFT, _MOST_SHIFT)),
-        )
+        slope = max((now - missed) / (shift - before), 0.0)
+        wanted = slope * (slope * shift - now) / (slope**2 + (_LEAST_SLOPE * size) ** 2)
+        before, missed, shift = shift, now, float(np.clip(wanted, -_MOST_SHIFT, _MOST_SHIFT))
+        if abs(shift - before) < 0.005:
+            break
+    return shift

@@ -22,6 +22,7 @@ _SETTINGS = 3  # the degrees of freedom that choosing them takes, in simulation
 _RANGES = 100  # of the outcomes, within which no value is impossible
 _ROWS_PER_SHIFT = 200
 _MOST_SHIFTS = 6
+_SHIFT_SD = 0.15
 
 
 class Calibration:
@@ -45,6 +46,7 @@ class Calibration:
         error = float(np.abs(y - middles).mean()) + 1e-9 * (high - low)
         self.plain = KnotAdjustment(
             places=np.arange(len(model.layout.levels), dtype=float),
+            stretches=np.zeros(len(model.layout.levels)),
             anchors=np.zeros(1),
             shifts=np.zeros(1),
             jitter=JITTER,
@@ -81,8 +83,16 @@ class Calibration:
     def _adjustment(self, which: int) -> KnotAdjustment:
         counts = as_counts(self.weights[which], "relative")
         anchors, shifts = _mean_shifts(self._means, self._deviations, self._errors, counts)
-        places = _places(counts @ self._bins, self.model.layout.levels)
-        return replace(self.plain, places=places, anchors=anchors, shifts=shifts)
+        levels = self.model.layout.levels
+        wanted, scores = _normal_scores(counts @ self._bins, levels), ndtri(levels)
+        past = (wanted - np.clip(wanted, scores[0], scores[-1])) / (scores[1] - scores[0])
+        places = np.interp(wanted, scores, np.arange(len(levels))) + past
+        # A tail that ends in ties has nothing further out to read, so it is stretched.
+        stretches = np.divide(wanted, scores, out=np.zeros(len(levels)), where=np.abs(scores) > 2)
+        stretches[stretches < 1] = 0
+        return replace(
+            self.plain, places=places, stretches=stretches, anchors=anchors, shifts=shifts
+        )
 
 
 def _bin_shares(top: Floats, mass: Floats) -> Floats:
@@ -92,8 +102,8 @@ def _bin_shares(top: Floats, mass: Floats) -> Floats:
     return -np.diff(beyond, prepend=1, append=0)
 
 
-def _places(counts: Floats, levels: Floats) -> Floats:
-    """Where among the knots to read each level, so that it holds for new outcomes.
+def _normal_scores(counts: Floats, levels: Floats) -> Floats:
+    """The normal score at which to read each level, so that it holds for new outcomes.
 
     The outcomes' normal scores are taken to follow a Student t of unknown width and weight of tail.
     The posterior predictive is used, which is wider than the best guess when rows are few.
@@ -104,9 +114,7 @@ def _places(counts: Floats, levels: Floats) -> Floats:
     # Akaike's final prediction error: new rows had no part in choosing the experts' settings.
     n_rows = counts.sum()
     wanted *= np.sqrt((n_rows + _SETTINGS) / max(n_rows - _SETTINGS, 2))
-    wanted, scores = np.sign(levels - 0.5) * wanted, ndtri(levels)
-    past = (wanted - np.clip(wanted, scores[0], scores[-1])) / (scores[1] - scores[0])
-    return np.interp(wanted, scores, np.arange(len(levels))) + past
+    return np.sign(levels - 0.5) * wanted
 
 
 @cache
@@ -128,7 +136,7 @@ def _mean_shifts(
 ) -> tuple[Floats, Floats]:
     """Anchors along the predicted mean, and at each the shift that balances the rows near it.
 
-    Each shift is shrunk by its own standard error.
+    Each is a posterior mean under a normal prior, less the part that chance explains.
     """
     live = counts > 0
     size = int(np.clip(counts.sum() // _ROWS_PER_SHIFT, 1, _MOST_SHIFTS))
@@ -136,5 +144,6 @@ def _mean_shifts(
     anchors = anchors[1::2] if len(anchors) > 1 else anchors
     parts = hat_functions(means, anchors).T * counts
     gaps, variances = parts @ errors, parts**2 @ errors**2
-    shrunk = gaps * np.maximum(1 - variances / (gaps**2 + 1e-300), 0)
-    return anchors, np.clip(shrunk / (parts @ deviations + 1e-300), -1, 1)
+    slopes = parts @ deviations
+    shifts = gaps * slopes / (slopes**2 + variances / _SHIFT_SD**2 + 1e-300)
+    return anchors, shifts * np.maximum(1 - variances / (gaps**2 + 1e-300), 0)
