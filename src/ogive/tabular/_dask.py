@@ -19,7 +19,6 @@ from ogive._typing import Rows
 from ogive.bases import Precomputed
 from ogive.cdf import CDFMixture, Statistics
 from ogive.columns import take_rows
-from ogive.tabular._stages._balance import balance_mean, balancing_sample
 from ogive.tabular._stages._outcome import resolve_bounds
 from ogive.tabular._stages._race import Progress
 
@@ -56,10 +55,7 @@ def fitted_on_partitions(
         engine = _engine().fit_statistics(statistics)
         mixture.weights, mixture.cv_curve = engine.weights_, engine.cv_curve_
     mixture.drop_unused()
-    rows, stand_for = balancing_sample(sample.y, sample.weights)
-    chunks = fitted._in_chunks(take_rows(sample.X, rows), lambda *forecast: forecast)
-    knots, chances = map(np.concatenate, zip(*chunks, strict=True))
-    balance_mean(mixture, knots, chances, stand_for, sample.y, sample.weights)
+    fitted._balance(fitted.columns_.read(sample.X), sample.X, sample.y, sample.weights)
     return fitted
 
 

@@ -22,8 +22,8 @@ from ogive._estimator import (
     record_columns,
 )
 from ogive._partitions import is_partitioned, map_rows
-from ogive._threads import map_threads, row_slices, within_n_jobs
-from ogive._typing import Floats, Indices, Rows
+from ogive._threads import map_threads, row_slices, single_threaded_blas, within_n_jobs
+from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
 from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
@@ -33,7 +33,7 @@ from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
 from ogive.tabular._model import Forecast, Widening, own_forecast
 from ogive.tabular._model._familiar import as_numbers
-from ogive.tabular._predictors import Features
+from ogive.tabular._stages._balance import balance, balancing_sample
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
 from ogive.tabular._stages._familiarity import learn_background, learn_familiar
 from ogive.tabular._stages._forward import (
@@ -255,11 +255,7 @@ class DistributionRegressor(DistributionalRegressor):
             if (tested := len(plan.folds.tested)) < 2:
                 raise ValueError(f"cv must test at least 2 rows of positive weight, got {tested}.")
             users = UserModels(models, X, y, plan)
-
-            def encode(rows: Indices) -> Features:
-                return self.encoder_.encode([values[plan.table_rows[rows]] for values in columns])
-
-            stages = Stages(self.bounds_, flexible, users, self.n_jobs, progress, encode, prune)
+            stages = Stages(self.bounds_, flexible, users, self.n_jobs, progress, prune)
             (self.model_, self.scores_), shown = stages.run(training), stages.columns
         width, rows = self.n_features_in_, plan.table_rows
         self.shown_columns_ = (
@@ -275,7 +271,16 @@ class DistributionRegressor(DistributionalRegressor):
             self.familiar_.outlook = learn_outlook(
                 self.model_, self.encoder_, training, table, clock, dates
             )
+        self._balance(columns, X, y, weights)
         return plan
+
+    def _balance(self, columns: list[Values], X: Rows, y: Floats, weights: Floats) -> None:
+        """Make the means add up on these rows, forecast just as they would be at prediction."""
+        rows, stand_for = balancing_sample(y, weights)
+        table = take_rows(X, rows) if self._needs_table else None
+        with single_threaded_blas():
+            forecast, _ = self._forecast([values[rows] for values in columns], table)
+            balance(self.model_, forecast.knots, forecast.chances, stand_for, y, weights)
 
     def _adopt(self, other: "DistributionRegressor") -> None:
         self.__dict__.pop("feature_names_in_", None)

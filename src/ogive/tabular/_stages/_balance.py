@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from ogive._typing import Floats, Indices
-from ogive.tabular._model import Spike, TableModel
+from ogive.tabular._model import TableModel
 
 _MOST_ROWS = 8_000
 _STEPS = 6
@@ -19,8 +19,8 @@ _TOLERANCE = 2e-3  # of the outcomes' mean absolute deviation
 
 def balancing_sample(y: Floats, weights: Floats) -> tuple[Indices, Floats]:
     """Some rows, and weights with which they stand for all. Those that count most are all taken."""
-    if len(y) <= _MOST_ROWS:
-        return np.arange(len(y)), weights
+    if len(live := np.flatnonzero(weights)) <= _MOST_ROWS:
+        return live, weights[live]
     distances = np.abs(y - np.median(y))
     sizes = weights * (distances + 3 * distances.mean())
     chances = np.minimum(_MOST_ROWS * sizes / sizes.sum(), 1)
@@ -30,21 +30,37 @@ def balancing_sample(y: Floats, weights: Floats) -> tuple[Indices, Floats]:
     return rows, weights[rows] / chances[rows]
 
 
-def balance_spike(spike: Spike, chances: Floats, weights: Floats, share: float) -> Floats:
-    """Shift the spike's log odds until these `chances` average `share`, and return them."""
-    odds = logit(chances)
+def balance(
+    model: TableModel, knots: Floats, chances: Floats, weights: Floats, y: Floats, y_weights: Floats
+) -> None:
+    """Shift `model`, which gave some rows these forecasts, until they add up as `y` does.
 
+    Each spike's log odds move first, and then the components are skewed.
+    """
+    before = 1 - np.cumsum(chances, axis=1) + chances
+    chances, left, unclaimed = (
+        np.clip(chances / np.maximum(before, 1e-12), 1e-12, 1 - 1e-12),
+        weights,
+        1.0,
+    )
+    for place, spike in enumerate(model.spikes):
+        odds = logit(chances[:, place])
+        shift = _log_odds_shift(odds, left, spike.share / unclaimed)
+        spike.shift, chances[:, place] = spike.shift + shift, expit(odds + shift)
+        left, unclaimed = left * (1 - chances[:, place]), unclaimed - spike.share
+    _balance_mean(model, knots, model.overall(chances), weights, y, y_weights)
+
+
+def _log_odds_shift(odds: Floats, weights: Floats, share: float) -> float:
     def gap(shift: float) -> float:
         return float(np.average(expit(odds + shift), weights=weights)) - share
 
-    spike.shift = brentq(gap, -50, 50, xtol=1e-9)
-    return expit(odds + spike.shift)
+    return float(brentq(gap, -80, 80, xtol=1e-9))
 
 
-def balance_mean(
+def _balance_mean(
     model: TableModel, knots: Floats, chances: Floats, weights: Floats, y: Floats, y_weights: Floats
 ) -> None:
-    """Skew the components until the means of the rows with these `knots` average as `y` does."""
     adjustment, wanted = model.adjustment, float(np.average(y, weights=y_weights))
     if adjustment is None:
         return

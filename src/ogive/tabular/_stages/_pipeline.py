@@ -1,6 +1,5 @@
 """The stages of a fit in order, from features to a table model and its out-of-fold scores."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,9 +10,7 @@ from ogive._weighting import as_counts
 from ogive.crossfit import N_FOLDS, Folds, Training
 from ogive.metrics import marginal_crps
 from ogive.storage import schema
-from ogive.tabular._model import STACK, ScaleModel, Spike, TableModel
-from ogive.tabular._predictors import Features
-from ogive.tabular._stages._balance import balance_mean, balance_spike, balancing_sample
+from ogive.tabular._model import ScaleModel, Spike, TableModel
 from ogive.tabular._stages._hurdle import fit_spike, hurdle_training
 from ogive.tabular._stages._marginal import marginal_beside_spikes, marginal_knots
 from ogive.tabular._stages._matching import Support
@@ -38,22 +35,18 @@ class Scores:
 
 @dataclass
 class Stages:
-    """The options of a fit. `columns` collects the features that the experts selected.
-
-    `encode` gives some rows' features as a prediction would, where training has them out of fold.
-    """
+    """The options of a fit. `columns` collects the features that the experts selected."""
 
     bounds: tuple[float, float]
     flexible: bool
     users: UserModels
     n_jobs: int | None
     progress: Progress
-    encode: Callable[[Indices], Features]
     prune: bool = True
     columns: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     def run(self, table: Training) -> tuple[TableModel, Scores | None]:
-        """Fit the outcomes that are no spike, then each spike's chance, and balance the whole."""
+        """Fit the outcomes that are no spike, and then each spike's chance."""
         strengths, y = spike_strengths(table.outcomes), table.outcomes
         # Row k has the weights that are left once the first k spikes have taken their shares.
         shares = [strength * (y == value) for value, strength in strengths.items()]
@@ -86,8 +79,6 @@ class Stages:
                 spike, described, chance = fit_spike(value, share, race)
             model.spikes.append(spike)
             chances[rows[described], k] = chance
-        with single_threaded_blas():
-            self._balance(model, table)
         return model, _scores(model.spikes, forecasts, chances, table)
 
     def _fit_rest(
@@ -121,20 +112,6 @@ class Stages:
         assert isinstance(model.scale, ScaleModel)
         self.columns = np.union1d(self.columns, model.scale.columns)
         return model, [replace(each, rows=rows[each.rows]) for each in forecasts]
-
-    def _balance(self, model: TableModel, table: Training) -> None:
-        rows, weights = balancing_sample(table.outcomes, table.weights)
-        features = self.encode(rows)
-        predictions = model.predict(features, self.users.table(rows))
-        left, unclaimed = weights, 1.0
-        for spike in model.spikes:
-            location = predictions.locations[STACK]
-            chances = balance_spike(
-                spike, spike.chance(features, location), left, spike.share / unclaimed
-            )
-            left, unclaimed = left * (1 - chances), unclaimed - spike.share
-        knots, chances = model.knots(predictions), model.chances(features, predictions)
-        balance_mean(model, knots, chances, weights, table.outcomes, table.weights)
 
     def _race(self, training: Training, bounds: tuple[float, float], progress: Progress) -> Race:
         race = Race(training, bounds, self.n_jobs, progress)

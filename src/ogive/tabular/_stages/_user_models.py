@@ -43,10 +43,6 @@ class UserModels:
     y: Floats
     plan: RowPlan
 
-    def table(self, rows: Indices) -> Rows:
-        """These rows of the plan as they were given, or None if no model needs them."""
-        return take_rows(self.X, self.plan.table_rows[rows]) if self.models else None
-
     def enter(self, name: str, race: Race, rows: Indices) -> None:
         """Add a model to a finished race, whose rows are these `rows` of the plan."""
         fit = CrossFit(ModelExpert(self._cases(race.training, rows), name, self.models[name])).run()
