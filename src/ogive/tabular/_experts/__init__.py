@@ -37,7 +37,8 @@ class Entry:
     """An expert's place in a fit. `name` is only shown, with `{target}` filled in.
 
     `features` are "all" as they are, or those screened for "smooth" experts or for "trees", with
-    long tails drawn in; the trees' left "straight"; or as "many" as are affordable, unscreened.
+    long tails drawn in; the trees' left "straight"; the "few" that stand out; or as "many" as
+    are affordable, unscreened.
     `target` is the "chosen" transform of the outcome, none ("plain"), or the
     "strongest" that was tried. `readable` experts are those of `experts="additive"`. In `order`
     they go "first", to show the situation; "later"; or "raced" on one fold before they get others.
@@ -46,7 +47,7 @@ class Entry:
 
     name: str
     expert: type[Expert]
-    features: Literal["all", "smooth", "trees", "straight", "many"] = "smooth"
+    features: Literal["all", "few", "smooth", "trees", "straight", "many"] = "smooth"
     target: Literal["chosen", "plain", "strongest"] = "chosen"
     order: Literal["first", "later", "raced"] = "later"
     readable: bool = False
@@ -109,5 +110,6 @@ EXPERTS = [
         takes_line=True,
     ),
     Entry("extra trees", ExtraTrees, "trees", order="raced"),
+    Entry("extra trees on a few columns", ExtraTrees, "few", order="raced", when=_large),
     Entry("extra trees on every column", ExtraTrees, "many", order="raced"),
 ]
