@@ -128,7 +128,7 @@ def _stalled(losses: list[float]) -> bool:
 
 def binned(features: Features, edges: Features, dtype: type = np.uint8) -> NDArray[Any]:
     """(features, rows): how many of its feature's `edges` each value exceeds."""
-    codes = np.empty(features.shape[::-1], dtype=dtype)
+    codes: NDArray[Any] = np.empty(features.shape[::-1], dtype=dtype)
     for row, cuts, column in zip(codes, edges, features.T, strict=True):
         row[:] = np.searchsorted(cuts, column)
     return codes

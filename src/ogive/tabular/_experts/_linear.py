@@ -52,7 +52,7 @@ class Trend(Expert):
             order
         ].std()
         y = training.y[order]
-        heights = np.linspace(*pooled(y)[[0, -1]], _TREND_KNOTS)
+        heights = np.linspace(pooled(y)[0], pooled(y)[-1], _TREND_KNOTS)
         knots = np.interp(heights, y, plain[order])
         self.link = extended(knots, heights) if np.diff(knots).min() > 0 else (knots, heights)
         self.design = WeightedDesign(
