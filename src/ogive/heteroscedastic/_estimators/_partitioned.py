@@ -28,7 +28,7 @@ from ogive.heteroscedastic._fitting._gram import (
     pseudo_rows,
 )
 from ogive.heteroscedastic._fitting._refit import LinearMean
-from ogive.heteroscedastic._noise._predictive import Tails, tally
+from ogive.heteroscedastic._noise._predictive import NoiseShape, tally
 from ogive.solvers.grouped import LogTerm, independent_rows, solve_schel
 
 SAMPLE_ROWS = 100_000
@@ -223,7 +223,7 @@ def _finish(rows: _PartitionSums, scaled: Data, fit: Fit, settings: Settings) ->
         variances = np.maximum(variances - error.variance(terms), variances / 2)
         return tally((y - estimate.linear_mean(terms)) / np.sqrt(variances), weights)
 
-    return replace(fit, tails=Tails.fit(rows.sum(counts, estimate), mean.optimism))
+    return replace(fit, tails=NoiseShape.fit(rows.sum(counts, estimate), mean.optimism))
 
 
 def _chunks(

@@ -11,7 +11,7 @@ from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._penalties import group_penalties
 from ogive.heteroscedastic._fitting._refit import FittedMean, LinearMean, refit_linear
 from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner, log_limits
-from ogive.heteroscedastic._noise._predictive import MeanError, Tails
+from ogive.heteroscedastic._noise._predictive import MeanError, NoiseShape
 from ogive.solvers.grouped import (
     GroupedProblem,
     GroupedSolution,
@@ -78,7 +78,7 @@ class Fit:
     noise: LearntNoise | None = None
     power: float = 1.0
     error: MeanError | None = None
-    tails: Tails = field(default_factory=Tails)
+    tails: NoiseShape = field(default_factory=NoiseShape)
     sought_dense: bool = False
 
     def basis(self, data: Data, mean: Floats | None = None) -> Floats:

@@ -15,7 +15,7 @@ from ogive.heteroscedastic._noise._curves import (
     earned_share,
     held_out_shift,
 )
-from ogive.heteroscedastic._noise._predictive import Tails, tally
+from ogive.heteroscedastic._noise._predictive import NoiseShape, tally
 
 
 def finish(data: Data, fit: Fit, settings: Settings) -> Fit:
@@ -37,7 +37,7 @@ def finish(data: Data, fit: Fit, settings: Settings) -> Fit:
     if fit.noise is not None and fit.noise.drivers:
         sds *= np.exp(held_out_shift(data, fit.noise, mean.corrected_residuals(), mean.centre))
     errors = mean.held_out / np.sqrt(sds**2 + mean.held_out_variance())
-    tails = Tails.fit(tally(errors, data.weights), mean.optimism)
+    tails = NoiseShape.fit(tally(errors, data.weights), mean.optimism)
     return replace(fit, error=mean.error(), tails=tails)
 
 

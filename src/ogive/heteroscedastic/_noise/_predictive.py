@@ -62,9 +62,9 @@ class MeanError:
         return found
 
 
-@schema("heteroscedastic.Tails", df="float", scale="float")
+@schema("heteroscedastic.NoiseShape", df="float", scale="float")
 @dataclass(frozen=True)
-class Tails:
+class NoiseShape:
     """The standardised error is `scale` times Student's t, or a normal if `df` is infinite."""
 
     df: float = np.inf

@@ -29,7 +29,7 @@ def _estimator(old: Old) -> Record:
     if "encoding_" in old:
         added |= {"max_widening_": 10.0, "encoding_": _encoding(old)}
         added |= {"mean_error_": None, "dense_share_": None, "weight_power_": 1.0}
-        added["tails_"] = Record("heteroscedastic.Tails", {"df": float("inf"), "scale": 1.0})
+        added["tails_"] = Record("heteroscedastic.NoiseShape", {"df": float("inf"), "scale": 1.0})
     return old.to(f"heteroscedastic.{old.kind}", added=added)
 
 
