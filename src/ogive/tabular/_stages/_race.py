@@ -208,7 +208,7 @@ class Race:
             if robust and isinstance(runner.fit.fold_predictors()[0], Forest):
                 draws = runner.fit.ask_each_fold(Forest.predict_with_draws)[0][1]
                 medians = self.stack.target.forward(draws[:, draws.shape[1] // 2])
-                if min(error([name]), weights @ np.abs(medians - y)) < _FOREST_MARGIN * best:
+                if min(error([name]), float(weights @ np.abs(medians - y))) < _FOREST_MARGIN * best:
                     continue
             others = [other for other in alive if other != name]
             if error(others) < (1 + _LEAST_GAIN) * best:
