@@ -45,12 +45,12 @@ def runs_forwards(folds: Folds, seconds: Floats) -> bool:
 
 
 def split_in_time(seconds: Floats, weights: Floats) -> tuple[Indices, Indices]:
-    """The earlier rows, and a sample of the later ones. Both have a date and a weight."""
+    """The earlier rows and the later ones that have a date and a weight: samples, if many."""
     rows = np.flatnonzero((weights > 0) & ~np.isnan(seconds))
     times = np.unique(seconds[rows])
     cut = np.clip(np.quantile(seconds[rows], _EARLIER), times[len(times) // 2], times[-2])
     later = rows[seconds[rows] > cut]
-    return rows[seconds[rows] <= cut], _thinned(later)
+    return _thinned(rows[seconds[rows] <= cut], max(_MOST_ROWS, len(rows) // 3)), _thinned(later)
 
 
 def learn_outlook(
@@ -183,11 +183,11 @@ def judge_forwards(
     return Scores(len(y), float(crps), marginal_crps(y, weights), float(coverage)), factor
 
 
-def _thinned(rows: Indices) -> Indices:
+def _thinned(rows: Indices, most: int = _MOST_ROWS) -> Indices:
     """A sample in the same order. It is random, since even steps could fall in with a cycle."""
-    if len(rows) <= _MOST_ROWS:
+    if len(rows) <= most:
         return rows
-    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
+    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
 
 
 def _lines(times: Floats, values: Floats, weights: Floats) -> Floats:
