@@ -8,6 +8,7 @@ from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.tabular._model import STACK, Member, TableEncoder, TableModel
 from ogive.tabular._predictors import Features, Interactions
+from ogive.tabular._survival import SurvivalModel
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Effect:
 
 
 def partial_dependence(
-    model: TableModel, encoder: TableEncoder, background: Features, column: int, values: Values
+    model: TableModel | SurvivalModel,
+    encoder: TableEncoder,
+    background: Features,
+    column: int,
+    values: Values,
 ) -> Effect:
     """The mean prediction over the `background` rows, with one column at each of `values`."""
     rows = np.tile(background, (len(values), 1, 1))
@@ -55,8 +60,12 @@ def interacting_columns(model: TableModel, encoder: TableEncoder) -> list[Indice
     return [columns for columns in pairs.values() if len(columns) == 2]
 
 
-def _location_and_scale(model: TableModel, features: Features) -> tuple[Floats, Floats]:
+def _location_and_scale(
+    model: TableModel | SurvivalModel, features: Features
+) -> tuple[Floats, Floats]:
     """Both in the outcome's units, with the spikes counted in."""
+    if isinstance(model, SurvivalModel):
+        return model.location_and_scale(features)
     predictions = model.predict(features, None)
     transformed = predictions.locations[STACK] + np.outer([-1, 0, 1], predictions.scale)
     below, middle, above = np.clip(model.stack.target.backward(transformed), *model.bounds)

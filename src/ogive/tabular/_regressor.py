@@ -23,16 +23,18 @@ from ogive._estimator import (
 )
 from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import map_threads, row_slices, single_threaded_blas, within_n_jobs
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Mask, Rows
 from ogive._weighting import WEIGHTINGS
 from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
 from ogive.distributions import Distribution
+from ogive.metrics import Lifetimes, is_censored
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
 from ogive.tabular._model import Forecast, Widening, own_forecast
 from ogive.tabular._model._familiar import as_numbers
+from ogive.tabular._predictors import Features
 from ogive.tabular._stages._balance import balance, balancing_sample
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
 from ogive.tabular._stages._familiarity import learn_background, learn_familiar
@@ -49,7 +51,8 @@ from ogive.tabular._stages._pipeline import Scores, Stages
 from ogive.tabular._stages._race import Progress
 from ogive.tabular._stages._rows import RowPlan, plan_rows
 from ogive.tabular._stages._user_models import UserModels, parse_experts
-from ogive.tabular._summary import describe
+from ogive.tabular._summary import describe, effects_table
+from ogive.tabular._survival import SurvivalModel, fit_survival, risk_scores
 from ogive.tabular._unfamiliar import OneWarning, material_counts, reasons
 
 MOST_COLUMNS = 100_000
@@ -66,8 +69,8 @@ _MOST_EFFECTS = 100
     columns_=fitted("columns.TableSchema"),
     bounds_=fitted("tuple[float, float]"),
     encoder_=fitted("tabular.TableEncoder"),
-    model_=fitted("tabular.TableModel"),
-    scores_=fitted("tabular.Scores | None"),
+    model_=fitted("tabular.TableModel | tabular.SurvivalModel"),
+    scores_=fitted("tabular.Scores | tabular.SurvivalScores | None"),
     forward_scores_=fitted("tabular.Scores | None"),
     background_=fitted("float32[:, :]"),
     familiar_=fitted("tabular.Familiar | None"),
@@ -112,6 +115,8 @@ class DistributionRegressor(DistributionalRegressor):
         None if y is constant or there are fewer than five rows.
     forward_scores_ : the same for the last quarter of a dated table, forecast from the rest.
         None if no column holds ten different dates.
+    follow_up_ : after a fit to censored times, the last of them. Past it is extrapolation.
+        `scores_` then has `brier`, `baseline_brier`, their `horizon`, `concordance` and `rows`.
 
     >>> rng = np.random.default_rng(0)
     >>> table = {"size": rng.uniform(1, 5, 300), "town": rng.choice(["Ely", "Rye"], 300)}
@@ -120,6 +125,9 @@ class DistributionRegressor(DistributionalRegressor):
     >>> model.predict_interval({"size": [3.0], "town": ["Rye"]}, coverage=0.95).round()
     array([[58., 62.]])
     """
+
+    model_: Any  # a TableModel, or after a fit to censored times a SurvivalModel
+    scores_: Any
 
     def __init__(
         self,
@@ -146,15 +154,22 @@ class DistributionRegressor(DistributionalRegressor):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        event: ArrayLike | None = None,
         progress: Progress | None = None,
     ) -> Self:
         """Learn from an array, a frame or a dict of columns, in memory or in Dask.
 
         Rows with the same `groups` label stay in one fold. `progress(stage, fraction)` is called
-        as the fit goes on.
+        as the fit goes on. With `event`, y is a time, which is right-censored where `event` is
+        false. scikit-survival's structured y gives both.
         """
         progress = progress or (lambda stage, fraction: None)
-        if not is_partitioned(X):
+        if is_censored(y, event):
+            if is_partitioned(X):
+                raise ValueError("Censored times need their rows in memory, not in Dask.")
+            rows = Lifetimes.read(y, event, sample_weight)
+            self._learn(X, rows.time, rows.weights, groups, progress, event=rows.event)
+        elif not is_partitioned(X):
             self._learn(X, y, sample_weight, groups, progress)
         elif groups is not None or self.cv is not None:
             raise ValueError("With Dask the rows are taken to be independent: omit cv and groups.")
@@ -171,6 +186,7 @@ class DistributionRegressor(DistributionalRegressor):
         groups: Any,
         progress: Progress,
         prune: bool = True,
+        event: Mask | None = None,
     ) -> None:
         """Fit rows in memory. Unless told to `prune`, keep the components that have no weight."""
         parse_experts(self.experts)
@@ -190,6 +206,12 @@ class DistributionRegressor(DistributionalRegressor):
         new.columns_, columns = TableSchema.learn(X)
         seed = _seed(self.random_state)
         given = self._given_folds(y, groups, seed)
+        if event is not None:
+            if not (isinstance(self.bounds, str) and self.bounds == "auto"):
+                raise ValueError("bounds cannot be set for censored times, which start at zero.")
+            new._learn_censored(columns, Lifetimes(y, event, weights), given, seed, progress)
+            self._adopt(new)
+            return
         share = 1.0 if find_clock(columns, np.flatnonzero(weights)) is None else 0.6
         plan = new._learn_columns(
             columns, X, y, weights, given, seed, lambda s, done: progress(s, share * done), prune
@@ -204,6 +226,56 @@ class DistributionRegressor(DistributionalRegressor):
                 checked = new._check_forwards(columns, y, weights, groups, seconds, seed)
                 new.forward_scores_, outlook.stretch = checked
         self._adopt(new)
+
+    def _learn_censored(
+        self,
+        columns: list[Values],
+        lives: Lifetimes,
+        given: Folds | None,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        """The stages of a fit to censored times, from columns that have been read."""
+        flexible, models = parse_experts(self.experts)
+        if models:
+            raise ValueError("Your own experts would take censored times for events: omit them.")
+        if not lives.follow_up:
+            raise ValueError("Every time in y is zero, so there is no follow-up to learn from.")
+        generator = np.random.default_rng(seed)
+        signed = np.where(lives.event, lives.time, -1 - lives.time)  # copies agree in both
+        plan = plan_rows(columns, signed, lives.weights, self.weighting, given, generator)
+        lives = Lifetimes(lives.time[plan.table_rows], lives.event[plan.table_rows], plan.weights)
+        features = self._learn_encoders(columns, plan, risk_scores(lives), generator)
+        training = Training(features, lives.time, plan.weights, plan.folds, lives.time, seed)
+        self.model_, self.scores_ = fit_survival(training, lives, flexible, self.n_jobs, progress)
+        self.bounds_, self.forward_scores_ = (0.0, np.inf), None
+        self._learn_familiar(columns, plan, features, self.model_.selected(), generator)
+
+    def _learn_encoders(
+        self, columns: list[Values], plan: RowPlan, y: Floats, generator: np.random.Generator
+    ) -> Features:
+        supervision = Supervision(y, plan.weights, plan.folds.covering(generator))
+        self.encoder_, features = learn_encoders(
+            columns, self.columns_.kinds, plan.table_rows, supervision
+        )
+        return features
+
+    def _learn_familiar(
+        self,
+        columns: list[Values],
+        plan: RowPlan,
+        features: Features,
+        shown: Indices,
+        generator: np.random.Generator,
+    ) -> None:
+        width, rows = self.n_features_in_, plan.table_rows
+        self.shown_columns_ = (
+            self.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
+        )
+        self.background_ = learn_background(columns, rows, self.encoder_, generator)
+        self.familiar_ = learn_familiar(
+            columns, rows, plan.folds, self.encoder_, features, self.background_, shown
+        )
 
     def _check_forwards(
         self,
@@ -243,10 +315,7 @@ class DistributionRegressor(DistributionalRegressor):
         plan = plan_rows(columns, y, weights, self.weighting, given, generator)
         outcomes = y[plan.table_rows]
         transformed = candidate_transforms(outcomes)[-1].forward(outcomes)
-        supervision = Supervision(transformed, plan.weights, plan.folds.covering(generator))
-        self.encoder_, features = learn_encoders(
-            columns, self.columns_.kinds, plan.table_rows, supervision
-        )
+        features = self._learn_encoders(columns, plan, transformed, generator)
         training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
         if len(outcomes) < N_FOLDS or np.ptp(outcomes) == 0:
             self.model_ = marginal_model(outcomes, plan.weights, self.bounds_)
@@ -257,14 +326,8 @@ class DistributionRegressor(DistributionalRegressor):
             users = UserModels(models, X, y, plan)
             stages = Stages(self.bounds_, flexible, users, self.n_jobs, progress, prune)
             (self.model_, self.scores_), shown = stages.run(training), stages.columns
-        width, rows = self.n_features_in_, plan.table_rows
-        self.shown_columns_ = (
-            self.encoder_.columns_of(shown) if width > _MOST_EFFECTS else np.arange(width)
-        )
-        self.background_ = learn_background(columns, rows, self.encoder_, generator)
-        self.familiar_ = learn_familiar(
-            columns, rows, plan.folds, self.encoder_, features, self.background_, shown
-        )
+        self._learn_familiar(columns, plan, features, shown, generator)
+        rows = plan.table_rows
         if self.scores_ and (clock := find_clock(columns, rows)) is not None:
             table = take_rows(X, rows) if self._needs_table else None
             dates = columns[clock][rows]
@@ -293,6 +356,12 @@ class DistributionRegressor(DistributionalRegressor):
         return self.columns_.column_kinds
 
     @property
+    def follow_up_(self) -> float:
+        if not isinstance(self.model_, SurvivalModel):
+            raise AttributeError("Only a fit to censored times has a follow_up_.")
+        return self.model_.grid.follow_up
+
+    @property
     def weights_(self) -> Floats:
         return np.array(list(self.model_.shares().values()))
 
@@ -307,6 +376,8 @@ class DistributionRegressor(DistributionalRegressor):
     @within_n_jobs
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
+        if hasattr(self, "follow_up_"):
+            return self.model_.grid.distribution(self._survival(X, lambda curves: curves))
         parts = self._in_chunks(X, lambda knots, chances: (knots, chances), OneWarning())
         return self.model_.mixture(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -320,9 +391,21 @@ class DistributionRegressor(DistributionalRegressor):
     def _read_rows(
         self, X: Rows, reading: Callable[[Distribution], Floats], warn: OneWarning
     ) -> Floats:
+        if hasattr(self, "follow_up_"):
+            return self._survival(X, lambda curves: reading(self.model_.grid.distribution(curves)))
         # Each chunk's distributions are read while they are still in the cache, and then dropped.
         parts = self._in_chunks(X, lambda *forecast: reading(self.model_.mixture(*forecast)), warn)
         return np.concatenate(parts)
+
+    def _survival(self, X: Rows, finish: Callable[[Floats], Floats]) -> Floats:
+        """`finish` of the rows' survival at the nodes of a model of censored times."""
+        _, columns, chunks = self._columns(X)
+
+        def predict(rows: slice) -> Floats:
+            return finish(self.model_.survival(self.encoder_.encode([v[rows] for v in columns])))
+
+        parts = list(map_threads(predict, chunks, self.n_jobs))
+        return np.concatenate(parts or [finish(np.empty((0, len(self.model_.grid.nodes))))])
 
     def _in_chunks(
         self, X: Rows, finish: Callable[[Floats, Floats], Any], warn: OneWarning | None = None
@@ -401,6 +484,8 @@ class DistributionRegressor(DistributionalRegressor):
     def summary(self) -> Summary:
         """The components, their weights, the columns that matter, and out-of-fold scores."""
         effects, names = self.effects(), feature_names(self)
+        if isinstance(self.model_, SurvivalModel):
+            return self.model_.describe(self.scores_, effects_table(effects, self.column_kinds_))
         pairs = [
             (names[first], names[second])
             for first, second in interacting_columns(self.model_, self.encoder_)

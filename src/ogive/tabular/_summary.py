@@ -36,7 +36,7 @@ def describe(
         blend = sorted(model.stack.weights.items(), key=lambda item: -item[1])
         parts = [
             _prose(*_skill(scores)),
-            _columns(effects, kinds),
+            effects_table(effects, kinds),
             _prose(*_pairs(pairs), *_support(model, bounds)),
             _prose(_construction(model)),
             format_table(["expert", "weight"], ((name, round(w, 3)) for name, w in blend)),
@@ -59,7 +59,8 @@ def _skill(scores: Scores) -> list[str]:
     ]
 
 
-def _columns(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
+def effects_table(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
+    """How far each of the columns that matter moves the prediction, and which way."""
     swings = {name: (np.ptp(each.centre), np.ptp(each.spread)) for name, each in effects.items()}
     largest = max(map(sum, swings.values()), default=0.0)
     shown = [name for name, swing in swings.items() if sum(swing) > _NEGLIGIBLE * largest]

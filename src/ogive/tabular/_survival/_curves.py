@@ -1,0 +1,193 @@
+"""Fitted survival curves, as data. Each predictor gives P(T > t) at the nodes of a `TimeGrid`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, log_ndtr
+
+from ogive._jit import kernel
+from ogive._typing import Floats, Indices
+from ogive.storage import base_schema, schema
+from ogive.tabular._model import STACK, Stack
+from ogive.tabular._predictors import Features, Splines, TreeSum, descend
+
+Link: TypeAlias = Literal["cloglog", "logit", "probit"]
+
+
+def link_hazards(link: Link, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """The cumulative hazard of the link's standard distribution, and its first two derivatives."""
+    if link == "cloglog":
+        total = np.exp(np.minimum(z, 100))
+        return total, total, total
+    if link == "logit":
+        hazard = expit(z)
+        return np.logaddexp(0, z), hazard, hazard * (1 - hazard)
+    total = -log_ndtr(-z)
+    hazard = np.exp(total - z * z / 2) / np.sqrt(2 * np.pi)
+    return total, hazard, hazard * (hazard - z)
+
+
+def product_limit(counts: Floats, prior: float) -> Floats:
+    """Kaplan-Meier curves from (..., nodes + 1, 2) counts of censorings and events at each node.
+
+    Events of total weight `prior` are spread over the nodes, so that none is ruled out.
+    """
+    at_risk = np.cumsum(counts.sum(axis=-1)[..., :0:-1], axis=-1)[..., ::-1]
+    events = counts[..., 1:, 1] + prior / at_risk.shape[-1]
+    return np.cumprod(1 - events / (at_risk + 2 * prior), axis=-1)
+
+
+@base_schema("tabular.Curves")
+class Curves(ABC):
+    """A function from features to a survival curve for each row."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> Floats:
+        """Shape (rows, nodes)."""
+
+    def selected(self) -> Indices:
+        """The features of its regression, if it has one."""
+        return np.empty(0, dtype=np.intp)
+
+
+@schema("tabular.OneCurve", survival="float[:]")
+@dataclass
+class OneCurve(Curves):
+    """The same curve for every row."""
+
+    survival: Floats
+
+    def predict(self, features: Features) -> Floats:
+        return np.tile(self.survival, (len(features), 1))
+
+
+@schema("tabular.MeanCurves", members="list[tabular.Curves]")
+@dataclass
+class MeanCurves(Curves):
+    """The mean of several predictors' curves."""
+
+    members: list[Curves]
+
+    def predict(self, features: Features) -> Floats:
+        return np.mean([member.predict(features) for member in self.members], axis=0)
+
+
+@schema(
+    "tabular.LinkedCurves",
+    link="'cloglog' | 'logit' | 'probit'",
+    thresholds="float[:]",
+    location="tabular.Splines",
+    log_scale="tabular.Splines",
+)
+@dataclass
+class LinkedCurves(Curves):
+    """`link(P(T <= node)) = (threshold - location) / scale`. Cox's model has the cloglog link."""
+
+    link: Link
+    thresholds: Floats
+    location: Splines
+    log_scale: Splines
+
+    def cumulative_hazards(self, features: Features) -> Floats:
+        """Minus the logarithm of `predict`."""
+        gaps = self.thresholds - self.location.predict(features)[:, None]
+        return link_hazards(self.link, gaps * np.exp(-self.log_scale.predict(features))[:, None])[0]
+
+    def predict(self, features: Features) -> Floats:
+        return np.exp(-self.cumulative_hazards(features))
+
+    def selected(self) -> Indices:
+        return self.location.columns
+
+
+@schema(
+    "tabular.BoostedCurves",
+    start="tabular.LinkedCurves",
+    trees="tabular.TreeSum",
+    steps="float32[:, :]",
+    periods="int[:]",
+)
+@dataclass
+class BoostedCurves(Curves):
+    """The hazards of `start`, with `steps[leaf, period]` added to their logarithms by each tree.
+
+    `periods` has the period of the interval that ends at each node.
+    """
+
+    start: LinkedCurves
+    trees: TreeSum
+    steps: NDArray[np.float32]
+    periods: Indices
+
+    def predict(self, features: Features) -> Floats:
+        hazards = np.diff(self.start.cumulative_hazards(features), axis=1, prepend=0)
+        leaves = _leaves(self.trees, self.start.location, features)
+        shifts = self.steps.take(leaves, axis=0).sum(axis=0, dtype=float)
+        return np.exp(-np.cumsum(hazards * np.exp(shifts)[:, self.periods], axis=1))
+
+
+@schema(
+    "tabular.ForestCurves",
+    index="tabular.Splines",
+    trees="tabular.TreeSum",
+    starts="int[:]",
+    cells="int[:]",
+    n_nodes="int",
+    prior="float",
+)
+@dataclass
+class ForestCurves(Curves):
+    """The Kaplan-Meier curve of the outcomes in a row's leaves, where each leaf counts equally.
+
+    A leaf's outcomes are `cells[starts[leaf]:starts[leaf + 1]]`, each as `2 * node + event`.
+    """
+
+    index: Splines
+    trees: TreeSum
+    starts: NDArray[np.integer]
+    cells: NDArray[np.integer]
+    n_nodes: int
+    prior: float
+
+    def predict(self, features: Features) -> Floats:
+        counts = np.zeros((len(features), 2 * self.n_nodes + 2))
+        _count_cells(_leaves(self.trees, self.index, features), self.starts, self.cells, counts)
+        return product_limit(counts.reshape(len(features), self.n_nodes + 1, 2), self.prior)
+
+
+@schema("tabular.StackedCurves", stack="tabular.Stack", curves="tabular.Curves")
+@dataclass
+class StackedCurves(Curves):
+    """`curves` of the features, with the location of a table model's `stack` put before them."""
+
+    stack: Stack
+    curves: Curves
+
+    def predict(self, features: Features) -> Floats:
+        location = self.stack.predict(features, None).locations[STACK]
+        return self.curves.predict(with_first(location, features))
+
+
+def with_first(column: Floats, features: Features) -> Features:
+    """The features, after one more."""
+    return np.column_stack([column.astype(np.float32), features])
+
+
+def _leaves(trees: TreeSum, index: Splines, features: Features) -> NDArray[np.int32]:
+    """(trees, rows) leaves. The first feature is the `index`, so that cuts can be oblique."""
+    rows = np.ascontiguousarray(with_first(index.predict(features), features))
+    leaves = np.empty((len(trees.roots), len(rows)), np.int32)
+    descend(rows, trees.roots, trees.columns, trees.cuts, trees.links, np.zeros(len(rows)), leaves)
+    return leaves
+
+
+@kernel
+def _count_cells(leaves: Any, starts: Any, cells: Any, counts: Any) -> None:
+    for row in range(len(counts)):
+        for leaf in leaves[:, row]:
+            share = 1 / (len(leaves) * (starts[leaf + 1] - starts[leaf]))
+            for cell in cells[starts[leaf] : starts[leaf + 1]]:
+                counts[row, cell] += share

@@ -1,0 +1,195 @@
+"""A fit to censored times: cross-fit the experts, and mix them by the weighted Brier score."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._threads import map_threads, single_threaded_blas
+from ogive._typing import Floats, Indices
+from ogive.cdf import mixture_weights
+from ogive.crossfit import CrossFit, Expert, Training
+from ogive.metrics import Lifetimes, concordance, integrated_brier
+from ogive.solvers import DenseQuadratic
+from ogive.tabular._model import STACK
+from ogive.tabular._stages._race import Progress, Race
+from ogive.tabular._stages._stacking import Stacking
+from ogive.tabular._survival._curves import Curves, StackedCurves, with_first
+from ogive.tabular._survival._grid import TimeGrid, at_places
+from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
+from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression
+from ogive.tabular._survival._trees import BoostedHazards, SurvivalForest
+
+_BASELINE = "Kaplan-Meier"
+_FEWEST_EVENTS = 10
+_MOST_ROWS = 100_000
+_PULL = 5.0  # towards equal weights, in events
+_SHARP = 0.6  # of Kaplan-Meier's loss, below which an exact location is worth the ordinary experts
+
+
+def risk_scores(rows: Lifetimes) -> Floats:
+    """Standardised martingale residuals: an uncensored stand-in for the outcome, for encoders."""
+    hazard = -np.log((rows.survival.at(rows.time) + rows.survival.before(rows.time)) / 2)
+    residuals = hazard - rows.event
+    return (residuals - residuals.mean()) / (residuals.std() or 1.0)
+
+
+@single_threaded_blas()
+def fit_survival(
+    table: Training, rows: Lifetimes, flexible: bool, n_jobs: int | None, progress: Progress
+) -> tuple[SurvivalModel, SurvivalScores | None]:
+    """The model of these `rows`, whose features and folds are in `table`, and its scores."""
+    grid = TimeGrid.learn(rows)
+    n_nodes, outlasting = len(grid.nodes), float(rows.survival.heights[-1])
+    shares = float(np.average(rows.event, weights=rows.weights)), outlasting
+    # The user's outcomes ride along, so that they stay with their rows.
+    outcomes = np.column_stack([rows.time, rows.event])
+    table = replace(table, y=grid.outcomes(rows), outcomes=outcomes)
+    if np.count_nonzero(rows.event) < _FEWEST_EVENTS:
+        curve = KaplanMeier(table, n_nodes).fit(table.live, table.generator())
+        return SurvivalModel(grid, {_BASELINE: curve}, np.ones(1), *shares), None
+    if (count := len(table.folds.tested)) < 2:
+        raise ValueError(f"cv must test at least 2 rows of positive weight, got {count}.")
+    folds = table.folds.affordable(table.weights > 0, table.generator())
+    table = replace(table, folds=folds).capped(_MOST_ROWS)
+
+    progress("Fitting regressions", 0.1)
+    forms = {
+        "Cox": ("cloglog", False, False),
+        "Cox with splines": ("cloglog", True, False),
+        "odds with splines and a varying scale": ("logit", True, True),
+    }
+    built = map_threads(lambda f: LinkedRegression(table, n_nodes, *f), forms.values(), n_jobs)
+    regressions = dict(zip(forms, built, strict=True))
+    fits = _cross_fit({_BASELINE: KaplanMeier(table, n_nodes), **regressions}, n_jobs)
+    _, cox, odds = regressions.values()
+    if flexible:
+        progress("Fitting trees", 0.4)
+        trees = {"survival forest": SurvivalForest(cox), "boosted hazards": BoostedHazards(cox)}
+        fits |= _cross_fit(trees, n_jobs)
+    curves = {name: fit.out_of_fold() for name, fit in fits.items()}
+    later = table.next_stage()
+    cells = _cell_weights(table, grid)
+    losses = _row_losses(later, cells, curves)
+    learnt: dict[str, Curves] = {}
+    if flexible and _is_sharp(later, losses):
+        progress("Fitting the location", 0.6)
+        for name, predictor, out_of_fold in _stacked_experts(odds, grid, n_jobs):
+            learnt[name], curves[name] = predictor, out_of_fold
+        losses = _row_losses(later, cells, curves)
+
+    progress("Mixing the experts", 0.9)
+    weights = _mixing_weights(later, losses, later.live)
+    used = [name for name, weight in zip(curves, weights, strict=True) if weight]
+    experts = {name: learnt.get(name) or fits[name].final() for name in used}
+    model = SurvivalModel(grid, experts, weights[weights > 0], *shares)
+    return model, _scores(later, grid, losses, curves)
+
+
+def _cross_fit(experts: dict[str, Expert], n_jobs: int | None) -> dict[str, CrossFit]:
+    fits = {name: CrossFit(expert) for name, expert in experts.items()}
+    tasks = [(fit, fold) for fit in fits.values() for fold in fit.pending]
+    list(map_threads(lambda task: task[0].fit_fold(task[1]), tasks, n_jobs))
+    return fits
+
+
+def _lifetimes(table: Training) -> Lifetimes:
+    return Lifetimes(table.outcomes[:, 0], table.outcomes[:, 1] > 0, table.weights)
+
+
+def _cell_weights(table: Training, grid: TimeGrid) -> Floats:
+    """(tested rows, nodes) weights of the Brier scores, which allow for censoring.
+
+    With G the row's chance of being followed, by Cox's model of the censoring, an event at T has
+    the weight G(t) / G(T) at each later t, and a censored row has none. This is G(t) times the
+    usual weight: still a proper score, but no weight exceeds 1. Each node then counts for the time
+    around it.
+    """
+    rows, tested = _lifetimes(table), table.folds.tested
+    reverse = replace(rows, event=~rows.event)
+    own_grid, some = TimeGrid.learn(reverse), rows[tested]
+    training, count = replace(table, y=own_grid.outcomes(reverse)), len(own_grid.nodes)
+    expert: Expert = KaplanMeier(training, count)
+    if np.count_nonzero(reverse.event) >= _FEWEST_EVENTS:
+        expert = LinkedRegression(training, count, "cloglog", False, False)
+    followed = expert.fit(table.live, table.generator()).predict(table.features[tested])
+    times = np.column_stack([np.nextafter(some.time, -1), np.tile(grid.nodes, (len(some), 1))])
+    chances = at_places(followed, np.interp(times, own_grid.times, own_grid.places))
+    ended = some.event[:, None] * chances[:, 1:] / np.maximum(chances[:, :1], 1e-300)
+    # A row censored at a node is known to have outlasted it.
+    known = np.where(_outlasts(some, grid), 1.0, ended)
+    edges = np.r_[0.0, grid.nodes, grid.follow_up]
+    return known * (edges[2:] - edges[:-2]) / (2 * grid.follow_up)
+
+
+def _outlasts(rows: Lifetimes, grid: TimeGrid) -> np.ndarray:
+    return rows.time[:, None] > grid.nodes
+
+
+def _row_losses(later: Training, cells: Floats, curves: dict[str, Floats]) -> Floats:
+    """(rows, experts, experts): on the simplex, a row's loss is its matrix's quadratic form."""
+    place, event = later.y.T[:, :, None]
+    alive = place - event >= np.arange(1, cells.shape[1] + 1)
+    errors = (np.stack(list(curves.values()), axis=1) - alive[:, None]) * np.sqrt(cells)[:, None]
+    return errors @ errors.swapaxes(1, 2)
+
+
+def _mixing_weights(later: Training, losses: Floats, rows: Indices) -> Floats:
+    matrix = np.tensordot(later.weights[rows], losses[rows], 1)
+    events = later.weights[rows] @ later.y[rows, 1]
+    matrix = matrix / np.trace(matrix) if matrix.any() else np.eye(len(matrix))
+    return mixture_weights(DenseQuadratic(matrix), shrinkage=_PULL / (events + 1) / 5)
+
+
+def _is_sharp(later: Training, losses: Floats) -> bool:
+    """Whether the columns say so much, and so few rows are censored, that location matters most."""
+    own = np.einsum("j,jii->i", later.weights, losses)
+    enough = later.y[:, 1].mean() > 0.5 and len(later.y) >= 10 * _FEWEST_EVENTS
+    return bool(enough and own.min() < _SHARP * own[0])
+
+
+def _stacked_experts(
+    filler: LinkedRegression, grid: TimeGrid, n_jobs: int | None
+) -> list[tuple[str, Curves, Floats]]:
+    """Curves around the ordinary experts' location: names, predictors and out-of-fold curves.
+
+    Those experts see a censored time as the median of what may follow it, by the `filler`.
+    """
+    table, rows = filler.training, _lifetimes(filler.training)
+    times, open_ = rows.time.copy(), np.flatnonzero(~rows.event)
+    if len(open_):
+        survival = filler.fit(table.live, table.generator()).predict(table.features[open_])
+        dist = grid.distribution(survival)
+        medians = dist.isf(dist.sf(times[open_]) / 2)
+        times[open_] = np.clip(medians, times[open_], 2 * grid.follow_up)
+    race = Race(replace(table, y=times, outcomes=times), (0.0, np.inf), n_jobs, lambda *_: None)
+    race.run(True)
+    Stacking(race.stack, race.predictions, race.training.next_stage(), race.lines)
+    race.stack.draw_levels = {}
+    race.stack.keep(set())
+    later = table.next_stage()
+    later = replace(later, features=with_first(race.predictions.locations[STACK], later.features))
+    forms = {"normal around the stack": "probit", "logistic around the stack": "logit"}
+    experts = {n: LinkedRegression(later, len(grid.nodes), f, True, True) for n, f in forms.items()}
+    return [
+        (name, StackedCurves(race.stack, fit.final()), fit.for_every_row())
+        for name, fit in _cross_fit(experts, n_jobs).items()
+    ]
+
+
+def _scores(
+    later: Training, grid: TimeGrid, losses: Floats, curves: dict[str, Floats]
+) -> SurvivalScores:
+    """Of the mixture, with each row's weights learnt without its fold."""
+    weights = later.folds.out_of_fold(
+        lambda train, rows: np.tile(_mixing_weights(later, losses, train), (len(rows), 1))
+    )
+    tested = later.folds.tested
+    mixed = np.einsum("ji,ijk->jk", weights, list(curves.values()))
+    rows = _lifetimes(later)[tested]
+    own, plain = (grid.distribution(each[tested]) for each in (mixed, curves[_BASELINE]))
+    brier, baseline = (
+        np.average(integrated_brier(rows, dist, rows.horizon, rows.censoring), weights=rows.weights)
+        for dist in (own, plain)
+    )
+    order = concordance(rows.time, own, event=rows.event, sample_weight=rows.weights)
+    return SurvivalScores(len(rows), rows.horizon, float(brier), float(baseline), order)

@@ -1,0 +1,106 @@
+"""A fitted model of censored times: a mixture of experts' survival curves, and its description."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ogive._estimator import Summary, format_table
+from ogive._typing import Floats, Indices
+from ogive.distributions import Distribution
+from ogive.storage import schema
+from ogive.tabular._predictors import Features
+from ogive.tabular._survival._curves import Curves
+from ogive.tabular._survival._grid import TimeGrid
+
+
+@schema(
+    "tabular.SurvivalScores",
+    rows="int",
+    horizon="float",
+    brier="float",
+    baseline_brier="float",
+    concordance="float",
+)
+@dataclass
+class SurvivalScores:
+    """Out of fold: the integrated Brier score to `horizon`, Kaplan-Meier's, and Harrell's C."""
+
+    rows: int
+    horizon: float
+    brier: float
+    baseline_brier: float
+    concordance: float
+
+
+@schema(
+    "tabular.SurvivalModel",
+    grid="tabular.TimeGrid",
+    experts="dict[str, tabular.Curves]",
+    weights="float[:]",
+    event_share="float",
+    outlasting="float",
+)
+@dataclass
+class SurvivalModel:
+    """The weighted mean of the experts' curves.
+
+    `event_share` of the training rows had the event, and by Kaplan and Meier's estimate the share
+    `outlasting` has it after the last follow-up.
+    """
+
+    cv_curve: ClassVar[None] = None
+
+    grid: TimeGrid
+    experts: dict[str, Curves]
+    weights: Floats
+    event_share: float
+    outlasting: float
+
+    def shares(self) -> dict[str, float]:
+        """Each expert's weight, heaviest first."""
+        pairs = zip(self.experts, self.weights.tolist(), strict=True)
+        return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+    def selected(self) -> Indices:
+        """The features that the experts chose: in a narrow table, all that vary."""
+        chosen = [expert.selected() for expert in self.experts.values()]
+        return np.unique(np.concatenate(chosen))
+
+    def survival(self, features: Features) -> Floats:
+        """(rows, nodes) chances of outlasting each node of the grid."""
+        curves = [expert.predict(features) for expert in self.experts.values()]
+        return np.tensordot(self.weights, curves, 1)
+
+    def distribution(self, features: Features) -> Distribution:
+        """The distribution of each row's time."""
+        return self.grid.distribution(self.survival(features))
+
+    def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
+        """The mean of the time cut off at the last follow-up, and its mean distance from that."""
+        dist = self.distribution(features)
+        mean = dist.restricted_mean(self.grid.follow_up)
+        return mean, 2 * (mean - dist.restricted_mean(mean))
+
+    def describe(self, scores: SurvivalScores | None, columns: str) -> Summary:
+        """How well it does, where extrapolation starts, and its parts. `columns` is their table."""
+        end = f"{self.grid.follow_up:.6g}"
+        skill = "There are too few events to learn from the columns, so they are not used."
+        if scores:
+            skill = (
+                f"Tested on {scores.rows:,} rows that it was not fitted to, its integrated Brier "
+                f"score up to time {scores.horizon:.4g} is {scores.brier:.4g}, against "
+                f"{scores.baseline_brier:.4g} for ignoring every column. Its concordance is "
+                f"{scores.concordance:.3f}."
+            )
+        limit = (
+            f"The event was seen in {self.event_share:.1%} of the rows. Follow-up ends at {end}, "
+            f"which an estimated {self.outlasting:.1%} outlast. Later times are an extrapolation, "
+            f"and the mean depends on them. The mean restricted to {end} does not."
+        )
+        shares = [(name, round(weight, 3)) for name, weight in self.shares().items()]
+        parts = ["DistributionRegressor of censored times"]
+        parts += [textwrap.fill(text, 100) for text in (skill, limit)]
+        parts += [f"The prediction below is that restricted mean.\n{columns}"] * bool(scores)
+        return Summary("\n\n".join([*parts, format_table(["expert", "weight"], shares)]))
