@@ -57,7 +57,7 @@ def test_an_error_that_all_runs_share_is_corrected_and_the_pool_is_saved(tmp_pat
 def test_the_learnt_member_has_no_weight_without_a_better_record():
     result = backtest(POINTS, TRUTH)
     weights = result.weights[:, result.forecasts.models.index("ogive-corrected")]
-    assert weights[~np.isnan(weights)][0] == 0
+    assert weights[~np.isnan(weights)].tolist() == [0, 0, 0]
 
 
 def test_no_calibrated_round_changes_with_what_came_later():

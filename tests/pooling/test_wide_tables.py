@@ -66,6 +66,13 @@ def test_names_of_columns_give_members_and_levels(columns, options, models, leve
     assert_allclose(forecasts.batch()[0, 0].quantiles(levels), [1, 2, 3])
 
 
+def test_a_lone_end_of_an_interval_is_no_member_and_a_misspelt_outcome_is_named():
+    table = WIDE.drop(columns="team-low-hi-80")
+    assert read_forecasts(table).forecasts.models == read_forecasts(WIDE).forecasts.models
+    with pytest.raises(ValueError, match="no column 'sold'"):
+        read_forecasts(table, outcome_column="sold")
+
+
 def test_a_column_of_models_beside_columns_of_quantiles():
     index = ["model_id", "reference_date", "target", "horizon", "location", "target_end_date"]
     table = FORECASTS.pivot_table("value", index, "output_type_id").add_prefix("q").reset_index()

@@ -174,6 +174,7 @@ class PoolOptions:
         else:
             forecasts, truth = read_forecasts(
                 self.forecasts,
+                truth=given,
                 round_column=self.round_column,
                 date_column=self.date_column,
                 series_columns=_patterns([self.series_columns or ""]) or None,
@@ -184,9 +185,8 @@ class PoolOptions:
                 **stated,
             )
             forecasts = forecasts if self.target else main_target(forecasts)
-            outcome = repr(self.outcome_column) if self.outcome_column else "of outcomes"
-            reasons = [f"The table has no column {outcome}: it needs --truth or --outcome-column."]
-        if not (truth := given or truth or vintages):
+            reasons = ["The table has no outcomes, so it needs --truth or --outcome-column."]
+        if not (truth := truth or vintages):
             advice = " Name a file with --truth." * self.forecasts.is_dir()
             raise ValueError(" ".join(reasons) + advice)
         return Hub(forecasts, truth)

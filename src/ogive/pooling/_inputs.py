@@ -35,6 +35,7 @@ def is_batch(source: Any) -> bool:
 def read_forecasts(
     table: Any,
     *,
+    truth: Any = None,
     round_column: str | None = None,
     date_column: str | None = None,
     series_columns: str | Sequence[str] | None = None,
@@ -49,8 +50,8 @@ def read_forecasts(
 
     A long table has `model_id`, `output_type`, `output_type_id` and `value`. A wide one has columns
     for each member: `ETS`, `ETS-lo-90` and `ETS-hi-90`, or `yhat`, `yhat_lower` and `yhat_upper`
-    with their `coverage`, or `q0.1` and `q0.9`, or a point forecast alone. `truth` is None unless
-    there is a column of outcomes.
+    with their `coverage`, or `q0.1` and `q0.9`, or a point forecast alone. `truth`, a table or a
+    file, replaces the table's column of outcomes. With neither, the truth is None.
 
     The options name the columns for when a forecast was made, the date that it is about, its series
     and its outcome, or else all task columns. `target` keeps the targets that match.
@@ -63,9 +64,19 @@ def read_forecasts(
         round_column, date_column, outcome_column, series=series_columns, tasks=task_columns
     )
     rows = read_forecast_rows(
-        table, names, target=target, coverage=coverage, decimal=decimal, dates=dates
+        table,
+        names,
+        target=target,
+        coverage=coverage,
+        needs_outcome=truth is None,
+        decimal=decimal,
+        dates=dates,
     )
     forecasts = Forecasts.from_rows(rows)
+    if truth is not None:
+        stated: dict[str, Any] = {"decimal": decimal, "dates": dates}
+        named = {"date_column": date_column, "outcome_column": outcome_column}
+        return Hub(forecasts, Truth.from_table(truth, **named, **stated))
     if (outcomes := rows.outcomes) is None:
         return Hub(forecasts, None)
     if list(forecasts.tasks) == [ROW]:  # Row numbers mean nothing in the next table.

@@ -32,7 +32,6 @@ from ogive.pooling._inputs import (
 )
 from ogive.pooling._learning._calibration import Replay, needs_calibration
 from ogive.pooling._learning._consensus import consensus
-from ogive.pooling._learning._constants import CORRECTED
 from ogive.pooling._learning._doubts import lone_member_notes, unit_notes
 from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
 from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
@@ -298,8 +297,7 @@ class ForecastPool(BaseEstimator):
 
             record = _restarted(given, replay.run(known).trimmed())
             record.observe(y)
-            is_proven = not record.evidence(self.half_life).unproven.any()
-            calibration = replay.final(y, is_proven and CORRECTED in record.forecasts.models)
+            calibration = replay.final(y, record.evidence(self.half_life).is_proven)
             given.y, notes = y, notes + replay.notes()
         else:
             record.observe(y)

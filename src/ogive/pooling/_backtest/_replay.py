@@ -144,7 +144,7 @@ def backtest(
         return [*(each.quantiles(wanted) for each in pools), median(own[:, is_given]), scores]
 
     *results, member_wis = _in_pieces(pooled, members.members, record.round)
-    quantiles = {}
+    quantiles: dict[str, Floats] = {}
     for name, values in zip((POOL, EQUAL_POOL, TOP_TEN, EQUAL_MEDIAN), results, strict=True):
         values = as_submitted(values, members)
         same = [other for other, each in quantiles.items() if _are_same(each, values)]

@@ -92,6 +92,7 @@ def read_forecast_rows(
     *,
     target: Patterns = None,
     coverage: float | None = None,
+    needs_outcome: bool = False,
     decimal: str | None = None,
     dates: str | None = None,
 ) -> ForecastRows:
@@ -105,6 +106,8 @@ def read_forecast_rows(
         # In a long table, any other column may describe the task, as x and y do.
         usual = [name for name in _OUTCOMES if is_wide or name != "y"]
         outcome = first_of([names.outcome] if names.outcome else usual, found)
+        if names.outcome and not outcome and needs_outcome:
+            raise no_column(names.outcome, columns.names, label)
         tasks = names.tasks
         if tasks is None and names.series is not None:
             timing = [name for name in found if name in (*names.times, *ROUND, *DATE, *LEADS)]
@@ -141,7 +144,8 @@ def _melt(
     coverage: float | None,
 ) -> tuple[LongTable, dict[str, CodedColumn]]:
     """A wide table's forecasts as long rows, and its task columns."""
-    model, notes = first_of(MODEL, found), []
+    model = first_of(MODEL, found)
+    notes: list[str] = []
     named = (*(_TASKS if tasks is None else tasks), *times, model)
     rest = [
         given
@@ -211,7 +215,8 @@ def _members(
             level = round(_level(match, coverage or _PROPHET_COVERAGE), 12)
             members.setdefault(match["member"] or "", {})[level] = given
     # One column that ends in a number, such as alpha_0.3, is a member's name and no quantile.
-    members = {name: own for name, own in members.items() if len(own) > 1}
+    ends = {given for given, match in matches.items() if match and match["side"]}
+    members = {n: own for n, own in members.items() if len(own) > 1 or ends & {*own.values()}}
     taken = {given for own in members.values() for given in own.values()}
     if coverage is not None:
         require(np.array(0 < coverage < 1), np.array(coverage), "coverage", "between 0 and 1")
@@ -220,7 +225,7 @@ def _members(
             "Took the lower and upper columns for an 80% interval, which is Prophet's default. "
             "--coverage (coverage=) says otherwise."
         )
-    points = {}
+    points: dict[str, dict[float | None, str]] = {}
     for given, match in matches.items():
         ending = match["point"].casefold() if match and match["point"] else ""
         owner = (match["member"] or "") if match and ending else label_text(given)
@@ -228,7 +233,7 @@ def _members(
             points[label_text(given)] = {None: given}
         elif given not in taken and ending != "mean":
             members[owner].setdefault(0.5, given)
-    return members | points  # type: ignore[operator]
+    return members | points
 
 
 def _level(match: re.Match[str], coverage: float) -> float:

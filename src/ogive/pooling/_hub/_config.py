@@ -159,7 +159,8 @@ def _round(entry: dict, config: dict, admin: dict) -> Round:
 def _model_task(task: dict) -> ModelTask:
     ids = {standard(name): choices for name, choices in task["task_ids"].items()}
     implied = [{"target_keys": {"target": name}} for name in _values(ids.get("target"))]
-    targets, units = {}, {}
+    targets: dict[str, Values] = {}
+    units: dict[str, Any] = {}
     for about in task.get("target_metadata") or implied or [{}]:
         given = about.get("target_keys") or {}
         keys = {standard(name): _labels(each) for name, each in given.items()}

@@ -85,7 +85,8 @@ def complete_tasks(
     """
     columns = [name for name in group.allowed if name not in derived]
     n_rows = len(tasks[columns[0]].codes)
-    keep, lacking, n_kept = np.ones(n_rows, bool), {}, -1
+    keep, n_kept = np.ones(n_rows, bool), -1
+    lacking: dict[str, None] = {}
     while n_kept != (n_kept := keep.sum()):
         for name in (name for name in columns if name in group.required):
             first, rest = group_rows((tasks[c].codes for c in columns if c != name), n_rows)

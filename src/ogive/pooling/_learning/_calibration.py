@@ -146,7 +146,7 @@ class Replay:
         return Postprocessor(correction=model, corrects_all=tasks.corrects_all)
 
     def _with_errors(self, y: Floats, calibration: Postprocessor) -> Postprocessor:
-        rows = self._usable(y, self._tasks.is_point.any(axis=1))
+        rows = self._usable(y, np.any(self._tasks.is_point, axis=1))
         if rows.sum() < FEWEST_ERRORS:
             return calibration
         steps, (times, rounds) = self._steps(rows), np.unique(self.order[rows], return_inverse=True)
@@ -179,7 +179,8 @@ class _Tasks:
         self._series_names = [
             "|".join(label_key(each.names[each.codes[row]]) for each in columns) for row in first
         ]
-        self._made: list[tuple[Indices, Indices, Floats, Floats]] = []
+        # Rows, columns, levels and the quantiles at those.
+        self._made: list[tuple[np.ndarray, ...]] = []
 
     def points(self, rows: Indices | Mask, calibration: Postprocessor) -> PointTasks:
         """The point forecasts of these tasks."""

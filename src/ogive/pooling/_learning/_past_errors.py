@@ -111,9 +111,11 @@ def learn_errors(tasks: PointTasks, y: Floats, weight: Floats, n_rounds: float) 
     evidence = bias**2 * n_rounds * mass / weight.sum()
     bias *= evidence / np.maximum(evidence + _ROUNDS_TO_BELIEVE * noise, np.finfo(float).tiny)
     errors = abs(errors - bias)
-    width = _shrunk(np.sum(shares * errors, axis=0), mass)[0]
-    every = -(-present.sum() // _MOST_SHAPED)
-    shape = _symmetric_shape((errors / width)[present][::every], len(y))
+    sizes = np.sum(shares * errors, axis=0)
+    width, is_exact = _shrunk(sizes, mass)[0], (sizes == 0) & (mass > 0)
+    standard = (errors / width)[present & ~is_exact] if sizes.any() else np.ones(1)
+    shape = _symmetric_shape(standard[:: -(-len(standard) // _MOST_SHAPED)], len(y))
+    width[is_exact] = 0.0
     pairs = zip(bias.tolist(), width.tolist(), strict=True)
     return PastErrors(
         power,
@@ -164,7 +166,9 @@ def _relative_sizes(
     sizes: Floats, weight: Floats, groups: Indices, n_groups: int
 ) -> tuple[Floats, Floats]:
     """Each group's usual size, and for each task that of its group without the task itself."""
-    sums, mass = (np.bincount(groups, each, n_groups) for each in (weight * sizes, weight))
+    sums, mass = (
+        np.bincount(groups, each, n_groups).astype(float) for each in (weight * sizes, weight)
+    )
     factors, variance = _shrunk(sums / np.where(mass > 0, mass, 1.0), mass)
     rest, rest_mass = sums[groups] - weight * sizes, mass[groups] - weight
     seen = (rest > 1e-9 * sums[groups]) & (rest_mass > 0)

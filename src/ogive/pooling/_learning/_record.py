@@ -34,7 +34,8 @@ class ScoreSums:
     """All that the weights are solved from: the sums above, over the rows with an outcome.
 
     `usual_outliers` marks the members whose forecasts were outliers more often than not. `learnt`
-    marks the member that the table model learns from the others.
+    marks the member that the table model learns from the others, which has no weight until it
+    `is_proven` better than the equal pool.
     """
 
     equal: float
@@ -43,12 +44,8 @@ class ScoreSums:
     n_rounds: float
     usual_outliers: Mask
     learnt: Mask
+    is_proven: bool
     constants: Constants
-
-    @property
-    def unproven(self) -> Mask:
-        """The learnt member, until it has beaten the equal pool. Till then it gets no weight."""
-        return self.learnt & (self.excess >= 0)
 
 
 @schema(
@@ -162,8 +159,16 @@ class TrackRecord:
             for sums in (self._equal, self._excess, self._spread, self._count, self._outlying)
         )
         is_learnt = np.array(self.forecasts.models) == CORRECTED
+        is_proven = bool(is_learnt.any()) and self._beats_equal(int(is_learnt.argmax()), decay)
         return ScoreSums(
-            float(equal), excess, spread, float(count), outlying > 0, is_learnt, self.constants
+            float(equal),
+            excess,
+            spread,
+            float(count),
+            outlying > 0,
+            is_learnt,
+            is_proven,
+            self.constants,
         )
 
     def columns(self, names: list[str]) -> Indices:
@@ -176,6 +181,16 @@ class TrackRecord:
         rows = rows & ~np.isnan(self.y)
         weights = self.forecasts.present[rows] * self.weight[rows, None]
         return relative_skill(self.scores[rows], weights)
+
+    def _beats_equal(self, column: int, decay: Floats) -> bool:
+        """Whether a member's lead over the equal pool is two standard errors or more."""
+        excess = self._excess[:, column] * decay
+        if not self.forecasts.round_column:  # Each row is a case of its own.
+            rows = self.forecasts.present[:, column] & ~np.isnan(self.y)
+            losses, count = self._losses[rows], self.forecasts.present[rows].sum(axis=1)
+            equal = losses.sum(axis=1) / count - self._variance[rows]
+            excess = (losses[:, column] - equal) * self._loss_weight[rows] * decay[self.round[rows]]
+        return bool(excess.sum() < -2 * np.linalg.norm(excess))
 
     def _per_size(self) -> Floats:
         totals, mass = (

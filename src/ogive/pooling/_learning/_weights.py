@@ -15,7 +15,7 @@ def learn_weights(
     evidence: ScoreSums, columns: Indices, shrinkage: float | str, max_members: int | None
 ) -> Floats:
     """The stacking weights of the members at `columns` of the record, where -1 is a newcomer."""
-    waiting = evidence.unproven[columns] & (columns >= 0)
+    waiting = evidence.learnt[columns] & (columns >= 0) & (not evidence.is_proven)
     if waiting.any() and not waiting.all():
         weights = np.zeros(len(columns))
         weights[~waiting] = learn_weights(evidence, columns[~waiting], shrinkage, max_members)
