@@ -4,6 +4,7 @@ python benchmarks/pooling.py flusight --data FOLDER    the default and its rival
 python benchmarks/pooling.py settings --data FOLDER    the default with one part changed
 python benchmarks/pooling.py pairwise --data FOLDER    Gram entries from the rows that a pair shares
 python benchmarks/pooling.py points --data FOLDER      from the members' medians alone
+python benchmarks/pooling.py respicast --data HUB      another hub, from quantiles and from medians
 python benchmarks/pooling.py rain                      a raw weather ensemble, against censored EMOS
 python benchmarks/pooling.py simulated                 the same methods on simulated hubs
 """
@@ -24,7 +25,7 @@ from ogive._estimator import format_table
 from ogive.cdf import component_distances, mixture_weights
 from ogive.distributions import Logistic, Quantiles, Samples
 from ogive.metrics import weighted_interval_score
-from ogive.pooling import read_forecasts
+from ogive.pooling import read_forecasts, read_hub
 from ogive.pooling._data._truth import MatchedTruth
 from ogive.pooling._learning._weights import linear_pool
 from ogive.solvers import DenseQuadratic
@@ -85,9 +86,9 @@ def pairwise(result, truth, even_out=False):
     return wis.mean() / result.scores[result.baseline].wis
 
 
-def medians_only(forecasts):
+def medians_only(forecasts, reference=REFERENCE):
     """Each member's median as a point forecast. The reference keeps its quantiles."""
-    members, others = forecasts.members, np.array(forecasts.models) != REFERENCE
+    members, others = forecasts.members, np.array(forecasts.models) != reference
     cells = np.nonzero(members.present & others)
     medians = members.quantiles(np.array([0.5]))[cells]
     block, place = members.block.copy(), members.place.copy()
@@ -137,6 +138,17 @@ def on_rain():
             [name, each.crps(y[test]).mean(), np.mean((low <= y[test]) & (y[test] <= high))]
         )
     show(["2010-2013", "CRPS", "90% coverage"], rows)
+
+
+def on_respicast(hub, reference="respicast-hubEnsemble"):
+    rows = []
+    for target in ("ILI incidence", "ARI incidence"):
+        forecasts, truth = read_hub(hub, target)
+        for name, each in ("quantiles", forecasts), ("medians", medians_only(forecasts, reference)):
+            scores = backtest(each, truth, reference=reference).scores
+            pool, theirs = scores["trained pool"], scores[reference]
+            rows.append([target, name, pool.relative, pool.coverage_95, theirs.coverage_95])
+    show(["target", "from", "relative WIS", "95% coverage", "the ensemble's"], rows)
 
 
 def on_flusight(job, data, names):
@@ -196,7 +208,8 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument(
-        "job", choices=["flusight", "settings", "pairwise", "points", "rain", "simulated"]
+        "job",
+        choices=["flusight", "settings", "pairwise", "points", "respicast", "rain", "simulated"],
     )
     parser.add_argument("--data", type=Path, help="see docs/pooling-benchmarks.md")
     parser.add_argument("--only", nargs="+", choices=list(SETTINGS), default=list(SETTINGS))
@@ -207,5 +220,7 @@ if __name__ == "__main__":
         on_rain()
     elif arguments.data is None:
         parser.error("this job needs --data")
+    elif arguments.job == "respicast":
+        on_respicast(arguments.data)
     else:
         on_flusight(arguments.job, arguments.data, arguments.only)

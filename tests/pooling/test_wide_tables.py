@@ -34,6 +34,11 @@ def test_cross_validation_is_scored_as_the_long_table_is():
     assert_array_equal(wide.y, WIDE.y)
 
 
+def test_a_forecasters_origin_is_a_cutoff():
+    ours = WIDE.rename(columns={"cutoff": "origin"}).assign(step=1)
+    assert_allclose(backtest(ours).weights, backtest(WIDE).weights)
+
+
 def test_the_commands_take_the_names_of_columns(tmp_path):
     names = {"unique_id": "Store", "ds": "Week", "cutoff": "Issued", "y": "Sold"}
     table = WIDE.rename(columns=names).replace({"Store": {"US": "7"}}).assign(remark="x")

@@ -17,6 +17,7 @@ from ogive.pooling._tables._long import (
     CUTOFF,
     DATE,
     OBSERVATION,
+    ORIGIN,
     ROUND,
     TYPE,
     LongTable,
@@ -108,7 +109,7 @@ class MatchedTruth:
     def __init__(self, forecasts: Forecasts, truth: Any) -> None:
         dates = forecasts.target_dates()
         self.dates = None if dates is None else dates.in_zone(forecasts.zone).times()
-        self._round_is_cutoff = forecasts.round_column == CUTOFF
+        self._round_is_cutoff = forecasts.round_column in (CUTOFF, ORIGIN)
         self.versioned = isinstance(truth, Truth) and AS_OF in truth.labels
         if isinstance(truth, Truth):
             self.unit, unit, values = _match(forecasts, dates, truth)

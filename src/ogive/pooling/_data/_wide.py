@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ogive.pooling._tables._long import (
     LEADS,
     MODEL,
     OBSERVATION,
+    ORIGIN,
     ROUND,
     ROW,
     TYPE,
@@ -103,6 +104,9 @@ def read_forecast_rows(
             if name not in found:
                 raise no_column(name, columns.names, label)
         is_wide = not _is_long(found)
+        # Without its step, an origin is as likely a place.
+        if is_wide and {ORIGIN, "step"} <= found.keys() and not first_of(ROUND, found):
+            names = replace(names, round=names.round or ORIGIN)
         # In a long table, any other column may describe the task, as x and y do.
         usual = [name for name in _OUTCOMES if is_wide or name != "y"]
         outcome = first_of([names.outcome] if names.outcome else usual, found)

@@ -34,8 +34,8 @@ VALUE = ("value", "predicted", "prediction")
 OBSERVATION = ("observation", "oracle_value", "value", "observed", "truth", "y", "actual")
 ROUND_DATE = ("reference_date", "origin_date", "forecast_date", "nowcast_date", "issue_date")
 ROUND_ID = "round_id"
-# The last date of the data that a forecast was made from, as statsforecast and Prophet name it.
-CUTOFF = "cutoff"
+# The last date of a forecast's training data: in statsforecast and Prophet, and in `Forecaster`.
+CUTOFF, ORIGIN = "cutoff", "origin"
 ROUND = (*ROUND_DATE, ROUND_ID, "round", CUTOFF)
 DATE = ("target_end_date", "target_date", "date", "time", "ds")
 LEADS = ("horizon", "h", "lead", "lead_time", "step")
