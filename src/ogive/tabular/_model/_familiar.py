@@ -29,7 +29,7 @@ class Departures:
 
     def add(self, column: int, reason: str, mask: Mask) -> None:
         if mask.any():
-            self.masks[int(column), reason] = mask
+            self.masks[column, reason] = mask
 
     def columns(self, *reasons: str) -> dict[int, Mask]:
         """For each column, the rows that have any of these reasons."""
@@ -86,7 +86,7 @@ class Familiar:
         below, above = numbers < low, numbers > high
         if self.outlook:
             above[self.outlook.column] = self.outlook.ahead(features) > 0
-        for column in np.flatnonzero((blank | below | above).any(axis=1)):
+        for column in np.flatnonzero((blank | below | above).any(axis=1)).tolist():
             reasons = (EARLIER, LATER) if isinstance(columns[column], Times) else (BELOW, ABOVE)
             for reason, mask in zip((BLANK, *reasons), (blank, below, above), strict=True):
                 found.add(column, reason, mask[column])
