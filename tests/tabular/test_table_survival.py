@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ogive
 from ogive import DistributionRegressor, metrics
-from ogive.tabular._survival._regression import _Likelihood
+from ogive.tabular._survival._regression import _IntervalLikelihood
 
 TIMES = np.array([0.3, 0.6, 1.0])
 
@@ -175,7 +175,7 @@ def test_what_cannot_be_done_is_refused(options, time, message):
 def test_the_likelihoods_gradient_matches_finite_differences(link):
     rng = np.random.default_rng(0)
     y = np.r_[np.c_[rng.integers(1, 4, 20), np.ones(20)], np.c_[rng.uniform(0, 3, 20), [0] * 20]]
-    problem = _Likelihood(link, 3, y, rng.random(40), *rng.normal(size=(2, 2, 40)))
+    problem = _IntervalLikelihood(link, 3, y, rng.random(40), *rng.normal(size=(2, 2, 40)))
     coef = np.array([-1, 0, 0.7, 0.3, -0.2, 0.1, 0.2])
     gradient, _ = problem._derivatives(coef, *problem._loss(coef)[1])
     assert gradient == pytest.approx(approx_fprime(coef, lambda c: problem._loss(c)[0]), abs=1e-4)

@@ -62,7 +62,7 @@ class KaplanMeier(Expert):
 
 
 @dataclass
-class _Terms:
+class _SplineTerms:
     """For each of `columns`, a centred line and any ramps, by their `heights` at its `knots`."""
 
     columns: Indices
@@ -70,7 +70,7 @@ class _Terms:
     heights: list[Floats]
 
     @classmethod
-    def of(cls, features: Features, columns: Indices, curved: bool) -> "_Terms":
+    def of(cls, features: Features, columns: Indices, curved: bool) -> "_SplineTerms":
         terms, kept = cls(columns, [], []), []
         sample = features[:: len(features) // 5_000 + 1, columns]
         for column, values in zip(columns, np.sort(sample.T), strict=True):
@@ -131,17 +131,19 @@ class LinkedRegression(Expert):
             self._fitted[key] = LinkedCurves(self.link, thresholds, location, log_scale)
         return self._fitted[key]
 
-    def _tuned(self, rows: Indices) -> tuple["_Likelihood", list[_Terms], Floats, Floats]:
+    def _tuned(
+        self, rows: Indices
+    ) -> tuple["_IntervalLikelihood", list[_SplineTerms], Floats, Floats]:
         """The problem of all rows, with terms, a start and penalties that suit these rows."""
         data, count = self.training, self.n_nodes
         survival = kaplan_meier(data.y[rows], data.weights[rows], count)
         features, columns = data.features[rows], screened(data, rows, survival)
         terms = [
-            _Terms.of(features, columns, self.curved),
-            _Terms.of(features, columns if self.scaled else columns[:0], False),
+            _SplineTerms.of(features, columns, self.curved),
+            _SplineTerms.of(features, columns if self.scaled else columns[:0], False),
         ]
         designs = [each.design(data.features) for each in terms]
-        problem = _Likelihood(self.link, count, data.y, data.weights, *designs)
+        problem = _IntervalLikelihood(self.link, count, data.y, data.weights, *designs)
         kinds = [min(k, 1) for size in terms[0].sizes for k in range(size)] + [2] * len(designs[1])
         owners = np.concatenate([np.repeat(each.columns, each.sizes) for each in terms])
         families = np.array(kinds, dtype=np.intp)
@@ -183,7 +185,7 @@ def screened(data: Training, rows: Indices, survival: Floats) -> Indices:
     return np.sort(np.argsort(-strengths)[: int(np.clip(y[:, 1].sum() / 5, 1, _MOST_FEATURES))])
 
 
-class _Likelihood:
+class _IntervalLikelihood:
     """Minus the log likelihood of the interval that holds each event, or of outlasting a censoring.
 
     Arrays of shape (2, rows) are for the nodes before and after each row's time. The coefficients
@@ -201,9 +203,11 @@ class _Likelihood:
         self.nodes = np.array([np.maximum(before - 1, 0), before])
         self._last: tuple[Floats, Any] | None = None
 
-    def of_rows(self, rows: Indices) -> "_Likelihood":
+    def of_rows(self, rows: Indices) -> "_IntervalLikelihood":
         designs = self.location.take(rows, axis=1), self.scale.take(rows, axis=1)
-        return _Likelihood(self.link, self.n_nodes, self.y[rows], self.weights[rows], *designs)
+        return _IntervalLikelihood(
+            self.link, self.n_nodes, self.y[rows], self.weights[rows], *designs
+        )
 
     def split(self, coef: Floats) -> tuple[Floats, Floats, Floats]:
         stop = self.n_nodes + len(self.location)
