@@ -18,6 +18,10 @@ def evaluate(
         str | None,
         typer.Option("--target", "-t", metavar="COLUMN", help="Default: the one named in fit."),
     ] = None,
+    event: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="1 at an event, 0 if censored. Default: as in fit."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML page with plots.")
     ] = None,
@@ -56,10 +60,16 @@ def evaluate(
         target = target or getattr(model, "target_name_", None)
         if not target:
             raise ValueError(f"{model_path} does not record its target. Name it with --target.")
+        event = event or getattr(model, "event_name_", None)
+        if not event and hasattr(model, "follow_up_"):
+            raise ValueError(f"{model_path} is of censored times. Name the events with --event.")
         with opened(data, sheet, decimal, dates) as table:
             target, weights = table.find(target), weights and table.find(weights)
-            kinds = feature_kinds(model, table, [target, weights] if weights else [target])
+            event = event and table.find(event)
+            kinds = feature_kinds(model, table, filter(None, [target, weights, event]))
             groups = listed_columns(table, by)
+            if event in groups:
+                raise ValueError(f"--by cannot name {event!r}, which is part of the outcome.")
             if target in groups:
                 raise ValueError(
                     f"--by cannot name the target, {target!r}: even a right model expects too "
@@ -67,7 +77,7 @@ def evaluate(
                 )
             own = {table.find(name): name for name in kinds if name in table}
             extra = dict.fromkeys(name for name in groups if name not in own)
-            examples = read_examples(table, kinds | extra, target, weights, skip_missing)
+            examples = read_examples(table, kinds | extra, target, weights, skip_missing, event)
         columns = {name: examples.columns[name] for name in kinds}
         shown = {name: examples.columns[own.get(name, name)] for name in groups}
         surprises = Surprises()
@@ -79,6 +89,7 @@ def evaluate(
                 examples.y,
                 examples.weights,
                 weighting=weighting.value,
+                event=examples.event,
                 by=shown or (None if hasattr(model, "feature_names_in_") else columns),
             )
         if report:

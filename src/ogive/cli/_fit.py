@@ -31,6 +31,12 @@ def fit(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
+    event: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The target is a time. This is 1 at an event, 0 if censored."
+        ),
+    ] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="Columns not to learn from.")
     ] = None,
@@ -80,16 +86,16 @@ def fit(
 
         with opened(data, sheet, decimal, dates) as table:
             target = table.find(target)
-            weights, groups = (name and table.find(name) for name in (weights, groups))
+            weights, groups, event = (n and table.find(n) for n in (weights, groups, event))
             ids, labels = listed_columns(table, ids), listed_columns(table, text)
-            if groups and groups in (target, weights):
+            if groups and groups in (target, weights, event):
                 raise ValueError(f"Column {groups!r} cannot also be the groups.")
-            unused = {target, weights, groups, *ids, *listed_columns(table, ignore)}
+            unused = {target, weights, groups, event, *ids, *listed_columns(table, ignore)}
             kinds = {n: "text" if n in labels else None for n in table.names if n not in unused}
             if not kinds:
                 raise ValueError(f"No column of {table.label} is left to learn from.")
             wanted = kinds | {groups: "text"} if groups else kinds
-            examples = read_examples(table, wanted, target, weights, skip_missing)
+            examples = read_examples(table, wanted, target, weights, skip_missing, event)
 
         from ogive.tabular import DistributionRegressor
 
@@ -101,8 +107,17 @@ def fit(
 
             model.set_params(cv=TimeSeriesSplit())
         membership = read_labels(examples.columns.pop(groups), groups).codes if groups else None
-        model.fit(examples.columns, examples.y, examples.weights, groups=membership, progress=show)
+        model.fit(
+            examples.columns,
+            examples.y,
+            examples.weights,
+            groups=membership,
+            event=examples.event,
+            progress=show,
+        )
         model.target_name_, model.id_names_ = target, ids
+        if event:
+            model.event_name_ = event
         model.save(output)
     note(_describe_columns(model.column_kinds_))
     for doubt in look_alikes(examples.columns, model.column_kinds_):

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Mask, Rows
 from ogive.cli._terminal import note
-from ogive.columns import read_numbers
+from ogive.columns import missing_rows, read_numbers
 from ogive.frames import TableFile, open_table
+from ogive.metrics import read_events
 from ogive.storage import load
 
 
@@ -75,6 +76,7 @@ class Examples:
     columns: dict[str, np.ndarray]
     y: Floats
     weights: Floats | None
+    event: Mask | None = None
 
 
 def read_examples(
@@ -83,11 +85,15 @@ def read_examples(
     target: str,
     weights: str | None,
     skip_missing: bool,
+    event: str | None = None,
 ) -> Examples:
-    """Read the columns in `kinds` with the target and the weights, and check those two."""
+    """Read the columns in `kinds` with the target, weights and events, and check those."""
     if weights == target:
         raise ValueError(f"Column {target!r} cannot be both the target and the weights.")
-    read = table.read(kinds | dict.fromkeys([target, weights] if weights else [target], "number"))
+    if event and event in (target, weights):
+        raise ValueError(f"Column {event!r} cannot also say which rows had the event.")
+    wanted = kinds | {event: None} if event else kinds
+    read = table.read(wanted | dict.fromkeys([target, weights] if weights else [target], "number"))
     y = read[target] = read_numbers(read[target], target)
     kept = ~np.isnan(y)
     if not kept.any():
@@ -95,6 +101,9 @@ def read_examples(
     if not skip_missing:
         _refuse(~kept, table, target, "has no value", " Add --skip-missing to leave them out.")
     _refuse(np.isinf(y), table, target, "is infinite")
+    if event:
+        _refuse(y < 0, table, target, "has a negative time")
+        _refuse(kept & missing_rows(read[event]), table, event, "has no value")
     if weights:
         valid = np.isfinite(read[weights]) & (read[weights] >= 0)
         _refuse(kept & ~valid, table, weights, "has a missing, negative or infinite weight")
@@ -102,7 +111,8 @@ def read_examples(
         table.notes.append(f"Left out {np.sum(~kept):,} of {len(y):,} rows, with no {target!r}.")
         read = {name: column[kept] for name, column in read.items()}
     columns = {name: read[name] for name in kinds}
-    return Examples(columns, read[target], read[weights] if weights else None)
+    seen = read_events(read[event], f"Column {event!r} of {table.label}") if event else None
+    return Examples(columns, read[target], read[weights] if weights else None, seen)
 
 
 def _refuse(rows: np.ndarray, table: TableFile, name: str, fault: str, advice: str = "") -> None:

@@ -59,6 +59,9 @@ def predict(
         check_output(output, names)
         check_destination(output, TABLE, model_path, data)
     model = load_model(model_path)
+    # A model of censored times says where its extrapolation starts.
+    ends = [model.follow_up_] if hasattr(model, "follow_up_") else []
+    names += ["restricted_mean", "p_past_follow_up"] * len(ends)
     surprises = Surprises()
     with opened(data, sheet, decimal, dates) as table:
         remembered = [name for name in getattr(model, "id_names_", ()) if name in table]
@@ -79,10 +82,17 @@ def predict(
                         *dist.quantiles(levels).T,
                         *map(dist.sf, thresholds),
                         *map(dist.cvar, tails),
+                        *map(dist.restricted_mean, ends),
+                        *map(dist.sf, ends),
                     ]
 
             write_beside(table, carried, names, predictions(), destination)
         table.notes += surprises.notes()
+        table.notes += [
+            f"Follow-up ended at {end:g}. Later times, and so the mean, are an extrapolation; "
+            "restricted_mean is the mean up to then."
+            for end in ends
+        ]
         if not output:
             with destination.open("rb") as written:
                 shutil.copyfileobj(written, sys.stdout.buffer)

@@ -8,6 +8,7 @@ from ogive.metrics._calibration import pit_below as pit_below
 from ogive.metrics._censoring import Lifetimes as Lifetimes
 from ogive.metrics._censoring import is_censored as is_censored
 from ogive.metrics._censoring import read_events as read_events
+from ogive.metrics._group_survival import GroupSurvival as GroupSurvival
 from ogive.metrics._scorers import (
     brier_scorer,
     crps_scorer,

@@ -11,6 +11,8 @@ from ogive.plots._models import weights_height as weights_height
 from ogive.plots._pooling import pooled_fan_chart, quantile_calibration, skill_by, weights_over_time
 from ogive.plots._predictions import coverage, fan_chart, pit_histogram
 from ogive.plots._style import literal as literal
+from ogive.plots._survival import draw_group_survival as draw_group_survival
+from ogive.plots._survival import survival_calibration, survival_curves
 
 __all__ = [
     "coverage",
@@ -24,6 +26,8 @@ __all__ = [
     "regularization_path",
     "scores_by_step",
     "skill_by",
+    "survival_calibration",
+    "survival_curves",
     "weights",
     "weights_over_time",
 ]

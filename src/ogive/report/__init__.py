@@ -5,12 +5,14 @@ from ogive.report._breakdown import Breakdown
 from ogive.report._evaluation import Evaluation, evaluate
 from ogive.report._forecast import write_forecast_report
 from ogive.report._page import Chart, Section, Table, chart, write_page
+from ogive.report._survival import SurvivalEvaluation
 
 __all__ = [
     "Breakdown",
     "Chart",
     "Evaluation",
     "Section",
+    "SurvivalEvaluation",
     "Table",
     "chart",
     "evaluate",

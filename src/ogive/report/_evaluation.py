@@ -10,16 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import check_sample_weight, finite_floats, one_of
-from ogive._estimator import format_table
+from ogive._estimator import final_estimator
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
 from ogive.columns import collected, count_rows, find_names, is_table, select_columns, take_rows
-from ogive.metrics import chance_band, marginal_crps, pit_below, predict_distribution
+from ogive.metrics import (
+    Lifetimes,
+    chance_band,
+    is_censored,
+    marginal_crps,
+    pit_below,
+    predict_distribution,
+)
 from ogive.report._breakdown import STATED, Breakdown, ScoredRows
 from ogive.report._groups import RowGroups, column_groupings, deciles
 from ogive.report._page import Table, write_page
-from ogive.report._wording import Findings, rounded
+from ogive.report._survival import SurvivalEvaluation, evaluate_censored
+from ogive.report._wording import Findings, as_text, rounded
 
 _COVERAGES = np.array([0.5, 0.8, 0.9, 0.95])
 _MOST_DETAILED = 3
@@ -108,7 +116,7 @@ class Evaluation:
             found.table(names[k], self.by_column[names[k]]) for k in find_names(columns, names)
         ]
         headline, key = (textwrap.fill(words, 100) for words in (found.headline(), found.key()))
-        return "\n\n".join([*map(_as_text, self.tables()), headline, *map(_as_text, tables), key])
+        return "\n\n".join([*map(as_text, self.tables()), headline, *map(as_text, tables), key])
 
     def __str__(self) -> str:
         return self.text()
@@ -142,11 +150,13 @@ def evaluate(
     *,
     weighting: str = "relative",
     by: Rows | None = None,
-) -> Evaluation:
+    event: ArrayLike | None = None,
+) -> Evaluation | SurvivalEvaluation:
     """Score a fitted model, or a pipeline that ends in one, on rows that it has not seen.
 
     `weighting` matters only to the error bars: "frequency" says that a weight counts independent
     cases. `by` is a table of the columns to break the results down by, in place of the model's.
+    With `event`, or scikit-survival's `y`, the times are censored: see `SurvivalEvaluation`.
 
     >>> from ogive.distributions import Normal
     >>> class Identity:
@@ -157,11 +167,19 @@ def evaluate(
     (0.418, 2.75, 0.5)
     """
     X, repeats = collected(X), one_of(weighting, WEIGHTINGS, "weighting") == "frequency"
-    y, n_rows = finite_floats(y, "y"), count_rows(X)
+    lives = Lifetimes.read(y, event, sample_weight) if is_censored(y, event) else None
+    if lives is None and hasattr(final_estimator(model), "follow_up_"):
+        raise ValueError(
+            "The model is of censored times: pass event=, all true if none is censored."
+        )
+    y, n_rows = finite_floats(y, "y") if lives is None else lives.time, count_rows(X)
     if y.shape != (n_rows,) or not n_rows:
         raise ValueError(f"y must have one value for each of {n_rows} rows, got shape {y.shape}.")
     if by is not None and count_rows(by := collected(by)) != n_rows:
         raise ValueError(f"by must have {n_rows} rows, as X has, got {count_rows(by)}.")
+    if lives is not None:
+        shown = _used_columns(model, X) if by is None else by
+        return evaluate_censored(model, X, lives, weighting, shown)
     weights = check_sample_weight(sample_weight, n_rows)
     counted = np.flatnonzero(weights)
     sums, kept = np.zeros(1), []
@@ -219,10 +237,3 @@ def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:
         np.vstack([dist.crps(y), *errors, (low <= y) & (y <= high), high - low, shared]),
         np.vstack([mean, dist.var(), shared[_COVERAGES == STATED]]),
     )
-
-
-def _as_text(table: Table) -> str:
-    lines = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    header, *rows = ([line[0], *map(str.rjust, line[1:], widths[1:])] for line in lines)
-    return format_table(header, rows)

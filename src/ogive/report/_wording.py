@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive._estimator import format_table
 from ogive._typing import Floats
 from ogive.metrics import chance_band
 from ogive.report._breakdown import STATED, Z95, Breakdown
@@ -74,7 +75,7 @@ class Findings:
         gaps, margins = self.gaps(part)
         bands = chance_band(STATED, part.effective_rows).T
         columns = [
-            (_shortened(name), map(_shortened, part.labels)),
+            (shortened(name), map(shortened, part.labels)),
             ("rows", (f"{n:,}" for n in part.rows)),
             ("weight", map(rounded, part.weight)),
             ("actual", map(rounded, part.actual)),
@@ -100,7 +101,7 @@ class Findings:
             gaps, shares = map(self._gap, self.gaps(part)[0]), (f"{c:.1%}" for c in part.coverage)
             balance = self._worst(part, list(gaps), part.balance_p_values)
             coverage = self._worst(part, list(shares), part.coverage_p_values)
-            rows.append((_shortened(name), str(len(part.labels)), balance, coverage))
+            rows.append((shortened(name), str(len(part.labels)), balance, coverage))
         if (rest := len(self.by_column) - len(rows)) > 0:
             rows.append((f"({rest:,} more, no worse)", "", "", ""))
         return Table(("column", "groups", self.gap_name, f"in {STATED:.0%}"), rows, wide=True)
@@ -109,7 +110,7 @@ class Findings:
         worst = int(p_values.argmin())
         if p_values[worst] >= self.threshold:
             return "no clear gap"
-        return f"*{values[worst]} for {_shortened(part.labels[worst])}"
+        return f"*{values[worst]} for {shortened(part.labels[worst])}"
 
     def _gap(self, value: float) -> str:
         if np.isnan(value):
@@ -127,6 +128,15 @@ def rounded(value: float, digits: int = 4) -> str:
     return f"{value:#.{digits}g}"
 
 
-def _shortened(label: str) -> str:
+def as_text(table: Table) -> str:
+    """A table in aligned columns."""
+    lines = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    header, *rows = ([line[0], *map(str.rjust, line[1:], widths[1:])] for line in lines)
+    return format_table(header, rows)
+
+
+def shortened(label: str) -> str:
+    """A label that is printable, and short enough for a table."""
     text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 2] + ".."

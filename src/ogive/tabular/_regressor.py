@@ -77,6 +77,7 @@ _MOST_EFFECTS = 100
     shown_columns_=fitted("int[:]"),
     # What `ogive fit` remembers for the other commands.
     target_name_=optional("str"),
+    event_name_=optional("str"),
     id_names_=optional("list[str]"),
     labels_=optional("any"),  # only in models converted from format 1
 )

@@ -40,8 +40,8 @@ def product_limit(counts: Floats, prior: float) -> Floats:
     return np.cumprod(1 - events / (at_risk + 2 * prior), axis=-1)
 
 
-@base_schema("tabular.Curves")
-class Curves(ABC):
+@base_schema("tabular.SurvivalPredictor")
+class SurvivalPredictor(ABC):
     """A function from features to a survival curve for each row."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Curves(ABC):
 
 @schema("tabular.OneCurve", survival="float[:]")
 @dataclass
-class OneCurve(Curves):
+class OneCurve(SurvivalPredictor):
     """The same curve for every row."""
 
     survival: Floats
@@ -64,12 +64,12 @@ class OneCurve(Curves):
         return np.tile(self.survival, (len(features), 1))
 
 
-@schema("tabular.MeanCurves", members="list[tabular.Curves]")
+@schema("tabular.MeanCurves", members="list[tabular.SurvivalPredictor]")
 @dataclass
-class MeanCurves(Curves):
+class MeanCurves(SurvivalPredictor):
     """The mean of several predictors' curves."""
 
-    members: list[Curves]
+    members: list[SurvivalPredictor]
 
     def predict(self, features: Features) -> Floats:
         return np.mean([member.predict(features) for member in self.members], axis=0)
@@ -83,7 +83,7 @@ class MeanCurves(Curves):
     log_scale="tabular.Splines",
 )
 @dataclass
-class LinkedCurves(Curves):
+class LinkedCurves(SurvivalPredictor):
     """`link(P(T <= node)) = (threshold - location) / scale`. Cox's model has the cloglog link."""
 
     link: Link
@@ -111,7 +111,7 @@ class LinkedCurves(Curves):
     periods="int[:]",
 )
 @dataclass
-class BoostedCurves(Curves):
+class BoostedCurves(SurvivalPredictor):
     """The hazards of `start`, with `steps[leaf, period]` added to their logarithms by each tree.
 
     `periods` has the period of the interval that ends at each node.
@@ -139,7 +139,7 @@ class BoostedCurves(Curves):
     prior="float",
 )
 @dataclass
-class ForestCurves(Curves):
+class ForestCurves(SurvivalPredictor):
     """The Kaplan-Meier curve of the outcomes in a row's leaves, where each leaf counts equally.
 
     A leaf's outcomes are `cells[starts[leaf]:starts[leaf + 1]]`, each as `2 * node + event`.
@@ -158,13 +158,13 @@ class ForestCurves(Curves):
         return product_limit(counts.reshape(len(features), self.n_nodes + 1, 2), self.prior)
 
 
-@schema("tabular.StackedCurves", stack="tabular.Stack", curves="tabular.Curves")
+@schema("tabular.StackedCurves", stack="tabular.Stack", curves="tabular.SurvivalPredictor")
 @dataclass
-class StackedCurves(Curves):
+class StackedCurves(SurvivalPredictor):
     """`curves` of the features, with the location of a table model's `stack` put before them."""
 
     stack: Stack
-    curves: Curves
+    curves: SurvivalPredictor
 
     def predict(self, features: Features) -> Floats:
         location = self.stack.predict(features, None).locations[STACK]

@@ -13,7 +13,7 @@ from ogive.solvers import DenseQuadratic
 from ogive.tabular._model import STACK
 from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._stacking import Stacking
-from ogive.tabular._survival._curves import Curves, StackedCurves, with_first
+from ogive.tabular._survival._curves import StackedCurves, SurvivalPredictor, with_first
 from ogive.tabular._survival._grid import TimeGrid, at_places
 from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
 from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression
@@ -70,7 +70,7 @@ def fit_survival(
     later = table.next_stage()
     cells = _cell_weights(table, grid)
     losses = _row_losses(later, cells, curves)
-    learnt: dict[str, Curves] = {}
+    learnt: dict[str, SurvivalPredictor] = {}
     if flexible and _is_sharp(later, losses):
         progress("Fitting the location", 0.6)
         for name, predictor, out_of_fold in _stacked_experts(odds, grid, n_jobs):
@@ -149,7 +149,7 @@ def _is_sharp(later: Training, losses: Floats) -> bool:
 
 def _stacked_experts(
     filler: LinkedRegression, grid: TimeGrid, n_jobs: int | None
-) -> list[tuple[str, Curves, Floats]]:
+) -> list[tuple[str, SurvivalPredictor, Floats]]:
     """Curves around the ordinary experts' location: names, predictors and out-of-fold curves.
 
     Those experts see a censored time as the median of what may follow it, by the `filler`.

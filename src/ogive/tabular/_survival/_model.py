@@ -11,7 +11,7 @@ from ogive._typing import Floats, Indices
 from ogive.distributions import Distribution
 from ogive.storage import schema
 from ogive.tabular._predictors import Features
-from ogive.tabular._survival._curves import Curves
+from ogive.tabular._survival._curves import SurvivalPredictor
 from ogive.tabular._survival._grid import TimeGrid
 
 
@@ -37,7 +37,7 @@ class SurvivalScores:
 @schema(
     "tabular.SurvivalModel",
     grid="tabular.TimeGrid",
-    experts="dict[str, tabular.Curves]",
+    experts="dict[str, tabular.SurvivalPredictor]",
     weights="float[:]",
     event_share="float",
     outlasting="float",
@@ -53,7 +53,7 @@ class SurvivalModel:
     cv_curve: ClassVar[None] = None
 
     grid: TimeGrid
-    experts: dict[str, Curves]
+    experts: dict[str, SurvivalPredictor]
     weights: Floats
     event_share: float
     outlasting: float

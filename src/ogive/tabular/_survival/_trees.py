@@ -18,10 +18,10 @@ from ogive.tabular._experts._pooling import CROWD
 from ogive.tabular._predictors import TreeSum
 from ogive.tabular._survival._curves import (
     BoostedCurves,
-    Curves,
     ForestCurves,
     LinkedCurves,
     MeanCurves,
+    SurvivalPredictor,
     with_first,
 )
 from ogive.tabular._survival._grid import at_places
@@ -45,7 +45,7 @@ class _TreeExpert(Expert):
         middles = (np.cumsum(events) - events / 2) / events.sum()
         self.periods = np.minimum(_PERIODS * middles, _PERIODS - 1).astype(np.intp)
 
-    def merged(self, predictors: list[Curves]) -> MeanCurves:
+    def merged(self, predictors: list[SurvivalPredictor]) -> MeanCurves:
         return MeanCurves(predictors)
 
     def _binned(self, start: LinkedCurves, rows: Indices) -> tuple[Any, Any, Indices]:
