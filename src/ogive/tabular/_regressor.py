@@ -51,7 +51,7 @@ from ogive.tabular._stages._pipeline import Scores, Stages
 from ogive.tabular._stages._race import Progress
 from ogive.tabular._stages._rows import RowPlan, plan_rows
 from ogive.tabular._stages._user_models import UserModels, parse_experts
-from ogive.tabular._summary import describe, effects_table
+from ogive.tabular._summary import Forwards, describe, effects_table
 from ogive.tabular._survival import SurvivalModel, fit_survival, risk_scores
 from ogive.tabular._unfamiliar import OneWarning, material_counts, reasons
 
@@ -483,7 +483,7 @@ class DistributionRegressor(DistributionalRegressor):
         )
 
     def summary(self) -> Summary:
-        """The components, their weights, the columns that matter, and out-of-fold scores."""
+        """How well the model does out of fold, which columns move it, and how it is built."""
         effects, names = self.effects(), feature_names(self)
         if isinstance(self.model_, SurvivalModel):
             return self.model_.describe(self.scores_, effects_table(effects, self.column_kinds_))
@@ -491,7 +491,10 @@ class DistributionRegressor(DistributionalRegressor):
             (names[first], names[second])
             for first, second in interacting_columns(self.model_, self.encoder_)
         ]
-        return describe(self.model_, self.bounds_, self.scores_, effects, pairs, self.column_kinds_)
+        outlook, forwards = self.familiar_ and self.familiar_.outlook, None
+        if outlook and self.forward_scores_ and self.forward_scores_ != self.scores_:
+            forwards = Forwards(names[outlook.column], self.forward_scores_, outlook.stretch)
+        return describe(self.model_, self.scores_, forwards, effects, pairs, self.column_kinds_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

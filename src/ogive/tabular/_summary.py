@@ -1,7 +1,7 @@
 """A fitted table model in words."""
 
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,18 @@ _WIDTH = 100
 _SCALES = {"sqrt": "square-root", "log": "log", "asinh": "inverse hyperbolic sine"}
 
 
+class Forwards(NamedTuple):
+    """The check of a dated table: its date `column`, and the widening that the `scores` led to."""
+
+    column: str
+    scores: Scores
+    stretch: float
+
+
 def describe(
     model: TableModel,
-    bounds: tuple[float, float],
     scores: Scores | None,
+    forwards: Forwards | None,
     effects: dict[str, Effect],
     pairs: list[tuple[str, str]],
     kinds: dict[str, str],
@@ -31,13 +39,13 @@ def describe(
     components = format_table(["component", "weight"], shares)
     if scores is None:
         reason = "The outcome is constant or has too few rows, so the columns are not used."
-        parts = [_prose(reason, *_support(model, bounds)), components]
+        parts = [_prose(reason, *_support(model)), components]
     else:
         blend = sorted(model.stack.weights.items(), key=lambda item: -item[1])
         parts = [
-            _prose(*_skill(scores)),
+            _prose(*_skill(scores), *_skill_forwards(forwards)),
             effects_table(effects, kinds),
-            _prose(*_pairs(pairs), *_support(model, bounds)),
+            _prose(*_pairs(pairs), *_support(model)),
             _prose(_construction(model)),
             format_table(["expert", "weight"], ((name, round(w, 3)) for name, w in blend)),
             components,
@@ -57,6 +65,20 @@ def _skill(scores: Scores) -> list[str]:
         f"{scores.crps:.4g}, {verdict} the {scores.baseline_crps:.4g} of ignoring every column.",
         f"Its 90% intervals held {scores.coverage:.1%} of their outcomes.",
     ]
+
+
+def _skill_forwards(forwards: Forwards | None) -> list[str]:
+    if forwards is None:
+        return []
+    column, scores, stretch = forwards
+    sentence = (
+        f"Those rows were mixed in time with the rest. Forecasting the last {scores.rows:,} rows "
+        f"by {column!r} from earlier ones alone, its average error is {scores.crps:.4g} "
+        f"({scores.baseline_crps:.4g} ignoring every column), and its 90% intervals held "
+        f"{scores.coverage:.1%}."
+    )
+    wider = f" Intervals for later dates are therefore made {stretch:.1f} times as wide."
+    return [sentence + wider * (stretch >= 1.05)]
 
 
 def effects_table(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
@@ -108,8 +130,8 @@ def _pairs(pairs: list[tuple[str, str]]) -> list[str]:
     return [f"Pairs that act together: {listed}{more}."] if pairs else []
 
 
-def _support(model: TableModel, bounds: tuple[float, float]) -> list[str]:
-    low, high = bounds
+def _support(model: TableModel) -> list[str]:
+    low, high = model.bounds
     notes = [
         f"The chance of exactly {spike.value:.12g} has a model of its own."
         for spike in model.spikes

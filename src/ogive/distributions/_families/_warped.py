@@ -79,6 +79,8 @@ class Warped(Piecewise):
     def _log_mass(self, x: Floats) -> Floats:
         start, end = self._backward(x, "left")[0], self._backward(x, "right")[0]
         is_flat = np.searchsorted(self.values, x, "right") > np.searchsorted(self.values, x)
+        if not is_flat.any():
+            return np.log(self.latent.mass(start))
         below = self.latent.cdf(end)
         inside = np.where(
             below < 0.5, below - self.latent.cdf(start), self.latent.sf(start) - self.latent.sf(end)

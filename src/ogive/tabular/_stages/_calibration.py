@@ -11,6 +11,7 @@ from ogive._typing import Floats
 from ogive._weighting import as_counts
 from ogive.tabular._model import KnotAdjustment, TableModel
 from ogive.tabular._stages._matching import JITTER, Matching, Support
+from ogive.tabular._stages._outcome import COARSE, tie_chance
 
 # The bins of the probability integral transform, by the share of both tails that lies beyond them.
 _BIN_EDGES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002, 0.0002])
@@ -59,10 +60,10 @@ class Calibration:
             moved, _, deviations = adjustment(knots, shares, levels)
             return Matching(moved, shares, levels, y, weights, support, error, deviations)
 
-        # The map comes first, so that the width and the mean are not bent to mend what it mends.
-        first = replace(
-            model, adjustment=self.plain, outcome_map=matching(self.plain, weights[:1]).fit(0)
-        )
+        first = replace(model, adjustment=self.plain)
+        if len(support.lattice) or tie_chance(y) > COARSE:
+            # The atoms come first, so that the width and the mean are not bent to make up for them.
+            first.outcome_map = matching(self.plain, weights[:1]).fit(0)
         forecast = first.mixture(knots, weights=shares)
         self._bins = _bin_shares(forecast.cdf(y), forecast.mass(y))
         _, self._means, self._deviations = self.plain(knots, shares, levels)

@@ -19,12 +19,12 @@ from ogive.tabular._model import (
     ScaledErrors,
     Stack,
 )
+from ogive.tabular._stages._outcome import COARSE, tie_chance
 
 _TAIL = np.array([1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075])
 LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
 _WINDOW_ROWS = 120
 _MOST_WINDOWS = 12
-_COARSE = 0.05  # the chance that two outcomes tie
 _SUBDIVISIONS = 6
 _SOLO_WEIGHT = 0.2  # experts with this share of the stack also enter the dictionary alone
 # Light and heavy shapes, in units of the mean absolute error.
@@ -53,8 +53,7 @@ class Dictionary:
             return QuantileWindows(jittered.locations[source][live], values[live], count)
 
         self.outcomes = windows(STACK, training.outcomes, max(count, 1))
-        counts = np.unique(training.outcomes[live], return_counts=True)[1]
-        if np.sum((counts / len(live)) ** 2) > _COARSE:
+        if tie_chance(training.outcomes[live]) > COARSE:
             self.outcomes.subdivide(_SUBDIVISIONS)
         self.errors = {(STACK, "empirical errors"): windows(STACK, self._errors(STACK), 1)}
         if count > 1:

@@ -21,6 +21,8 @@ from ogive.tabular._model import OutcomeMap
 _MOST_ATOMS = 500
 _CHANCE = 3.0  # the squared z-score up to which a gap is put down to chance
 _LEEWAY = 4  # a threshold moves by at most this many deviations of the forecasts for outcomes there
+_SCALE_VALUES = 20
+_NONE = 1e-3  # of a row
 _NEIGHBOURS = 15
 JITTER = 1e-9  # relative: how far tied knots are parted, so that a threshold can pass between them
 _EXTREMES = 10  # outcomes whose spacing says how far a tail goes on
@@ -104,18 +106,39 @@ class Matching:
         ordered = np.repeat(values, np.minimum(counts, _EXTREMES + 1).astype(np.intp))
         slopes, outer = np.empty(2), []
         for side, sign in enumerate((-1, 1)):
-            end, reach = -side, cuts[-side] - outcomes[-side]
+            end, value = -side, outcomes[-side]
+            reach = abs(cuts[end] - value)
             # An extreme atom has two thresholds, and its own point lies between them.
-            centre = points[end - sign] + outcomes[end] - cuts[end - sign] if reach else points[end]
-            allowed = self._allowed_excess(side, ordered[::-sign], counts[end], abs(reach))
-            slopes[side] = min(allowed / (self._excess(which, side, centre) + 1e-300), 1.0)
-            if slopes[side] < 1:
-                points[end] = sign * max(sign * points[end], sign * (centre + reach / slopes[side]))
-            beyond = sign * (every.outcomes - outcomes[end]) > 0
-            stretched = points[end] + (every.cuts[beyond] - cuts[end]) / slopes[side]
-            outer.append(np.array([stretched, every.outcomes[beyond]]))
+            centre = points[end - sign] + value - cuts[end - sign] if reach else points[end]
+            allowed = self._allowed_excess(side, ordered[::-sign], counts[end], reach)
+            excess, length = self._tail(which, side, centre)
+            slope = min(allowed / (excess + 1e-300), 1.0)
+            # A few values are a scale, which holds for any row. Otherwise the tail is drawn in
+            # only as far as these rows' forecasts went, and an unusual row can pass it.
+            length = np.inf if len(values) <= _SCALE_VALUES or slope == 1 else length
+            beyond = np.flatnonzero(sign * (every.outcomes - value) > 0)[::sign]
+            distances, further = np.abs(every.cuts[beyond] - value), every.outcomes[beyond]
+            turn = value + sign * slope * length
+            if (
+                not len(beyond)
+                and length < np.inf
+                and sign * (self.support.bounds[side] - turn) > 0
+            ):
+                distances, further = np.array([slope * length]), np.array([turn])
+            slopes[side] = 1.0 if len(further) and length < np.inf else slope
+            distances = np.append(reach, distances)
+            lengths = np.minimum(distances / slope, distances + (1 - slope + 1e-300) * length)
+            own = sign * (points[end] - centre)
+            lengths = (
+                np.maximum(lengths, own + distances - reach)
+                if slope < 1
+                else own + distances - reach
+            )
+            points[end] = centre + sign * lengths[0]
+            outer.append(np.array([centre + sign * lengths[1:], further])[:, ::sign])
         inner = _localised(points, cuts, outcomes, leeway)
-        return self._bounded(*np.hstack([outer[0], inner, outer[1]]), slopes)
+        points, outcomes = np.hstack([outer[0], inner, outer[1]])
+        return self._bounded(points, outcomes, slopes)
 
     def _moves(self, which: int, thresholds: _Thresholds) -> Floats:
         """How far to move each threshold."""
@@ -127,7 +150,7 @@ class Matching:
         gaps, variance = observed - prior, np.interp(cuts, self.grid, self.variance[which])
         tops = np.flatnonzero(sides == 1)
         in_cells = ((part[tops] - part[tops - 1]) * n_rows / total for part in (observed, prior))
-        trust = _trust(*in_cells, n_rows)
+        trust = _trust(next(in_cells), next(in_cells), n_rows)
         # The non-negative garrote: no part of a gap that chance explains, most of a clear one.
         evidence = 1 - _CHANCE * (variance + row**2) / (gaps**2 + 1e-300)
         wanted = prior + np.maximum(evidence, trust) * gaps
@@ -136,12 +159,15 @@ class Matching:
         moves = np.interp(wanted, expected, self.grid) - cuts
         return np.where(moves * (wanted - prior) > 0, moves, 0)
 
-    def _excess(self, which: int, side: int, point: float) -> float:
-        """The expected distance of an outcome past this point, summed over the rows."""
+    def _tail(self, which: int, side: int, point: float) -> tuple[float, float]:
+        """Past this point: the expected excess summed over the rows, and how far any goes."""
         weights, expected = self.weights[which], self.expected[which]
+        rows = (
+            (weights.sum() - expected if side else expected) * weights.sum() / (weights @ weights)
+        )
         beyond = np.maximum((2 * side - 1) * (self.grid - point), 0)
-        area = np.trapezoid(weights.sum() - expected if side else expected, beyond)
-        return float(abs(area) * weights.sum() / (weights @ weights))
+        farthest = beyond[rows < _NONE].min(initial=beyond.max())
+        return float(abs(np.trapezoid(rows, beyond))), float(farthest)
 
     def _thresholds(self, values: Floats, counts: Floats, cumulative: Floats) -> _Thresholds:
         """One on each side of an atom, and others between outcomes, ever closer at the ends."""

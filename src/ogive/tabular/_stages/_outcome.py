@@ -10,6 +10,7 @@ from ogive._checks import require
 from ogive._typing import Floats
 from ogive.tabular._model import TargetTransform
 
+COARSE = 0.05  # the chance of a tie, from which an outcome is mostly atoms
 _MOST_STEPS = 1_000
 _STRAYS = 0.01  # the share of outcomes that may lie off a lattice
 _LEAST_FRACTIONS = 10
@@ -44,6 +45,11 @@ def candidate_transforms(y: Floats) -> list[TargetTransform]:
 def _standardised(transform: TargetTransform, y: Floats) -> TargetTransform:
     values = transform.forward(y)
     return replace(transform, centre=values.mean(), width=values.std() or 1.0)
+
+
+def tie_chance(y: Floats) -> float:
+    """The chance that two outcomes drawn from these are equal."""
+    return float(np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2))
 
 
 def spike_strengths(y: Floats) -> dict[float, float]:
@@ -120,7 +126,7 @@ def find_lattice(y: Floats, bounds: tuple[float, float]) -> Floats:
     strays = min(max(_STRAYS * len(y), 1), len(y) // 10)
     evidence = np.minimum(counts[1:], counts[:-1])
     for step in np.quantile(gaps, [0.5, 0.1, 0], weights=evidence, method="inverted_cdf"):
-        if values[-1] - values[0] > _MOST_STEPS * step and np.sum((counts / len(y)) ** 2) < 0.02:
+        if values[-1] - values[0] > _MOST_STEPS * step and tie_chance(y) < COARSE:
             break  # so fine that nothing is lost by taking it as continuous
         places = np.round((values - anchor) / step)
         near = (np.abs(values - anchor - places * step) < 0.1 * step) & (places != 0)

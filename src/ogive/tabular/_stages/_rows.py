@@ -10,9 +10,8 @@ from ogive._typing import Floats, Indices
 from ogive._weighting import as_counts
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Folds
-from ogive.tabular._stages._outcome import find_spikes
+from ogive.tabular._stages._outcome import COARSE, find_spikes, tie_chance
 
-_COARSE = 0.05  # the chance that two outcomes tie, from which equal rows need not be copies
 _MOST_CASES = 20_000
 
 
@@ -79,10 +78,10 @@ def _has_copies(y: Floats, equals: Indices) -> bool:
     equals that have a rare outcome to themselves.
     """
     _, values, counts = np.unique(y, return_inverse=True, return_counts=True)
-    if np.sum((counts / len(y)) ** 2) < _COARSE:
+    if tie_chance(y) < COARSE:
         return True
     sizes, ties = np.bincount(equals)[equals], counts[values]
-    copied = (sizes > 1) & (sizes == ties) & (ties < _COARSE * len(y))
+    copied = (sizes > 1) & (sizes == ties) & (ties < COARSE * len(y))
     return bool(2 * np.count_nonzero(copied) > np.count_nonzero(~np.isin(y, find_spikes(y))))
 
 

@@ -15,7 +15,7 @@ from ogive.tabular._predictors import Features
 from ogive.tabular._stages._selection import learn_feature_transform
 
 _MOST_FEATURES = 24
-_BOOSTED_ROWS = 500
+_BOOSTED_ROWS = 1_500
 
 
 def fit_scale(
