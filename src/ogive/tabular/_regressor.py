@@ -130,6 +130,8 @@ class DistributionRegressor(DistributionalRegressor):
     model_: Any  # a TableModel, or after a fit to censored times a SurvivalModel
     scores_: Any
 
+    forward_scores_: Scores | None
+
     def __init__(
         self,
         experts: Any = "auto",

@@ -26,7 +26,7 @@ _MOST_SHIFTS = 6
 _SHIFT_SD = 0.15
 
 
-class Calibration:
+class Recalibration:
     """Recalibrates `model` from some rows' out-of-fold `knots`, mixed in the proportions `shares`.
 
     `weights` is (fits, rows). Its first row weighs every outcome, and each other leaves some out.

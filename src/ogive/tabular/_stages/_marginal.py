@@ -17,7 +17,7 @@ from ogive.tabular._model import (
     TargetTransform,
 )
 from ogive.tabular._predictors import Splines
-from ogive.tabular._stages._calibration import Calibration
+from ogive.tabular._stages._calibration import Recalibration
 from ogive.tabular._stages._dictionary import LEVELS, QuantileWindows, knot_layout
 from ogive.tabular._stages._matching import Support
 
@@ -42,7 +42,7 @@ def marginal_beside_spikes(y: Floats, weights: Floats, support: Support) -> Tabl
         model.layout = knot_layout()
         knots = np.repeat(marginal_knots(model), len(y), axis=0)
         counts = as_counts(weights, "relative")[None]
-        return Calibration(model, knots, np.ones((len(y), 1)), y, counts, support).fit(0)
+        return Recalibration(model, knots, np.ones((len(y), 1)), y, counts, support).fit(0)
     # Each repeat of the one value seen makes it four times less likely that there are others.
     doubt = max(2 * 0.25 ** min(len(y), 30), 1e-12)
     laplace = np.sign(0.5 - LEVELS) * np.log(2 * np.minimum(LEVELS, 1 - LEVELS))

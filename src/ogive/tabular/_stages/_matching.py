@@ -90,7 +90,7 @@ class Matching:
     def fit(self, which: int) -> OutcomeMap:
         """The map under one row of the weights."""
         weights = self.weights[which]
-        counts = np.bincount(self.codes, weights > 0)
+        counts = np.bincount(self.codes, weights > 0).astype(float)
         values, masses = self.values[counts > 0], np.bincount(self.codes, weights)[counts > 0]
         counts = counts[counts > 0]
         every = self._thresholds(values, counts, np.r_[0, np.cumsum(masses)])
@@ -144,7 +144,7 @@ class Matching:
         """How far to move each threshold."""
         cuts, _, observed, sides = thresholds
         weights, expected = self.weights[which], np.maximum.accumulate(self.expected[which])
-        total, n_rows = weights.sum(), np.count_nonzero(weights)
+        total, n_rows = weights.sum(), int(np.count_nonzero(weights))
         row = weights @ weights / total
         prior = np.interp(cuts, self.grid, expected)
         gaps, variance = observed - prior, np.interp(cuts, self.grid, self.variance[which])

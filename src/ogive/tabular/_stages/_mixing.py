@@ -16,7 +16,7 @@ from ogive.tabular._model import (
     STACK,
     TableModel,
 )
-from ogive.tabular._stages._calibration import Calibration
+from ogive.tabular._stages._calibration import Recalibration
 from ogive.tabular._stages._dictionary import Dictionary, knot_layout
 from ogive.tabular._stages._matching import CELL_ERRORS, Support
 from ogive.tabular._stages._race import Race
@@ -100,7 +100,7 @@ def _calibrated(
     live, pairs = training.live, training.folds.pairs
     used = [np.isin(live, rows, kind="table") for rows in (live, *(train for train, _ in pairs))]
     weights, y = training.weights[live] * used, np.clip(training.outcomes[live], *support.extremes)
-    calibration = Calibration(model, knots[live], shares[live], y, weights, support)
+    calibration = Recalibration(model, knots[live], shares[live], y, weights, support)
     return [calibration.fit(which) for which in range(len(used))]
 
 

@@ -137,7 +137,7 @@ def _weighted(table: Training, weights: Floats, scored: Indices) -> tuple[Indice
 
 def _can_cross_fit(training: Training, least_tested: int) -> bool:
     tested = np.count_nonzero(training.weights[training.folds.tested])
-    return tested >= least_tested and bool(training.next_stage().folds.pairs)
+    return bool(tested >= least_tested and training.next_stage().folds.pairs)
 
 
 def _fit_marginal(
