@@ -142,3 +142,12 @@ def test_copied_claims_are_not_tested_on_themselves():
     X, y = rng.random((300, 2)), (rng.random(300) < 0.3) * rng.gamma(2, 100, 300)
     scores = DistributionRegressor().fit(np.tile(X, (6, 1)), np.tile(y, 6)).scores_
     assert scores.crps > 0.95 * scores.baseline_crps
+
+
+@pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
+def test_a_few_yes_or_no_outcomes_leave_both_answers_a_chance():
+    x = np.linspace(0, 1, 12)[:, None]
+    model = DistributionRegressor(n_jobs=1).fit(x, x[:, 0] > 0.5)
+    dist = model.predict_distribution(np.linspace(0, 1, 21)[:, None])
+    assert min(dist.mass(0).min(), dist.mass(1).min()) > 0.002
+    assert dist.mean()[0] < 0.5 < dist.mean()[-1]

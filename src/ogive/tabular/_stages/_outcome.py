@@ -22,6 +22,7 @@ _SPIKE_ROWS = (6, 15)
 _SPIKE_SHARE = (0.02, 0.04)
 _SPIKE_HEIGHT = (2, 4)  # times as many rows as any value nearby
 _TWO_VALUES = (0.85, 0.97)  # the share of the rows that it and the next commonest value have
+_PAIR_ROWS = (3, 6)  # the number of those rows
 _NEARBY = 3
 
 
@@ -65,18 +66,18 @@ def spike_strengths(y: Floats) -> dict[float, float]:
         if not others.any():
             break
         nearby = others[max(place - _NEARBY, 0) : place + _NEARBY].max()
-        evidence = [(count, _SPIKE_ROWS), (count / len(y), _SPIKE_SHARE)]
-        standing = [
-            (count / max(nearby, 1), _SPIKE_HEIGHT),
-            ((count + others.max()) / len(y), _TWO_VALUES),
-        ]
-        enough, stands = (
-            [np.interp(*each, (0, 1)) for each in part] for part in (evidence, standing)
-        )
-        if strength := float(min(*enough, max(stands))):
+        pair = count + others.max()
+        is_tall = _degree((count, _SPIKE_ROWS), (count / max(nearby, 1), _SPIKE_HEIGHT))
+        is_paired = _degree((pair, _PAIR_ROWS), (pair / len(y), _TWO_VALUES))
+        if strength := min(_degree((count / len(y), _SPIKE_SHARE)), max(is_tall, is_paired)):
             strengths[float(values[place])] = strength
             left[place] *= 1 - strength
     return strengths
+
+
+def _degree(*conditions: tuple[float, tuple[float, float]]) -> float:
+    """From 0 to 1: the least share of its way that any value has come between its two numbers."""
+    return float(min(np.interp(value, ends, (0, 1)) for value, ends in conditions))
 
 
 def find_spikes(y: Floats) -> Floats:
