@@ -160,12 +160,17 @@ def _map_values(z: Floats, points: Floats, values: Floats, slopes: Floats, out: 
 def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats) -> Floats:
     """Each stretch of the latent CDF adds its mass times the mean of h over it."""
     areas, means = np.zeros(len(points)), np.empty(len(z))
-    for k in range(1, len(points)):
-        height = (values[k] - values[0] + (values[k - 1] - values[0])) / 2
-        areas[k] = areas[k - 1] + height * (points[k] - points[k - 1])
+    # Measured from the middle, since the area out to a far end would swallow the others' digits.
+    middle = len(points) // 2
+    origin = values[middle]
+    pieces = ((values[1:] - origin) + (values[:-1] - origin)) / 2 * (points[1:] - points[:-1])
+    for k in range(middle, len(pieces)):
+        areas[k + 1] = areas[k] + pieces[k]
+    for k in range(middle - 1, -1, -1):
+        areas[k] = areas[k + 1] - pieces[k]
     for row in range(len(z)):
         first = _points_below(points, z[row, 0])
-        start, total = _mapped(z[row, 0], first, points, values, slopes) - values[0], 0.0
+        start, total = _mapped(z[row, 0], first, points, values, slopes) - origin, 0.0
         for k in range(1, z.shape[1]):
             left, right = z[row, k - 1], z[row, k]
             last = (
@@ -173,17 +178,17 @@ def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats)
                 if first == len(points) or right <= points[first]
                 else _points_below(points, right)
             )
-            end = _mapped(right, last, points, values, slopes) - values[0]
+            end = _mapped(right, last, points, values, slopes) - origin
             height = (start + end) / 2
             if last > first:
-                area = (start + values[first] - values[0]) / 2 * (points[first] - left)
-                area += (end + values[last - 1] - values[0]) / 2 * (right - points[last - 1])
+                area = (start + (values[first] - origin)) / 2 * (points[first] - left)
+                area += (end + (values[last - 1] - origin)) / 2 * (right - points[last - 1])
                 height = min(
                     max((area + (areas[last - 1] - areas[first])) / (right - left), start), end
                 )
             total += height * (p[row, k] - p[row, k - 1])
             first, start = last, end
-        means[row] = values[0] + total
+        means[row] = origin + total
     return means
 
 
