@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_ndtr
+from scipy.special import log_ndtr
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
@@ -17,17 +17,11 @@ from ogive.tabular._predictors import Features, Splines, TreeSum, descend
 Link: TypeAlias = Literal["cloglog", "logit", "probit"]
 
 
-def link_hazards(link: Link, z: Floats) -> tuple[Floats, Floats, Floats]:
-    """The cumulative hazard of the link's standard distribution, and its first two derivatives."""
+def cumulative_hazard(link: Link, z: Floats) -> Floats:
+    """Minus the logarithm of the chance that the link's standard distribution exceeds z."""
     if link == "cloglog":
-        total = np.exp(np.minimum(z, 100))
-        return total, total, total
-    if link == "logit":
-        hazard = expit(z)
-        return np.logaddexp(0, z), hazard, hazard * (1 - hazard)
-    total = -log_ndtr(-z)
-    hazard = np.exp(total - z * z / 2) / np.sqrt(2 * np.pi)
-    return total, hazard, hazard * (hazard - z)
+        return np.exp(np.minimum(z, 100))
+    return np.logaddexp(0, z) if link == "logit" else -log_ndtr(-z)
 
 
 def product_limit(counts: Floats, prior: float) -> Floats:
@@ -94,7 +88,9 @@ class LinkedCurves(SurvivalPredictor):
     def cumulative_hazards(self, features: Features) -> Floats:
         """Minus the logarithm of `predict`."""
         gaps = self.thresholds - self.location.predict(features)[:, None]
-        return link_hazards(self.link, gaps * np.exp(-self.log_scale.predict(features))[:, None])[0]
+        return cumulative_hazard(
+            self.link, gaps * np.exp(-self.log_scale.predict(features))[:, None]
+        )
 
     def predict(self, features: Features) -> Floats:
         return np.exp(-self.cumulative_hazards(features))

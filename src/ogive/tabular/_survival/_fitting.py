@@ -21,8 +21,7 @@ from ogive.tabular._survival._trees import BoostedHazards, SurvivalForest
 
 _BASELINE = "Kaplan-Meier"
 _FEWEST_EVENTS = 10
-_MOST_ROWS = 100_000
-_PULL = 5.0  # towards equal weights, in events
+_MOST_ROWS = 50_000
 _SHARP = 0.6  # of Kaplan-Meier's loss, below which an exact location is worth the ordinary experts
 
 
@@ -44,13 +43,13 @@ def fit_survival(
     # The user's outcomes ride along, so that they stay with their rows.
     outcomes = np.column_stack([rows.time, rows.event])
     table = replace(table, y=grid.outcomes(rows), outcomes=outcomes)
-    if np.count_nonzero(rows.event) < _FEWEST_EVENTS:
-        curve = KaplanMeier(table, n_nodes).fit(table.live, table.generator())
+    whole, folds = table, table.folds.affordable(table.weights > 0, table.generator())
+    table = replace(table, folds=folds).capped(_MOST_ROWS)
+    if table.outcomes[:, 1].sum() < _FEWEST_EVENTS:
+        curve = KaplanMeier(whole, n_nodes).fit(whole.live, whole.generator())
         return SurvivalModel(grid, {_BASELINE: curve}, np.ones(1), *shares), None
     if (count := len(table.folds.tested)) < 2:
         raise ValueError(f"cv must test at least 2 rows of positive weight, got {count}.")
-    folds = table.folds.affordable(table.weights > 0, table.generator())
-    table = replace(table, folds=folds).capped(_MOST_ROWS)
 
     progress("Fitting regressions", 0.1)
     forms = {
@@ -71,7 +70,7 @@ def fit_survival(
     cells = _cell_weights(table, grid)
     losses = _row_losses(later, cells, curves)
     learnt: dict[str, SurvivalPredictor] = {}
-    if flexible and _is_sharp(later, losses):
+    if flexible and _suits_ordinary_experts(later, losses):
         progress("Fitting the location", 0.6)
         for name, predictor, out_of_fold in _stacked_experts(odds, grid, n_jobs):
             learnt[name], curves[name] = predictor, out_of_fold
@@ -115,14 +114,9 @@ def _cell_weights(table: Training, grid: TimeGrid) -> Floats:
     times = np.column_stack([np.nextafter(some.time, -1), np.tile(grid.nodes, (len(some), 1))])
     chances = at_places(followed, np.interp(times, own_grid.times, own_grid.places))
     ended = some.event[:, None] * chances[:, 1:] / np.maximum(chances[:, :1], 1e-300)
-    # A row censored at a node is known to have outlasted it.
-    known = np.where(_outlasts(some, grid), 1.0, ended)
+    known = np.where(some.time[:, None] > grid.nodes, 1.0, ended)
     edges = np.r_[0.0, grid.nodes, grid.follow_up]
     return known * (edges[2:] - edges[:-2]) / (2 * grid.follow_up)
-
-
-def _outlasts(rows: Lifetimes, grid: TimeGrid) -> np.ndarray:
-    return rows.time[:, None] > grid.nodes
 
 
 def _row_losses(later: Training, cells: Floats, curves: dict[str, Floats]) -> Floats:
@@ -135,16 +129,15 @@ def _row_losses(later: Training, cells: Floats, curves: dict[str, Floats]) -> Fl
 
 def _mixing_weights(later: Training, losses: Floats, rows: Indices) -> Floats:
     matrix = np.tensordot(later.weights[rows], losses[rows], 1)
-    events = later.weights[rows] @ later.y[rows, 1]
     matrix = matrix / np.trace(matrix) if matrix.any() else np.eye(len(matrix))
-    return mixture_weights(DenseQuadratic(matrix), shrinkage=_PULL / (events + 1) / 5)
+    return mixture_weights(DenseQuadratic(matrix))
 
 
-def _is_sharp(later: Training, losses: Floats) -> bool:
-    """Whether the columns say so much, and so few rows are censored, that location matters most."""
+def _suits_ordinary_experts(later: Training, losses: Floats) -> bool:
+    """Whether nearly every event was seen, or most were and the columns say a great deal."""
     own = np.einsum("j,jii->i", later.weights, losses)
-    enough = later.y[:, 1].mean() > 0.5 and len(later.y) >= 10 * _FEWEST_EVENTS
-    return bool(enough and own.min() < _SHARP * own[0])
+    needed = 0.5 if own.min() < _SHARP * own[0] else 0.95
+    return bool(later.y[:, 1].mean() > needed and len(later.y) >= 10 * _FEWEST_EVENTS)
 
 
 def _stacked_experts(

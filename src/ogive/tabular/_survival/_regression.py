@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import logit, ndtri
+from scipy.special import expit, logit, ndtri
 
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, Training
@@ -18,7 +18,7 @@ from ogive.tabular._survival._curves import (
     Link,
     LinkedCurves,
     OneCurve,
-    link_hazards,
+    cumulative_hazard,
     product_limit,
 )
 
@@ -185,6 +185,18 @@ def screened(data: Training, rows: Indices, survival: Floats) -> Indices:
     return np.sort(np.argsort(-strengths)[: int(np.clip(y[:, 1].sum() / 5, 1, _MOST_FEATURES))])
 
 
+def _hazards(link: Link, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """The link's cumulative hazard, and its first two derivatives."""
+    total = cumulative_hazard(link, z)
+    if link == "cloglog":
+        return total, total, total
+    if link == "logit":
+        hazard = expit(z)
+        return total, hazard, hazard * (1 - hazard)
+    hazard = np.exp(total - z * z / 2) / np.sqrt(2 * np.pi)
+    return total, hazard, hazard * (hazard - z)
+
+
 class _IntervalLikelihood:
     """Minus the log likelihood of the interval that holds each event, or of outlasting a censoring.
 
@@ -233,7 +245,7 @@ class _IntervalLikelihood:
         thresholds, slopes, scale_slopes = self.split(coef)
         rate = np.exp(-scale_slopes @ self.scale)
         z = (thresholds[self.nodes] - slopes @ self.location) * rate
-        parts = np.array(link_hazards(self.link, z))
+        parts = np.array(_hazards(self.link, z))
         parts[:, 0] *= self.begun
         total, hazard, bend = parts
         drop = np.expm1(total[0] - total[1])

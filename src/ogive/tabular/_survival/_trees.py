@@ -11,18 +11,17 @@ import numpy as np
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
-from ogive.crossfit import Expert
+from ogive.crossfit import Expert, Training
 from ogive.tabular._experts._early_stopping import binned
 from ogive.tabular._experts._forest import _cuts, _uniform
 from ogive.tabular._experts._pooling import CROWD
-from ogive.tabular._predictors import TreeSum
+from ogive.tabular._predictors import Features, TreeSum
 from ogive.tabular._survival._curves import (
     BoostedCurves,
     ForestCurves,
     LinkedCurves,
     MeanCurves,
     SurvivalPredictor,
-    with_first,
 )
 from ogive.tabular._survival._grid import at_places
 from ogive.tabular._survival._regression import LinkedRegression, cells_of
@@ -50,12 +49,16 @@ class _TreeExpert(Expert):
 
     def _binned(self, start: LinkedCurves, rows: Indices) -> tuple[Any, Any, Indices]:
         """Codes (features, rows) with the index first, their cuts, and their places in a row."""
-        features = self.training.features[rows]
+        features = self.training.features
         is_wide = features.shape[1] > _MOST_FEATURES
         columns = start.location.columns if is_wide else np.arange(features.shape[1])
-        features = with_first(start.location.predict(features), features[:, columns])
-        cuts = _cuts(features[:: len(rows) // 500 + 1])
-        return binned(features, cuts), cuts, np.r_[0, columns + 1]
+        codes, cuts = (
+            _codes_and_cuts(features[:, columns]) if is_wide else self.training.shared(_all_codes)
+        )
+        index = start.location.predict(features).astype(np.float32)
+        own_codes, own_cuts = _codes_and_cuts(index[:, None])
+        codes = np.vstack([own_codes, codes]).take(rows, axis=1)
+        return codes, np.vstack([own_cuts, cuts]), np.r_[0, columns + 1]
 
 
 class SurvivalForest(_TreeExpert):
@@ -65,36 +68,32 @@ class SurvivalForest(_TreeExpert):
         data, start = self.training, self.cox.fit(rows, generator)
         codes, cuts, places = self._binned(start, rows)
         y, survival = data.y[rows], start.predict(data.features[rows])
-        nodes = np.array(
-            [np.searchsorted(self.periods, [k, k + 1]).sum() // 2 for k in range(_PERIODS)]
-        ).clip(max=len(self.periods) - 1)
-        onward = survival[:, nodes] / np.maximum(at_places(survival, y[:, :1]), 1e-300)
-        alive = np.where(y[:, 1:] > 0, y[:, :1] > nodes + 1, np.minimum(onward, 1))
+        edges = np.searchsorted(self.periods, np.arange(_PERIODS + 1))
+        middles = np.minimum((edges[:-1] + edges[1:]) // 2, len(self.periods) - 1)
+        onward = survival[:, middles] / np.maximum(at_places(survival, y[:, :1]), 1e-300)
+        alive = np.where(y[:, 1:] > 0, y[:, :1] > middles + 1, np.minimum(onward, 1))
         targets = np.column_stack([alive, np.ones(len(rows))]).astype(np.float32)
         size = min(len(rows), _MOST_TREE_ROWS)
         expected = np.cumsum(data.weights[rows]) * (size / data.weights[rows].sum())
         tried = min(len(codes), 2 + int(2 * np.sqrt(len(codes))))
-        nodes_, members, starts = _empty_nodes(_FOLD_TREES * (2 * size // CROWD + 2)), [], []
-        roots, used, leaves = np.empty(_FOLD_TREES, np.intp), 0, 0
+        nodes, roots = _empty_nodes(_FOLD_TREES * (2 * size // CROWD + 2)), []
         state = generator.integers(1, 2**63, size=1, dtype=np.uint64)
-        for tree in range(_FOLD_TREES):
+        members, sizes, used, leaves = [], [], 0, 0
+        for _ in range(_FOLD_TREES):
             # Systematic sampling: rows come as often as their weights say, and equal ones once.
             drawn = np.searchsorted(expected, np.arange(size) + generator.uniform(0.01, 0.99))
-            roots[tree] = used
+            roots.append(used)
             used, spans = _grow(
-                codes, targets, drawn, tried, CROWD, size, 0.0, state, *nodes_, used, leaves
+                codes, targets, drawn, tried, CROWD, size, 0.0, state, *nodes, used, leaves
             )
-            members.append(
-                drawn[
-                    np.repeat(spans[:, 0] - _starts(spans), np.diff(spans)[:, 0]) + np.arange(size)
-                ]
-            )
-            starts.append(tree * size + _starts(spans))
+            sizes.append(spans[:, 1] - spans[:, 0])
+            shifts = np.repeat(spans[:, 1] - np.cumsum(sizes[-1]), sizes[-1])
+            members.append(drawn[np.arange(size) + shifts])  # leaf by leaf
             leaves += len(spans)
         return ForestCurves(
             start.location,
-            _tree_sum(roots, nodes_, used, cuts, places),
-            np.concatenate([*starts, [_FOLD_TREES * size]]).astype(np.int32),
+            _tree_sum(np.array(roots), nodes, used, cuts, places),
+            np.r_[0, np.concatenate(sizes).cumsum()].astype(np.int32),
             cells_of(y).astype(np.uint8)[np.concatenate(members)],
             len(self.periods),
             0.5 / len(rows),
@@ -161,9 +160,13 @@ class BoostedHazards(_TreeExpert):
         return BoostedCurves(start, trees, steps[:leaves].copy(), self.periods), losses
 
 
-def _starts(spans: Indices) -> Indices:
-    sizes = spans[:, 1] - spans[:, 0]
-    return np.cumsum(sizes) - sizes
+def _codes_and_cuts(features: Features) -> tuple[Any, Any]:
+    cuts = _cuts(features[:: len(features) // 500 + 1])
+    return binned(features, cuts), cuts
+
+
+def _all_codes(training: Training) -> tuple[Any, Any]:
+    return _codes_and_cuts(training.features)
 
 
 def _empty_nodes(count: int) -> tuple[Any, Any, Any]:
