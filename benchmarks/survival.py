@@ -9,12 +9,13 @@ CPU seconds on one thread. `speed` needs scikit-survival.
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ogive import DistributionRegressor
+from ogive import DistributionRegressor, UnfamiliarRowsWarning
 from ogive.metrics import Lifetimes, read_events
 
 LARGE = "check_times"
@@ -79,7 +80,8 @@ def speed(folder):
     X, train, new, test = next(folds(folder, "veteran"))
     for method in (ours, survival_forest):  # loads the code
         method(X, train, new, published_grid(test))
-    lifetimes(300, "curved", np.random.default_rng(0), fit=True)
+    X, life = lifetimes(2000, "curved", np.random.default_rng(0))
+    DistributionRegressor(n_jobs=1).fit(X, life, event=np.ones(len(life)))
     for name in pd.read_csv(folder / "peers.csv")["table"]:
         X, train, new, test = next(folds(folder, name))
         seconds = []
@@ -91,7 +93,7 @@ def speed(folder):
         print(f"{name:17} {own:6.2f} s {peer:6.2f} s {peer / own:5.1f}x", flush=True)
 
 
-def lifetimes(n, kind, generator, fit=False):
+def lifetimes(n, kind, generator):
     X = generator.normal(size=(n, 6))
     a, b, c = X.T[:3]
     noise = generator.normal(size=n)
@@ -103,16 +105,15 @@ def lifetimes(n, kind, generator, fit=False):
         "interaction": lambda: np.exp(0.5 * np.tanh(b) * c + 0.5 * noise),
         "ages": lambda: 85 * np.exp(0.04 * a + 0.04 * (b > 0)) * generator.weibull(9, n),
     }[kind]()
-    if fit:
-        DistributionRegressor(n_jobs=1).fit(X, life, event=np.ones(n))
     return X, life
 
 
 def simulations(_):
+    warnings.simplefilter("ignore", UnfamiliarRowsWarning)
     print("CRPS over the ordinary fit's, with no row and with one row censored")
     for kind in ("Weibull", "varying scale", "sharp", "curved", "interaction", "ages"):
         ratios = []
-        for seed in range(2):
+        for seed in range(3):
             generator = np.random.default_rng(seed)
             (X, life), (new, future) = (lifetimes(n, kind, generator) for n in (1000, 4000))
             fits = (
@@ -123,11 +124,11 @@ def simulations(_):
             ratios.append(scores[1:] / scores[0])
         print(f"{kind:14}", np.mean(ratios, axis=0).round(3), flush=True)
 
-    print("Mean error of survival at times 0.3, 0.6 and 1, and its standard error over 20 tables")
+    print("Mean error of survival at times 0.3, 0.6 and 1, and its standard error over 50 tables")
     times = np.array([0.3, 0.6, 1.0])
     for name, slope in (("independent censoring", 0.0), ("censoring by column", 0.8)):
         errors, censored = [], []
-        for seed in range(20):
+        for seed in range(50):
             generator = np.random.default_rng(seed)
             (X, life), (new, _) = (lifetimes(2000, "Weibull", generator) for _ in range(2))
             end = generator.exponential(0.46 * np.exp(slope * X[:, 0]))
@@ -136,7 +137,7 @@ def simulations(_):
             found = ours(X, rows, new, times).mean(axis=0), rows.survival.at(times)
             errors.append(found - true.mean(axis=0))
             censored.append(1 - rows.event.mean())
-        bias, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(20)
+        bias, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(50)
         print(f"{name}, {np.mean(censored):.0%} censored: {bias[0].round(4)}", end=" ")
         print(f"+/- {error[0].round(4)}; Kaplan-Meier {bias[1].round(4)}")
 

@@ -113,14 +113,14 @@ class Lifetimes:
     def survival(self) -> StepCurve:
         """The Kaplan-Meier estimate of the chance that the event comes after each time."""
         times, events, censored, later = self._table
-        return StepCurve(times, np.cumprod((later + censored) / (later + censored + events)))
+        return StepCurve(times, np.cumprod(1 - events / (later + censored + events), dtype=float))
 
     @cached_property
     def censoring(self) -> StepCurve:
         """The Kaplan-Meier estimate of the chance of still being followed after each time."""
         times, _, censored, later = self._table
         stays = np.divide(later, later + censored, out=np.ones(len(times)), where=censored > 0)
-        return StepCurve(times, np.cumprod(stays))
+        return StepCurve(times, np.cumprod(stays, dtype=float))
 
     def survival_error(self, time: float) -> float:
         """Greenwood's standard error of `survival` at a time, if the weights count rows."""

@@ -1,5 +1,6 @@
 """A fit to censored times: cross-fit the experts, and mix them by the weighted Brier score."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from ogive.solvers import DenseQuadratic
 from ogive.tabular._model import STACK
 from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._stacking import Stacking
-from ogive.tabular._survival._curves import StackedCurves, SurvivalPredictor, with_first
+from ogive.tabular._survival._curves import Link, StackedCurves, SurvivalPredictor, with_first
 from ogive.tabular._survival._grid import TimeGrid, at_places
 from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
 from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression
@@ -52,7 +53,7 @@ def fit_survival(
         raise ValueError(f"cv must test at least 2 rows of positive weight, got {count}.")
 
     progress("Fitting regressions", 0.1)
-    forms = {
+    forms: dict[str, tuple[Link, bool, bool]] = {
         "Cox": ("cloglog", False, False),
         "Cox with splines": ("cloglog", True, False),
         "odds with splines and a varying scale": ("logit", True, True),
@@ -84,7 +85,7 @@ def fit_survival(
     return model, _scores(later, grid, losses, curves)
 
 
-def _cross_fit(experts: dict[str, Expert], n_jobs: int | None) -> dict[str, CrossFit]:
+def _cross_fit(experts: Mapping[str, Expert], n_jobs: int | None) -> dict[str, CrossFit]:
     fits = {name: CrossFit(expert) for name, expert in experts.items()}
     tasks = [(fit, fold) for fit in fits.values() for fold in fit.pending]
     list(map_threads(lambda task: task[0].fit_fold(task[1]), tasks, n_jobs))
@@ -161,7 +162,10 @@ def _stacked_experts(
     race.stack.keep(set())
     later = table.next_stage()
     later = replace(later, features=with_first(race.predictions.locations[STACK], later.features))
-    forms = {"normal around the stack": "probit", "logistic around the stack": "logit"}
+    forms: dict[str, Link] = {
+        "normal around the stack": "probit",
+        "logistic around the stack": "logit",
+    }
     experts = {n: LinkedRegression(later, len(grid.nodes), f, True, True) for n, f in forms.items()}
     return [
         (name, StackedCurves(race.stack, fit.final()), fit.for_every_row())

@@ -77,8 +77,8 @@ class _SplineTerms:
             knots = np.unique(pooled(values)[(_KNOT_LEVELS * len(values)).astype(int)])
             knots = knots if curved else np.unique(knots[[0, -1]])
             if len(knots) > 1:
-                ramps = np.tri(len(knots))[:, 1:].T if len(knots) > 2 else []
-                heights = np.array([knots, *ramps])
+                ramps = np.tri(len(knots)).T[1 if len(knots) > 2 else 2 :]
+                heights = np.vstack([knots, ramps])
                 means = [np.interp(values, knots, each).mean() for each in heights]
                 kept.append(column)
                 terms.knots.append(knots)
@@ -165,7 +165,7 @@ def _variances(coef: Floats, known: Floats, families: Indices, groups: Indices) 
     `known` is the share of each coefficient that the data decide.
     """
 
-    def sums(labels: Indices) -> tuple[Floats, Floats]:
+    def sums(labels: Indices) -> tuple[Any, Any]:
         return np.bincount(labels, coef**2)[labels], np.bincount(labels, known.clip(0))[labels]
 
     (squares, count), (own_squares, own_count) = sums(families), sums(groups)

@@ -289,7 +289,8 @@ def _add_trees(
     """
     targets, rows = np.empty((n_train, 5), np.float32), np.arange(n_train)
     gaps, masses, factors = np.empty(_PERIODS), np.empty(_PERIODS), np.empty(steps.shape)
-    used, leaves, best, loss = np.intp(0), np.intp(0), 0, 0.0
+    zero: Any = np.intp(0)  # with a literal, Numba would compile `_grow` once more
+    used, leaves, best, loss = zero, zero, 0, 0.0
     for tree in range(len(roots)):
         for row in range(n_train):
             gap = mass = 0.0
@@ -297,7 +298,7 @@ def _add_trees(
                 gap, mass = gap + seen[row, m] - expected[row, m], mass + expected[row, m]
                 targets[row, m] = gap
             targets[row, 4], rows[row] = mass, row
-        roots[tree], tried, smallest = used, np.intp(min(len(codes), 32)), np.intp(2 * CROWD)
+        roots[tree], tried, smallest = used, min(len(codes), 32), zero + 2 * CROWD
         used, spans = _grow(
             codes, targets, rows, tried, smallest, depth, _LEAF_PRIOR, state,
             columns, bins, links, used, leaves,
