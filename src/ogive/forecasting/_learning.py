@@ -92,7 +92,7 @@ def _sample(
 ) -> tuple[Indices, Indices, Indices]:
     """Series, origins and a few steps of each, enough for `rows` cases with outcomes."""
     depth = max(
-        3 * horizon,
+        6 * horizon,
         round(3 * layout.calendar.steps_a_year),
         -(-min(rows, _MOST_ORIGINS) // len(panel)),
     )
@@ -164,7 +164,7 @@ def _table_share(regime: Regime, tested: Cases) -> float:
     distance = 4 * (each.mean() - Mixture(both).crps(y).mean())
     table_score = scores.crps / scores.baseline_crps * marginal_crps(y, np.ones(len(y)))
     # The scores are noisy, so a small difference moves the weight little from what usually serves.
-    share = np.clip(0.6 + (each[1] - table_score) / (2 * distance + 0.1 * each[1] + 1e-12), 0, 1)
+    share = np.clip(0.7 + (each[1] - table_score) / (2 * distance + 0.25 * each[1] + 1e-12), 0, 1)
     return float(share.round(2))
 
 
