@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import stats
 
 from ogive import DistributionRegressor, Forecaster
-from ogive.metrics import coverage, pinball_loss, weighted_interval_score
+from ogive.metrics import coverage, pinball_loss, pit, weighted_interval_score
 
 DECILES = np.arange(1, 10) / 10
 PEERS = ["auto_ets", "auto_arima", "auto_theta", "chronos_bolt_base", "tirex"]
@@ -34,24 +34,25 @@ def held_out(data, name, horizon):
     return table[~is_test], table.y[is_test].to_numpy()
 
 
-def deciles(history, horizon, seed=0):
-    model = Forecaster(horizon, random_state=seed, n_jobs=1).fit(history)
-    return model.predict(levels=DECILES).iloc[:, -len(DECILES) :].to_numpy()
+def deciles(history, horizon):
+    return Forecaster(horizon, n_jobs=1).fit(history).predict(levels=DECILES)
 
 
 def accuracy(options):
     peers = pd.read_csv(options.data / "peers.csv", index_col="set")
     for name, horizon in peers.horizon.items():
         history, y = held_out(options.data, name, horizon)
-        quantiles, peers.loc[name, "seconds"] = timed(deciles, history, horizon, options.seed)
-        y, quantiles = y[~np.isnan(y)], quantiles[~np.isnan(y)]
-        loss = weighted_interval_score(y, quantiles, DECILES)
-        peers.loc[name, "ogive"] = loss.sum() / np.abs(y).sum()
-        peers.loc[name, "coverage"] = coverage(y, quantiles[:, [0, -1]], 0.8).mean()
-    print(peers[["ogive", "seasonal_naive", *PEERS, "coverage", "seconds"]].round(4).to_string())
+        model = Forecaster(horizon, random_state=options.seed, n_jobs=1).fit(history)
+        y, dist = y[~np.isnan(y)], model.predict_distribution()[~np.isnan(y)]
+        peers.loc[name, "ogive"] = weighted_interval_score(y, dist, DECILES).sum() / np.abs(y).sum()
+        peers.loc[name, "coverage"] = coverage(y, dist, 0.8).mean()
+        peers.loc[name, "ties_shared"] = np.mean(np.abs(pit(y, dist) - 0.5) <= 0.4)
+    print(
+        peers[["ogive", "seasonal_naive", *PEERS, "coverage", "ties_shared"]].round(4).to_string()
+    )
     ratios = peers[["ogive", *PEERS]].div(peers.seasonal_naive, axis=0)
     print("Over seasonal naive:", np.exp(np.log(ratios).mean()).round(4).to_dict())
-    print(f"Mean coverage of 80% intervals: {peers.coverage.mean():.1%}")
+    print("Mean coverage at 80%:", peers[["coverage", "ties_shared"]].mean().round(3).to_dict())
 
 
 def speed(options):

@@ -19,6 +19,7 @@ GUIDES = {
     "ogive.bases": "cdf-regression.md#bases",
     "ogive.cdf": "cdf-maths.md",
     "ogive.heteroscedastic": "heteroscedastic.md",
+    "ogive.forecasting": "forecasting.md",
     "ogive.pooling": "pooling.md",
     "ogive.metrics": "metrics.md",
     "ogive.plots": "plots.md",

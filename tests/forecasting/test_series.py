@@ -62,6 +62,12 @@ def test_a_monthly_series_keeps_its_day(day, expected):
     assert fit(series(times)).predict().ds.map(lambda date: date.day).tolist() == expected
 
 
+@pytest.mark.parametrize("kind", ["period[M]", str])
+def test_months_without_a_day_are_dated_on_the_first(kind):
+    months = pd.period_range("2023-01", periods=12, freq="M").astype(kind)
+    assert fit(series(months)).predict().ds[0] == pd.Timestamp("2024-01-01")
+
+
 def test_series_of_any_length_and_end_are_forecast_from_their_own_ends():
     lengths = {10: 30, 9: 1, 2: 2}
     history = pd.concat(series(5 * np.arange(n) + k, unique_id=k) for k, n in lengths.items())
@@ -120,6 +126,7 @@ DAYS = pd.date_range("2024-01-01", periods=30)
         ),
         (series(DAYS.insert(3, pd.NaT)), "'ds' is blank in 1 of its 31 rows"),
         (series([0.5, 1.0, 1.5]), "dates or whole numbers"),
+        (series([202311, 202312, 202401]), "dates as numbers, such as 202311"),
         (series([0, 1, 2, 10**12]), "mistyped time"),
         (series(DAYS, y=np.inf), "'y' must be finite"),
         (series(DAYS, y=np.nan, unique_id="a"), "no values for series 'a'"),

@@ -22,6 +22,7 @@ ZONE_IGNORED = "ignored"  # a time is whatever its own clock shows
 
 ISO_TIME = re.compile(r"\d{4}-(0\d|1[0-2])-[0-3]\d([T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?)?")
 
+_ISO_MONTH = re.compile(r"\d{4}-\d\d")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -105,8 +106,10 @@ def _from_values(values: Any) -> _Written:
     clocks, offsets, tzinfos = [], [], {}
     for value in values:
         offset = None
-        if isinstance(value, str) or hasattr(value, "freqstr"):  # a pandas period is its text
-            text = str(value).strip()
+        value = getattr(value, "start_time", value)  # of a pandas period
+        if isinstance(value, str):
+            text = value.strip()
+            text += "-01" * bool(_ISO_MONTH.fullmatch(text))
             value = None if is_missing_text(text) else datetime.datetime.fromisoformat(text)
         if isinstance(value, datetime.datetime):
             if (offset := value.utcoffset()) is not None:

@@ -116,6 +116,11 @@ class Layout:
         labels = _series_labels(columns, series, time)
         is_numbered = column_kind(columns[time], time) == "number"
         stamps = _stamps(columns[time], time, is_numbered, None)
+        if isinstance(stamps, np.ndarray) and _are_packed_dates(stamps):
+            raise ValueError(
+                f"Column {time!r} seems to hold dates as numbers, such as {stamps[0]}. Write them "
+                "as dates, such as 2024-01 or 2024-01-31."
+            )
         calendar = Calendar.learn(
             labels.codes,
             stamps,
@@ -344,6 +349,13 @@ def _stamps(column: Any, name: str, is_numbered: bool, zone: str | None) -> Stam
     whole = (numbers == np.round(numbers)) & (np.abs(numbers) < 2**62)
     require(whole, numbers, f"Column {name!r}", "dates or whole numbers")
     return numbers.astype(np.int64)
+
+
+def _are_packed_dates(numbers: Indices) -> bool:
+    """Whether these are all like 202401 or all like 20240131, and would be misread as steps."""
+    months = numbers // 100 if numbers.min() > 10**7 else numbers
+    valid = (months > 180000) & (months < 220000) & (months % 100 >= 1) & (months % 100 <= 12)
+    return bool(valid.all() and np.ptp(numbers // 100) and (numbers % 100 <= 31).all())
 
 
 def _require_present(values: Any, name: str) -> None:
