@@ -80,7 +80,7 @@ class Backtest:
             naive = values[METHODS.index("seasonal naive"), 0]
             wql, mae, *shares = values[method]
             ratio = round(wql / naive, 3) if naive else 1.0
-            return [round(wql, 4), ratio, float(f"{mae:.4g}"), *(round(100 * s, 1) for s in shares)]
+            return [float(f"{wql:.3g}"), ratio, float(f"{mae:.4g}"), *(round(100 * s, 1) for s in shares)]
 
         header = ["WQL", "over seasonal naive", "MAE", *(f"% in {s:.0%}" for s in COVERAGES)]
         overall, steps = self.measures(), np.unique(self.steps)

@@ -68,6 +68,7 @@ def learn_model(
     # Series that end at different times are lined up by their ends, as their forecasts will be.
     times = cases.origins + cases.steps - panel.last[cases.series]
     order, done = np.argsort(times, kind="stable"), 0.05
+    share = 0.4 if are_few else 0.7  # what it learns across many series holds up better
     for is_intermittent in (False, True):
         rows = order[cases.intermittent[order] == is_intermittent]
         part = 0.9 * len(rows) / max(len(cases), 1)
@@ -76,7 +77,7 @@ def learn_model(
             progress("Mixing" if fraction == 1 else stage, start + part * fraction)
 
         seed = int(generator.integers(2**31))
-        model.regimes.append(_learn_regime(cases[rows], times[rows], seed, show))
+        model.regimes.append(_learn_regime(cases[rows], times[rows], share, seed, show))
         done += part
     return model
 
@@ -109,8 +110,10 @@ def _sample(
     return series, origins, steps
 
 
-def _learn_regime(cases: Cases, times: Indices, seed: int, progress: Progress) -> Regime:
-    """Cases come sorted by `times`."""
+def _learn_regime(
+    cases: Cases, times: Indices, share: float, seed: int, progress: Progress
+) -> Regime:
+    """Cases come sorted by `times`. `share` is the table model's if it only ties the rest."""
     regime = Regime(None, {}, 0.0, PRIOR, len(cases))
     # One outcome may be the target of many cases, but it is only one piece of evidence.
     outcomes = np.unique(np.c_[cases.series, times], axis=0).shape[0]
@@ -138,11 +141,11 @@ def _learn_regime(cases: Cases, times: Indices, seed: int, progress: Progress) -
     bounds = "auto" if cases.intermittent[0] else None
     regime.table = DistributionRegressor(bounds=bounds, cv=folds, random_state=seed)
     regime.table.fit(regime.inputs(cases), target, progress=progress)
-    regime.share = _table_share(regime, cases[np.concatenate([test for _, test in folds])])
+    regime.share = _table_share(regime, cases[np.concatenate([test for _, test in folds])], share)
     return regime
 
 
-def _table_share(regime: Regime, tested: Cases) -> float:
+def _table_share(regime: Regime, tested: Cases, usual: float) -> float:
     """The weight at which a mixture of the table model and the local ones has the least CRPS.
 
     If their scores are A and B, and D is the integral of the squared difference of their CDFs, a
@@ -164,7 +167,7 @@ def _table_share(regime: Regime, tested: Cases) -> float:
     distance = 4 * (each.mean() - Mixture(both).crps(y).mean())
     table_score = scores.crps / scores.baseline_crps * marginal_crps(y, np.ones(len(y)))
     # The scores are noisy, so a small difference moves the weight little from what usually serves.
-    share = np.clip(0.7 + (each[1] - table_score) / (2 * distance + 0.25 * each[1] + 1e-12), 0, 1)
+    share = np.clip(usual + (each[1] - table_score) / (2 * distance + 0.25 * each[1] + 1e-12), 0, 1)
     return float(share.round(2))
 
 

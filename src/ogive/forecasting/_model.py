@@ -25,6 +25,8 @@ from ogive.tabular import DistributionRegressor, UnfamiliarRowsWarning
 
 _TAIL = np.array([1e-5, 1e-4, 1e-3, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075])
 LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
+_STRAIGHT_FROM = np.searchsorted(LEVELS, [0.0099, 0.9899])
+_FURTHEST = 8.0
 _CASES_AT_ONCE = 30_000
 
 # A local component is a normal about one forecast, as wide as so many mean absolute errors.
@@ -80,8 +82,9 @@ class Regime:
         assert self.table is not None
         knots = self.table.predict_quantiles(self.inputs(cases), LEVELS)
         if not cases.intermittent[0]:
-            # Past all that was seen, undoing the compression would let the far tails explode.
-            bent = np.clip(knots, -5, 5)
+            # Undoing the compression would let the far tails explode, so they go on in a line.
+            low, high = knots[:, _STRAIGHT_FROM].T[..., None]
+            bent = np.clip(np.clip(knots, low, high), -_FURTHEST, _FURTHEST)
             knots = np.sinh(bent) + np.cosh(bent) * (knots - bent)
         return Quantiles(LEVELS, np.maximum.accumulate(knots, axis=1))
 

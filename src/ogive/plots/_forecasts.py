@@ -64,6 +64,7 @@ def scores_by_step(result: "Backtest", measure: str = "wql", *, ax: Axes | None 
         for k, (share, colour) in enumerate(zip(result.coverages, (MAIN, ACCENT), strict=True)):
             ax.plot(steps, values[:, 0, 2 + k], style, color=colour, label=f"{share:.0%} interval")
             ax.axhline(share, color=colour, linewidth=0.8, linestyle=":")
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_above(ax)
