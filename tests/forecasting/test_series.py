@@ -155,6 +155,14 @@ def test_a_missing_future_covariate_is_named():
             model.predict(faulty)
 
 
+def test_a_holiday_s_name_among_blanks_is_known_ahead():
+    names = np.where(np.arange(160) % 9 == 4, "fair", None)
+    table = series(np.arange(160), event=names)
+    table.loc[table.event.notna(), "y"] += 15
+    forecast = Forecaster(3).fit(table[:156]).predict(table)
+    np.testing.assert_allclose(forecast["q0.5"], [50, 65, 50], atol=3)
+
+
 def test_an_update_adds_series_and_fills_gaps_but_never_overwrites():
     table = series(DAYS, unique_id="b")
     model = fit(table.drop(10)).update(table[10:11]).update(series(DAYS[:4], unique_id="a"))

@@ -9,7 +9,7 @@ from ogive._estimator import Summary, format_table
 from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution, Normal
 from ogive.forecasting._features import Cases
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._local import MODELS
 from ogive.forecasting._model import Model
 from ogive.forecasting._panel import Panel
@@ -23,7 +23,7 @@ _SHOWN_STEPS = 12
 
 
 @dataclass(repr=False)
-class Backtest:
+class SeriesBacktest:
     """Forecasts from past origins, and how they and the local models scored.
 
     Attributes
@@ -44,7 +44,7 @@ class Backtest:
     steps: Indices
     n_series: int
     n_origins: int
-    _layout: Layout
+    _layout: SeriesLayout
     _sums: Floats
 
     @property
@@ -80,7 +80,12 @@ class Backtest:
             naive = values[METHODS.index("seasonal naive"), 0]
             wql, mae, *shares = values[method]
             ratio = round(wql / naive, 3) if naive else 1.0
-            return [float(f"{wql:.3g}"), ratio, float(f"{mae:.4g}"), *(round(100 * s, 1) for s in shares)]
+            return [
+                float(f"{wql:.3g}"),
+                ratio,
+                float(f"{mae:.4g}"),
+                *(round(100 * s, 1) for s in shares),
+            ]
 
         header = ["WQL", "over seasonal naive", "MAE", *(f"% in {s:.0%}" for s in COVERAGES)]
         overall, steps = self.measures(), np.unique(self.steps)

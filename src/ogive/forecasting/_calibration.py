@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from ogive._typing import Floats, Indices
 from ogive.forecasting._features import Cases
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._model import LEVELS, Model, unwarned
 from ogive.forecasting._panel import Panel
 
@@ -54,7 +54,12 @@ def normal_scores(model: Model, cases: Cases) -> Floats:
 
 
 def track_widths(
-    model: Model, layout: Layout, panel: Panel, series: Indices, ticks: Indices, widths: Floats
+    model: Model,
+    layout: SeriesLayout,
+    panel: Panel,
+    series: Indices,
+    ticks: Indices,
+    widths: Floats,
 ) -> tuple[Indices, Floats]:
     """Score past forecasts of the outcomes at these series and ticks, from the earliest on.
 

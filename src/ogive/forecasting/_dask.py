@@ -4,22 +4,25 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from ogive._typing import Rows
 from ogive.columns import column_names, find_names, name_key
-from ogive.forecasting._layout import DEFAULT_SERIES, Layout
+from ogive.forecasting._layout import DEFAULT_SERIES, SeriesLayout
 from ogive.forecasting._panel import Panel
 
 _SAMPLED_SERIES = 6_000
 
 
 def read_partitions(
-    frame: Any, series: str | None, learn: Callable[[Rows], Layout], kept: Callable[[Layout], int]
-) -> tuple[Layout, Panel, Panel]:
+    frame: Any,
+    series: str | None,
+    learn: Callable[[Rows], SeriesLayout],
+    kept: Callable[[SeriesLayout], int],
+) -> tuple[SeriesLayout, Panel, Panel]:
     """The layout, a sample of whole series to learn from, and the `kept` last steps of them all."""
     import dask
-    import pandas as pd
 
     names = column_names(frame._meta) or []
     if series is None or (series == DEFAULT_SERIES and series not in map(name_key, names)):
@@ -29,7 +32,7 @@ def read_partitions(
     [place] = find_names([series], names, "history")
     pieces, count = frame.to_delayed(), -(-_SAMPLED_SERIES // frame.npartitions)
     samples = dask.compute(*(dask.delayed(_sample)(piece, place, count) for piece in pieces))
-    layout = learn(sample := pd.concat(samples, ignore_index=True))
+    layout = learn(sample := nw.concat(map(nw.from_native, samples)).to_native())
     parts = dask.compute(*(dask.delayed(_read)(piece, layout, kept(layout)) for piece in pieces))
     recent = Panel.joined([part for part in parts if part is not None])
     [(key, times)] = Counter(recent.keys).most_common(1)
@@ -48,7 +51,7 @@ def _sample(piece: Any, place: int, count: int) -> Any:
     return piece[labels.isin(distinct.iloc[:: max(-(-len(distinct) // count), 1)])]
 
 
-def _read(piece: Any, layout: Layout, kept: int) -> Panel | None:
+def _read(piece: Any, layout: SeriesLayout, kept: int) -> Panel | None:
     return layout.read(piece, "history").recent(kept) if len(piece) else None
 
 

@@ -1,12 +1,12 @@
 """Features for each series, origin and step ahead, made of what was known at the origin."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ogive._typing import Floats, Indices, Mask
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import Covariate, SeriesLayout
 from ogive.forecasting._local import MODELS, local_forecasts
 from ogive.forecasting._panel import Panel
 
@@ -66,14 +66,14 @@ class Cases:
         return self.lengths > 0
 
     def __getitem__(self, rows: Indices | Mask | slice) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             name: {k: v[rows] for k, v in each.items()} if isinstance(each, dict) else each[rows]
             for name, each in vars(self).items()
         }
         return replace(self, **parts)
 
 
-def window_length(layout: Layout) -> int:
+def window_length(layout: SeriesLayout) -> int:
     """How many steps back from its origin a forecast looks."""
     seasons = layout.calendar.seasons
     cycles = [(8 if season < 350 else 2) * season + 8 for season in seasons]
@@ -81,7 +81,7 @@ def window_length(layout: Layout) -> int:
 
 
 def make_cases(
-    layout: Layout,
+    layout: SeriesLayout,
     panel: Panel,
     series: Indices,
     origins: Indices,
@@ -117,20 +117,8 @@ def make_cases(
     def scaled(values: Floats) -> Floats:
         return np.arcsinh((np.where(np.isnan(values), local.centre, values) - shift) / unit)
 
-    def mean_of(row: int, ticks: list[Indices]) -> Floats:
-        total, count = 0.0, 0
-        for tick in ticks:
-            values = panel.at(row, series, tick)
-            total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
-        return np.where(count, total / np.maximum(count, 1), np.nan)
-
-    def latest(count: int) -> list[Indices]:
-        return [origins - back for back in range(count)]
-
-    def in_cycle(season: int, count: int = 1) -> list[Indices]:
-        cycles = -(-steps // season)
-        return [targets - season * (cycles + back) for back in range(count)]
-
+    view = _View(panel, series, origins, steps)
+    mean_of, latest, in_cycle = view.mean_of, view.latest, view.in_cycle
     features = {"step": np.log(steps), "centre": scaled(local.centre)}
     features |= {name: values for name, values in traits.items() if name not in _UNSCALED_TRAITS}
     features["length"] = np.log1p(traits["length"])
@@ -153,38 +141,8 @@ def make_cases(
     if named and layout.series:
         covariates[layout.series] = np.array(panel.keys, dtype=object)[series]
     for row, covariate in enumerate(layout.covariates, start=1):
-        name, is_ahead = covariate.name, covariate.role == "ahead"
-        if covariate.role == "fixed":
-            now = panel.at(row, series, origins)
-        else:
-            now = panel.at(row, series, targets if is_ahead else origins)
-        if covariate.is_category:
-            levels = np.array([*covariate.levels, "(new)", None], dtype=object)
-            covariates[name] = levels[np.nan_to_num(now, nan=-1).astype(np.intp)]
-        else:
-            if covariate.role == "past":
-                now = np.where(np.isnan(now), mean_of(row, latest(12)), now)
-            covariates[name] = now
-        if covariate.role == "fixed":
-            continue
-        nearby = (
-            {"at the origin": latest(1)} if is_ahead else {"a horizon before": [targets - horizon]}
-        )
-        nearby["a step before"] = [(targets if is_ahead else origins) - 1]
-        nearby |= {f"lag {season}": in_cycle(season) for season in smoothed}
-        if is_ahead:
-            # `future` ends with the horizon, so training may not look past it either.
-            after = [np.minimum(targets + k, origins + horizon) for k in (1, 2, 3)]
-            nearby["a step after"] = after[:1]
-        if not covariate.is_category:
-            nearby["lately"] = latest(12)
-            if is_ahead:
-                nearby |= {"before": [targets - k for k in (1, 2, 3)], "after": after}
-        for label, ticks in nearby.items():
-            other = mean_of(row, ticks)
-            if covariate.is_category:
-                change = np.nan_to_num(other, nan=-1) != np.nan_to_num(now, nan=-1)
-            features[f"{name}, change {label}"] = change if covariate.is_category else other - now
+        covariates[covariate.name], changes = _covariate(view, row, covariate, smoothed, horizon)
+        features |= changes
 
     naive_scale = traits["naive error"] * np.sqrt(np.ceil(steps / np.maximum(traits["period"], 1)))
 
@@ -192,13 +150,77 @@ def make_cases(
         return np.broadcast_to(values, steps.shape).ravel()
 
     return Cases(
-        *map(flat, (series, origins, steps, traits["length"], panel.at(0, series, targets))),
-        *map(flat, (intermittent, nonnegative, shift, unit)),
-        local.forecasts.reshape(-1, len(MODELS)),
-        *map(flat, (local.centre, local.scale, naive_scale)),
-        {
-            f"({name})": np.nan_to_num(flat(values).astype(float))
-            for name, values in features.items()
-        },
-        {name: flat(values) for name, values in covariates.items()},
+        series=flat(series),
+        origins=flat(origins),
+        steps=flat(steps),
+        lengths=flat(traits["length"]),
+        y=flat(panel.at(0, series, targets)),
+        intermittent=flat(intermittent),
+        nonnegative=flat(nonnegative),
+        shift=flat(shift),
+        unit=flat(unit),
+        local=local.forecasts.reshape(-1, len(MODELS)),
+        centre=flat(local.centre),
+        scale=flat(local.scale),
+        naive_scale=flat(naive_scale),
+        # The brackets keep our names apart from the user's.
+        features={f"({k})": np.nan_to_num(flat(v).astype(float)) for k, v in features.items()},
+        covariates={name: flat(values) for name, values in covariates.items()},
     )
+
+
+class _View(NamedTuple):
+    """A panel as seen from (n, 1) series and origins, for (n, k) steps ahead."""
+
+    panel: Panel
+    series: Indices
+    origins: Indices
+    steps: Indices
+
+    def latest(self, count: int) -> list[Indices]:
+        """The last ticks up to the origin."""
+        return [self.origins - back for back in range(count)]
+
+    def in_cycle(self, season: int, count: int = 1) -> list[Indices]:
+        """The last ticks up to the origin that are at the target's place in a season."""
+        cycles = -(-self.steps // season)
+        return [self.origins + self.steps - season * (cycles + back) for back in range(count)]
+
+    def mean_of(self, row: int, ticks: list[Indices]) -> Floats:
+        """The mean of the outcome (row 0) or a covariate at these ticks, or NaN if it has none."""
+        values = np.array([self.panel.at(row, self.series, tick) for tick in ticks])
+        count = np.count_nonzero(~np.isnan(values), axis=0)
+        return np.where(count, np.nansum(values, axis=0) / np.maximum(count, 1), np.nan)
+
+
+def _covariate(
+    view: _View, row: int, covariate: Covariate, seasons: list[int], horizon: int
+) -> tuple[np.ndarray, dict[str, Floats]]:
+    """A covariate's latest known value, and how it differs at the steps that matter beside that."""
+    origins, targets, is_ahead = view.origins, view.origins + view.steps, covariate.role == "ahead"
+    latest = targets if is_ahead else origins
+    now = view.mean_of(row, [latest])
+    if covariate.role == "past" and not covariate.is_category:
+        now = np.where(np.isnan(now), view.mean_of(row, view.latest(12)), now)
+
+    nearby = {"at the origin": [origins]} if is_ahead else {"a horizon before": [targets - horizon]}
+    nearby["a step before"] = [latest - 1]
+    nearby |= {f"lag {season}": view.in_cycle(season) for season in seasons}
+    # `future` ends with the horizon, so training may not look past it either.
+    after = [np.minimum(targets + k, origins + horizon) for k in (1, 2, 3)]
+    if is_ahead:
+        nearby["a step after"] = after[:1]
+    if not covariate.is_category:
+        nearby["lately"] = view.latest(12)
+        if is_ahead:
+            nearby |= {"before": [targets - k for k in (1, 2, 3)], "after": after}
+    others = {
+        f"{covariate.name}, change {label}": view.mean_of(row, ticks)
+        for label, ticks in nearby.items()
+        if covariate.role != "fixed"
+    }
+    if not covariate.is_category:
+        return now, {name: other - now for name, other in others.items()}
+    codes = np.nan_to_num(now, nan=-1).astype(np.intp)
+    changes = {name: 1.0 * (np.nan_to_num(each, nan=-1) != codes) for name, each in others.items()}
+    return np.array([*covariate.levels, "(new)", None], dtype=object)[codes], changes

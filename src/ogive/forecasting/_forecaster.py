@@ -19,11 +19,11 @@ from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Indices, Rows
 from ogive.columns import Times, read_labels, suggestion
 from ogive.distributions import Distribution, concatenate, random_generator
-from ogive.forecasting._backtest import Backtest, rolling_origins, score_sums
+from ogive.forecasting._backtest import SeriesBacktest, rolling_origins, score_sums
 from ogive.forecasting._calibration import track_widths, widened
 from ogive.forecasting._dask import map_series, read_partitions
 from ogive.forecasting._features import Cases, window_length
-from ogive.forecasting._layout import DEFAULT_SERIES, Layout
+from ogive.forecasting._layout import DEFAULT_SERIES, SeriesLayout
 from ogive.forecasting._learning import Progress, learn_model
 from ogive.forecasting._model import COMPONENTS, LEVELS
 from ogive.forecasting._panel import Panel
@@ -36,7 +36,7 @@ _MOST_DRAWS = 1_000_000_000
 _DEFAULT_LEVELS = (0.1, 0.5, 0.9)
 
 
-class Outlook(NamedTuple):
+class SeriesOutlook(NamedTuple):
     """A series' label as text, its outcomes `y` at `times`, and its `forecast` at times `ahead`."""
 
     label: str
@@ -49,7 +49,7 @@ class Outlook(NamedTuple):
 @schema(
     "forecasting.Forecaster",
     **options("horizon", "series", "time", "target", "past", "max_rows", "random_state", "n_jobs"),
-    layout_=fitted("forecasting.Layout"),
+    layout_=fitted("forecasting.SeriesLayout"),
     model_=fitted("forecasting.Model"),
     copula_=fitted("forecasting.Copula"),
     history_=fitted("forecasting.Panel"),
@@ -128,12 +128,12 @@ class Forecaster(BaseEstimator):
         self.partitions_ = getattr(history, "npartitions", 0)
         return self
 
-    def _learn_layout(self, history: Rows) -> Layout:
+    def _learn_layout(self, history: Rows) -> SeriesLayout:
         past = [self.past] if isinstance(self.past, str) else list(self.past or ())
-        return Layout.learn(history, self.series, self.time, self.target, past)
+        return SeriesLayout.learn(history, self.series, self.time, self.target, past)
 
     def _learn(
-        self, layout: Layout, sample: Panel, panel: Panel, progress: Progress | None
+        self, layout: SeriesLayout, sample: Panel, panel: Panel, progress: Progress | None
     ) -> None:
         """Learn from the series in `sample`, to forecast those in `panel`."""
         progress = progress or (lambda stage, fraction: None)
@@ -222,7 +222,7 @@ class Forecaster(BaseEstimator):
         refit: bool = False,
         levels: ArrayLike = _DEFAULT_LEVELS,
         progress: Progress | None = None,
-    ) -> Backtest:
+    ) -> SeriesBacktest:
         """Forecast from `windows` past origins, `step` apart, and score against what followed.
 
         By default there are up to three, a horizon apart. All series share them. A copy of this
@@ -262,10 +262,10 @@ class Forecaster(BaseEstimator):
         )
         scope = len(np.unique(series)), len(np.unique(origins))
         progress("Done", 1.0)
-        return Backtest(forecasts, dist, y, steps, *scope, layout, sum(sums))
+        return SeriesBacktest(forecasts, dist, y, steps, *scope, layout, np.sum(sums, axis=0))
 
     def _replay(
-        self, layout: Layout, panel: Panel, origins: Indices, progress: Progress
+        self, layout: SeriesLayout, panel: Panel, origins: Indices, progress: Progress
     ) -> Iterator[tuple[Any, ...]]:
         """Fit at the first origin, and yield what would have been forecast at each, in batches."""
         known = panel.spanning(panel.first, np.minimum(panel.last, origins[0]))
@@ -331,9 +331,9 @@ class Forecaster(BaseEstimator):
                 for (name, _), weight in zip(COMPONENTS, regime.weights, strict=True):
                     shares[name] = shares.get(name, 0.0) + weight * (1 - regime.share)
                 ranked = sorted(shares.items(), key=lambda item: -item[1])
-                rows = [[name, round(share, 3)] for name, share in ranked if share >= 5e-4]
+                kept = [(name, round(share, 3)) for name, share in ranked if share >= 5e-4]
                 title = f"{kind} series, learnt from {regime.rows:,} past forecasts:"
-                parts.append(f"{title}\n{format_table(['component', 'weight'], rows)}")
+                parts.append(f"{title}\n{format_table(['component', 'weight'], kept)}")
         if (self.widths_ != 1).any():
             low, high = self.widths_
             parts.append(
@@ -341,7 +341,7 @@ class Forecaster(BaseEstimator):
             )
         return Summary("\n\n".join(parts))
 
-    def outlook(self, series: Any = None, future: Rows | None = None) -> Outlook:
+    def outlook(self, series: Any = None, future: Rows | None = None) -> SeriesOutlook:
         """One series' recent outcomes and its forecast. None is the first series."""
         panel, place = self._with_future(future), np.zeros(1, np.intp)
         if series is not None:
@@ -355,14 +355,14 @@ class Forecaster(BaseEstimator):
         stamps = self.layout_.stamps(past, 0 * ticks, ticks)
         times = stamps.clock if isinstance(stamps, Times) else stamps
         dist = self.model_.distribution(knots)
-        return Outlook(past.keys[0], times[: len(past.y)], past.y, times[len(past.y) :], dist)
+        return SeriesOutlook(past.keys[0], times[: len(past.y)], past.y, times[len(past.y) :], dist)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and each series' recent history to a file that `ogive.load` opens."""
         storage.save(self, path)
 
 
-def _kept(layout: Layout, horizon: int) -> int:
+def _kept(layout: SeriesLayout, horizon: int) -> int:
     """The steps of history that forecasts need, those that `update` scores included."""
     return window_length(layout) + horizon
 
@@ -371,7 +371,7 @@ def _in_memory(table: Rows) -> Rows:
     return table.compute() if is_partitioned(table) else table
 
 
-def _require_outcomes(panel: Panel, layout: Layout) -> None:
+def _require_outcomes(panel: Panel, layout: SeriesLayout) -> None:
     window = window_length(layout)
     if (empty := ~panel.recent(window).observed()).any():
         first = int(empty.argmax())

@@ -72,7 +72,7 @@ class Covariate:
 
 
 @schema(
-    "forecasting.Layout",
+    "forecasting.SeriesLayout",
     series="str | None",
     time="str",
     target="str",
@@ -82,7 +82,7 @@ class Covariate:
     time_unit="str",
 )
 @dataclass(frozen=True)
-class Layout:
+class SeriesLayout:
     """What each column of the history is. `library` and `time_unit` are for writing tables."""
 
     series: str | None

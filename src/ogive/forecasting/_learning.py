@@ -11,7 +11,7 @@ from ogive.cdf import CDFMixture
 from ogive.crossfit import gapped_folds
 from ogive.distributions import Mixture, Quantiles
 from ogive.forecasting._features import SLOW_FEATURES, Cases
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._model import (
     COMPONENTS,
     LEAST_HISTORY,
@@ -42,7 +42,7 @@ _PRIOR_OUTCOMES = 20  # what the prior weights of the local components are worth
 
 
 def learn_model(
-    layout: Layout,
+    layout: SeriesLayout,
     panel: Panel,
     horizon: int,
     max_rows: int | None,
@@ -89,7 +89,7 @@ def recent_origins(panel: Panel, depth: int, least: int = 1) -> tuple[Indices, I
 
 
 def _sample(
-    layout: Layout, panel: Panel, horizon: int, rows: int, generator: np.random.Generator
+    layout: SeriesLayout, panel: Panel, horizon: int, rows: int, generator: np.random.Generator
 ) -> tuple[Indices, Indices, Indices]:
     """Series, origins and a few steps of each, enough for `rows` cases with outcomes."""
     depth = max(

@@ -17,7 +17,7 @@ from ogive.distributions import (
     concatenate,
 )
 from ogive.forecasting._features import Cases, make_cases
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._local import MODELS
 from ogive.forecasting._panel import Panel
 from ogive.storage import schema
@@ -134,7 +134,7 @@ class Model:
 
     def cases(
         self,
-        layout: Layout,
+        layout: SeriesLayout,
         panel: Panel,
         series: Indices,
         origins: Indices,
@@ -148,7 +148,7 @@ class Model:
         )
 
     def batches(
-        self, layout: Layout, panel: Panel, series: Indices, origins: Indices
+        self, layout: SeriesLayout, panel: Panel, series: Indices, origins: Indices
     ) -> Iterator[Cases]:
         """Every step of these series and origins, a bounded number of cases at a time."""
         for rows in row_slices(len(series), _CASES_AT_ONCE // self.horizon):

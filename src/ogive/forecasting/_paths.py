@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from ogive._typing import Floats, Indices
 from ogive.forecasting._calibration import normal_scores
 from ogive.forecasting._features import Cases
-from ogive.forecasting._layout import Layout
+from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._learning import recent_origins
 from ogive.forecasting._model import Model
 from ogive.forecasting._panel import Panel
@@ -36,7 +36,7 @@ class Copula:
 
     @classmethod
     def learn(
-        cls, model: Model, layout: Layout, panel: Panel, generator: np.random.Generator
+        cls, model: Model, layout: SeriesLayout, panel: Panel, generator: np.random.Generator
     ) -> Self:
         """From forecasts at recent origins whose whole horizon has passed."""
         horizon = model.horizon

@@ -13,7 +13,7 @@ from ogive.plots._predictions import fan_chart
 from ogive.plots._style import ACCENT, INK, MAIN, MUTED, legend_above, literal, prepared
 
 if TYPE_CHECKING:
-    from ogive.forecasting import Backtest, Forecaster
+    from ogive.forecasting import Forecaster, SeriesBacktest
 
 _LEAST_SHOWN = 48
 
@@ -41,7 +41,9 @@ def forecast_chart(
     return ax
 
 
-def scores_by_step(result: "Backtest", measure: str = "wql", *, ax: Axes | None = None) -> Axes:
+def scores_by_step(
+    result: "SeriesBacktest", measure: str = "wql", *, ax: Axes | None = None
+) -> Axes:
     """At each step ahead, the "wql" beside that of the local models, or the "coverage".
 
     >>> from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ from ogive._typing import Rows
 from ogive.report._page import Section, Table, chart, write_page
 
 if TYPE_CHECKING:
-    from ogive.forecasting import Backtest, Forecaster
+    from ogive.forecasting import Forecaster, SeriesBacktest
 
 _MOST_FANS = 8
 
@@ -19,7 +19,7 @@ def write_forecast_report(
     path: str | os.PathLike[str],
     future: Rows | None = None,
     *,
-    backtest: "Backtest | None" = None,
+    backtest: "SeriesBacktest | None" = None,
     source: str = "",
 ) -> None:
     """Write one HTML page: fan charts of the largest series, a backtest if given, and the model.

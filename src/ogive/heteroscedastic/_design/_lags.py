@@ -58,7 +58,7 @@ def lagged(y: Any, lags: int | list[int], others: Rows | None = None) -> Lagged:
     if (order != np.arange(len(order))).any():
         target, others = target[order], None if others is None else take_rows(others, order)
     wanted = np.append(ticks, ticks[-1] + 1)[:, None] - np.array(steps)
-    known = np.isin(wanted, ticks).all(axis=1)
+    known = np.asarray(np.isin(wanted, ticks).all(axis=1))
     if not known[-1] or not known[:-1].any():
         raise ValueError(
             f"Gaps in the dates leave {'every row' if known[-1] else 'the next step'} "
