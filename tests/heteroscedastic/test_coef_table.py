@@ -17,41 +17,60 @@ WEIGHTS, CLUSTERS = rng.uniform(500, 3000, 120), rng.integers(0, 15, 120)
 
 
 def sandwich(weights, kind):
-    """Estimates and standard errors, with the intercept last."""
+    """Estimates, standard errors and Satterthwaite's degrees of freedom, the intercept last."""
     A = np.column_stack([X, np.ones(120)]) * np.sqrt(weights)[:, None]
     influences = np.linalg.pinv(A)
-    coef = influences @ (Y * np.sqrt(weights))
-    scores = influences * (Y * np.sqrt(weights) - A @ coef)
+    leave, y = np.eye(120) - A @ influences, Y * np.sqrt(weights)
     middle = {
-        "independent": np.diag(1 / (1 - np.diag(A @ influences))),
-        "clusters": np.equal.outer(CLUSTERS, CLUSTERS) * 15 / 14 * 119 / 115,
-        "lags": np.maximum(1 - np.abs(np.subtract.outer(*np.mgrid[:2, :120][1])) / 4, 0)
-        * 120
-        / 115,
+        "independent": np.diag(1 / leave.diagonal()),
+        "clusters": np.equal.outer(CLUSTERS, CLUSTERS),
+        "lags": np.maximum(1 - np.abs(np.subtract.outer(*np.mgrid[:2, :120][1])) / 4, 0),
     }[kind]
-    return coef, np.sqrt(np.diag(scores @ middle @ scores.T))
+    forms = [leave @ (middle * np.outer(each, each)) @ leave for each in influences]
+    variances = [y @ form @ y / form.trace() for form in forms] * np.square(influences).sum(axis=1)
+    freedom = [form.trace() ** 2 / np.square(form).sum() for form in forms]
+    return influences @ y, np.sqrt(variances), freedom
 
 
 @pytest.mark.parametrize(
-    ("kind", "options", "freedom"),
-    [
-        ("independent", {}, 115),
-        ("clusters", {"clusters": CLUSTERS}, 14),
-        ("lags", {"lags": 3}, 115),
-    ],
+    ("kind", "options"),
+    [("independent", {}), ("clusters", {"clusters": CLUSTERS}), ("lags", {"lags": 3})],
 )
-def test_with_rows_to_spare_it_is_least_squares_with_a_sandwich(kind, options, freedom):
+def test_with_rows_to_spare_it_is_least_squares_with_a_sandwich(kind, options):
     table = SqrtLasso(0.4).fit(X, Y).coef_table(coverage=0.9, **options)
-    coef, errors = sandwich(np.ones(120), kind)
+    coef, errors, freedom = sandwich(np.ones(120), kind)
     assert_allclose([table["estimate"], table["std_error"]], [coef, errors])
-    assert_allclose([table["lower"], table["upper"]], stats.t.interval(0.9, freedom, coef, errors))
-    assert_allclose(table["p_value"], 2 * stats.t.sf(np.abs(coef / errors), freedom))
+    assert_allclose(table["df"], freedom, rtol=0.15)
+    limits = stats.t.interval(0.9, table["df"], coef, errors)
+    assert_allclose([table["lower"], table["upper"]], limits)
+    assert_allclose(table["p_value"], 2 * stats.t.sf(np.abs(coef / errors), table["df"]))
     assert pd.DataFrame(table).term[table["selected"]].tolist() == ["x0", "(intercept)"]
+
+
+def test_a_rare_level_has_the_degrees_of_freedom_of_its_own_rows():
+    table = ScaledLasso().fit((np.arange(120) < 3)[:, None] * 1.0, Y).coef_table()
+    welch = (1 / 3 + 1 / 117) ** 2 / (1 / 3**2 / 2 + 1 / 117**2 / 116)
+    assert table["df"] == pytest.approx([welch, 116], rel=0.02)
+
+
+def test_a_term_that_rests_on_one_cluster_is_not_taken_for_certain():
+    rng, treated = np.random.default_rng(2), (CLUSTERS == 0)[:, None] * 1.0
+    model = ScaledLasso().fit(treated, Y)
+    nulls = [rng.normal(size=15)[CLUSTERS] + rng.normal(size=120) for _ in range(40)]
+    tables = [model.coef_table(treated, y, clusters=CLUSTERS) for y in nulls]
+    assert sum(table["p_value"][0] < 0.05 for table in tables) <= 4
+    assert np.isnan(model.coef_table(clusters=treated[:, 0])["std_error"]).all()
+
+
+def test_the_rounding_in_an_exact_fit_is_not_significant():
+    p_values = ScaledLasso().fit(X, 2 * X[:, 0]).coef_table()["p_value"]
+    assert p_values[0] < 1e-20
+    assert p_values[1:].min() > 0.9
 
 
 def test_a_survey_weight_is_one_draw_and_a_frequency_is_many():
     table = ScaledLasso().fit(X, Y, WEIGHTS).coef_table()
-    assert_allclose([table["estimate"], table["std_error"]], sandwich(WEIGHTS, "independent"))
+    assert_allclose([table["estimate"], table["std_error"]], sandwich(WEIGHTS, "independent")[:2])
     counts = CLUSTERS % 3
     rows = np.repeat(np.arange(120), counts)
     weighted, repeated = ScaledLasso(weighting="frequency"), ScaledLasso().fit(X[rows], Y[rows])

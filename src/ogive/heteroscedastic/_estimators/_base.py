@@ -380,7 +380,8 @@ class IndependentRowsModel(SparseGaussianModel):
         those are more than half the rows, on each term beside the selected ones and those that
         predict it. Standard errors are robust to uneven noise. They also allow for dependence
         within `clusters`, which is a label for each row or a column's name, or between rows up to
-        `lags` apart (Newey and West). `terms` picks some of `term_names_`.
+        `lags` apart (Newey and West). A term that rests on few rows or clusters gets few degrees
+        of freedom. `terms` picks some of `term_names_`.
 
         A model refers to its training rows until it is saved or pickled. After that, pass them.
 

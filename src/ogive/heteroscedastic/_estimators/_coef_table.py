@@ -20,7 +20,7 @@ _MOST_LINES = 60
 class CoefTable(dict[str, Any]):
     """Columns by name, as any library's `DataFrame` takes them, which print as a table.
 
-    They are "term", "estimate", "std_error", "lower", "upper", "p_value" and "selected".
+    They are "term", "estimate", "std_error", "df", "lower", "upper", "p_value" and "selected".
     """
 
     def __repr__(self) -> str:
@@ -66,6 +66,7 @@ def coef_table(
         term=["(intercept)" if j == INTERCEPT else names[j] for j in wanted],
         estimate=estimates,
         std_error=errors,
+        df=freedom,
         lower=estimates - reach,
         upper=estimates + reach,
         p_value=p_values,

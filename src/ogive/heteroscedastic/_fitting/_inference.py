@@ -13,7 +13,7 @@ from scipy import sparse
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._fitting._refit import LinearMean, WeightedLeastSquares
+from ogive.heteroscedastic._fitting._refit import LinearMean, WeightedLeastSquares, resolution
 from ogive.solvers.grouped import RANK_TOLERANCE, Groups
 
 INTERCEPT = -1
@@ -32,15 +32,40 @@ class Dependence:
     places: Indices
     lags: int | None = None
 
-    def variances(self, scores: Floats) -> Floats:
-        """For each row of `scores`, the variance of its sum, with no correction for the fit."""
+    def variances(self, scores: Floats, power: int = 1) -> Floats:
+        """For each row of `scores`, the variance of its sum, with no correction for the fit.
+
+        Each lag counts by Bartlett's weight to this `power`.
+        """
+        sums = self._sums(scores)
+        return sum(weight * _lagged(sums, lag).sum(axis=1) for lag, weight in self._weights(power))
+
+    def absorbed(self, influences: Floats, basis: Floats) -> Floats:
+        """What fitting the orthonormal rows of `basis` takes, on average, from `variances`.
+
+        The scores are a row of `influences` times the residuals of independent unit noise.
+        """
+        if self.lags is not None:
+            ours, theirs = self._sums(influences), self._sums(basis)
+            return sum(w * _lagged(ours, k) @ _lagged(theirs, k).sum(0) for k, w in self._weights())
+        columns, rows = np.ascontiguousarray(basis.T), np.arange(self.places.size + 1)
+        by_cluster = (sparse.csc_array((each, self.places, rows)) @ columns for each in influences)
+        return np.array([np.vdot(sums, sums) for sums in by_cluster])
+
+    def _weights(self, power: int = 1) -> list[tuple[int, float]]:
+        """Each lag with its weight, doubled to count it both forwards and backwards."""
+        width = (self.lags or 0) + 1
+        lags = range(1, min(width, int(self.places.max()) + 1))
+        return [(0, 1.0)] + [(lag, 2 * (1 - lag / width) ** power) for lag in lags]
+
+    def _sums(self, scores: Floats) -> Floats:
         count = self.places.size
-        sums = scores @ sparse.csr_array((np.ones(count), (np.arange(count), self.places)))
-        variances = np.einsum("kt,kt->k", sums, sums)
-        for lag in range(1, min((self.lags or 0) + 1, sums.shape[1])):
-            products = np.einsum("kt,kt->k", sums[:, lag:], sums[:, :-lag])
-            variances += 2 * (1 - lag / ((self.lags or 0) + 1)) * products
-        return variances
+        return scores @ sparse.csr_array((np.ones(count), (np.arange(count), self.places)))
+
+
+def _lagged(series: Floats, lag: int) -> Floats:
+    """The products of each row's entries that are `lag` apart."""
+    return series[:, lag:] * series[:, : series.shape[1] - lag]
 
 
 def fits_together(data: Data, selected: Indices) -> bool:
@@ -107,6 +132,9 @@ def _regress(
     """Weighted least squares on the terms in `index`, with a sandwich estimate of the variance.
 
     For independent rows that is HC2. Terms that were selected fit too well, and get the wider HC3.
+    For dependent rows it is divided by the share of it that the fit leaves in the residuals. The
+    degrees of freedom are that share of the effective number of rows or clusters behind the term,
+    which approximates Satterthwaite's.
     """
     mean = LinearMean(data, index, scales)
     system, freedom = mean.system, data.total - mean.size
@@ -130,16 +158,27 @@ def _regress(
         errors = np.where(mean.kept > 1e-5, errors / mean.kept**power, typical) / np.sqrt(
             data.copies
         )
-    variances = np.empty(wanted.size)
-    for some in row_slices(wanted.size, max(1, 2**24 // data.y.size)):
-        scores = system.influences(contrasts[some]) * errors
-        variances[some] = dependence.variances(scores) if dependence else (scores**2).sum(axis=1)
-    draws = data.total if data.repeats else data.y.size
-    if dependence and dependence.lags is None:
-        clusters = dependence.places.max() + 1
-        variances *= clusters / (clusters - 1) * (draws - 1) / (draws - mean.size)
-        freedom = clusters - 1
-    elif dependence:
-        variances *= draws / (draws - mean.size)
-    found = np.array([estimates, np.sqrt(variances), np.full(wanted.size, freedom)])
+    step = max(1, 2**24 // data.y.size)
+    variances, freedoms = np.empty((2, wanted.size))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant term has no influences
+        for some in row_slices(wanted.size, step):
+            influences = system.influences(contrasts[some])
+            squares = influences**2
+            # What each row adds to the variance, if the noise is as the fit takes it to be.
+            parts = squares * (data.weights / data.copies)
+            if dependence is None:
+                left = squares @ mean.kept / squares.sum(axis=1)
+                variances[some] = squares @ errors**2
+                overlap = (parts**2 / data.copies).sum(axis=1)
+            else:
+                bases = map(system.basis, row_slices(system.rank, step))
+                absorbed = sum(dependence.absorbed(influences, basis) for basis in bases)
+                left = 1 - absorbed / squares.sum(axis=1)
+                left[left < 1e-6] = np.nan  # as for a cluster's own level, with no other terms
+                variances[some] = dependence.variances(influences * errors) / left
+                overlap = dependence.variances(parts, power=2)
+            freedoms[some] = np.maximum(left * parts.sum(axis=1) ** 2 / overlap, 1.0)
+            # The residuals of an exact fit are rounding, and so are the estimates of its zeros.
+            variances[some] += squares @ (resolution(data.y) * system.factor) ** 2
+    found = np.array([estimates, np.sqrt(variances), freedoms])
     return np.where(system.determines(contrasts), found, np.nan)

@@ -66,6 +66,10 @@ class WeightedLeastSquares:
         parts = [np.square(self.whitener @ block).sum(axis=0) for block in self._blocks()]
         return np.concatenate(parts)
 
+    def basis(self, some: slice) -> Floats:
+        """Some of `rank` orthonormal rows that span the columns."""
+        return np.hstack([self.whitener[some] @ block for block in self._blocks()])
+
     def influences(self, contrasts: Floats) -> Floats:
         """For some combinations of the coefficients, what each row of the target adds to them."""
         factor = contrasts @ self.whitener.T @ self.whitener
