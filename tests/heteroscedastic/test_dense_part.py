@@ -85,6 +85,16 @@ def test_a_sparse_signal_seldom_gets_a_dense_part(survey):
     assert sum(HeteroscedasticLasso().fit(*s, weights).dense_share_ > 0 for s in samples) <= 3
 
 
+def test_uneven_noise_is_not_taken_for_a_dense_part():
+    found = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 10)) + rng.normal(size=(200, 1))
+        y = X[:, :5] @ [2, -1.5, 1, 1, 0.5] + np.exp(0.5 * X[:, 5]) * rng.normal(size=200)
+        found += HeteroscedasticLasso().fit(X, y).dense_share_ > 0
+    assert found <= 4
+
+
 def test_a_stated_penalty_and_the_fit_on_arrays_stay_sparse():
     X, y = draw(200, 40)
     assert np.count_nonzero(fit_arrays(as_data(X, y)).estimate.coef) < 20
@@ -119,6 +129,11 @@ def test_the_noise_is_students_only_where_its_tails_are_heavy():
     assert isinstance(dist, StudentT)
     assert 3.5 <= heavy.tails_.df <= 5
     assert_allclose(dist.scale, 2, rtol=0.07)
+
+
+def test_a_scale_from_few_rows_gives_students_t():
+    X, y = draw(12, 3)
+    assert ScaledLasso(0.0, refit=True).fit(X, y).predict_distribution(X).df == pytest.approx(8)
 
 
 def test_the_summary_says_what_the_gap_certifies():

@@ -148,6 +148,20 @@ class Ridge:
         """The diagonal of the hat matrix, but for the intercept, on these rows of U."""
         return rows**2 @ (1 - self.left) + np.square(rows @ self._pull.T).sum(axis=1)
 
+    def inflation(self, variances: Floats) -> float:
+        """By what factor noise of these variances raises `evidence`, beside even noise.
+
+        It is their average by the rows' leverages on the penalised terms, over their plain one.
+        """
+        spectrum = self.spectrum
+        shares = np.concatenate(
+            [
+                self.leverages(rows) - np.square(rows @ self._basis.T).sum(axis=1)
+                for rows in spectrum.row_blocks()
+            ]
+        )
+        return float(weighted_mean(variances, shares) / weighted_mean(variances, spectrum.roots**2))
+
     def _likeliest(self) -> tuple[float, float]:
         spectrum, rank = self.spectrum, self.rank
         both = np.vstack([self._basis, self._outside])
@@ -252,9 +266,16 @@ def feasible(settings: Settings, n_rows: float, n_terms: int) -> Settings:
 
 
 def dense_mean(
-    data: Data, groups: Indices, inverse_scale: Floats, settings: Settings
+    data: Data,
+    groups: Indices,
+    inverse_scale: Floats,
+    settings: Settings,
+    learnt: Floats | None = None,
 ) -> DenseMean | None:
-    """The mean with a dense part beside these groups, or None if it is to have none."""
+    """The mean with a dense part beside these groups, or None if it is to have none.
+
+    `learnt` is the rows' scales under which the groups were selected, if not `inverse_scale`.
+    """
     if not settings.dense or groups.size == len(data.groups):
         return None
     if data.total < data.groups.columns(groups).size + 3:
@@ -269,9 +290,18 @@ def dense_mean(
     if sparing.rank == spectrum.values.size:
         return None
     count, picked = len(data.groups) - data.unpenalised.size, groups.size - data.unpenalised.size
-    rival = plain.evidence - _sparse_evidence(sparing, plain, count, picked)
-    if settings.dense == "auto" and max(sparing.evidence, rival) < ndtri(settings.delta) ** 2:
-        return None
+    bar = ndtri(settings.delta) ** 2
+    if settings.dense == "auto" and (
+        sparing.evidence < bar
+        or (learnt is not None and sparing.evidence < bar * sparing.inflation(learnt**-2))
+    ):
+        if _rival_evidence(sparing, plain, count, picked) < bar:
+            return None
+        if learnt is not None:  # the selection must also be in doubt where it was made
+            weighted = Spectrum(judged, learnt)
+            ridges = Ridge(weighted, groups), Ridge(weighted, data.unpenalised)
+            if _rival_evidence(*ridges, count, picked) < bar:
+                return None
     # The best k of p terms fit noise about as well as k (1 + 2 log(p / k)) chosen in advance.
     search = 2 * picked * float(np.log(count / max(picked, 1)))
     share = _share(sparing, plain, search)
@@ -282,17 +312,17 @@ def dense_mean(
     return DenseMean(groups, sparing, plain, share, search)
 
 
-def _sparse_evidence(sparing: Ridge, plain: Ridge, count: int, picked: int) -> float:
-    """Twice the log Bayes factor of the `picked` groups alone, among `count`, against none.
+def _rival_evidence(sparing: Ridge, plain: Ridge, count: int, picked: int) -> float:
+    """Twice the log Bayes factor of the plain ridge against the `picked` groups, among `count`.
 
     Their coefficients have Zellner's prior, and every number of groups is equally likely.
     """
     if sparing.rank == plain.rank:
-        return 0.0
+        return plain.evidence
     left = sparing.squares / plain.squares
     g = max((1 / left - 1) * sparing.freedom / (sparing.rank - plain.rank) - 1, 0.0)
     gain = sparing.freedom * np.log1p(g) - plain.freedom * np.log1p(g * left)
-    return float(gain + 2 * betaln(picked + 1, count - picked + 1))
+    return float(plain.evidence - gain - 2 * betaln(picked + 1, count - picked + 1))
 
 
 def _share(sparing: Ridge, plain: Ridge, search: float) -> float:

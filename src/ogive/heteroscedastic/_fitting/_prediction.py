@@ -26,8 +26,10 @@ def finish(data: Data, fit: Fit, settings: Settings) -> Fit:
     mean: FittedMean = LinearMean(data, groups, scales)
     if mean.exact:
         return fit
+    freedom = data.total - mean.size
     # Learnt weights were fitted to the sparse mean's errors, and would hide what it misses.
-    dense = dense_mean(data, groups, scales if fit.noise is None else scales**0, settings)
+    learnt = scales if fit.noise is not None and np.ptp(scales) else None
+    dense = dense_mean(data, groups, scales if fit.noise is None else scales**0, settings, learnt)
     if dense is not None:
         mean, fit = _with_dense_part(data, fit, dense)
     if data.exposure is not None:  # the user knows the noise, or it is a diffusion's
@@ -37,7 +39,7 @@ def finish(data: Data, fit: Fit, settings: Settings) -> Fit:
     if fit.noise is not None and fit.noise.drivers:
         sds *= np.exp(held_out_shift(data, fit.noise, mean.corrected_residuals(), mean.centre))
     errors = mean.held_out / np.sqrt(sds**2 + mean.held_out_variance())
-    tails = NoiseShape.fit(tally(errors, data.weights), mean.optimism)
+    tails = NoiseShape.fit(tally(errors, data.weights), mean.optimism).estimated_on(freedom)
     return replace(fit, error=mean.error(), tails=tails)
 
 

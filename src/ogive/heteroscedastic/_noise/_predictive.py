@@ -1,6 +1,6 @@
 """From a mean and its noise to a prediction: the error in the mean, and the weight of the tails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -91,6 +91,12 @@ class NoiseShape:
         if total * (np.log(2 * np.pi * variance) + 1 - deviances[best]) < _EVIDENCE:
             return cls(np.inf, float(np.sqrt(variance * (1 + optimism))))
         return cls(float(_FREEDOMS[best]), float(np.sqrt(variances[best, 0] * (1 + optimism))))
+
+    def estimated_on(self, freedom: float) -> Self:
+        """Allow for a scale that rests on few degrees of freedom, as Student's t does."""
+        if freedom > _FREEDOMS[-1]:
+            return self
+        return replace(self, df=float(np.clip(freedom, _FREEDOMS[0], self.df)))
 
     def around(self, mean: Floats, sd: Floats) -> Normal | StudentT:
         """The distribution of each outcome, from the sd by which its error is standardised."""
