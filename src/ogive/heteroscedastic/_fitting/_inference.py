@@ -38,7 +38,8 @@ class Dependence:
         Each lag counts by Bartlett's weight to this `power`.
         """
         sums = self._sums(scores)
-        return sum(weight * _lagged(sums, lag).sum(axis=1) for lag, weight in self._weights(power))
+        parts = [weight * _lagged(sums, lag).sum(axis=1) for lag, weight in self._weights(power)]
+        return np.sum(parts, axis=0)
 
     def absorbed(self, influences: Floats, basis: Floats) -> Floats:
         """What fitting the orthonormal rows of `basis` takes, on average, from `variances`.
@@ -47,7 +48,8 @@ class Dependence:
         """
         if self.lags is not None:
             ours, theirs = self._sums(influences), self._sums(basis)
-            return sum(w * _lagged(ours, k) @ _lagged(theirs, k).sum(0) for k, w in self._weights())
+            parts = [w * _lagged(ours, k) @ _lagged(theirs, k).sum(0) for k, w in self._weights()]
+            return np.sum(parts, axis=0)
         columns, rows = np.ascontiguousarray(basis.T), np.arange(self.places.size + 1)
         by_cluster = (sparse.csc_array((each, self.places, rows)) @ columns for each in influences)
         return np.array([np.vdot(sums, sums) for sums in by_cluster])
