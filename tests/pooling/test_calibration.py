@@ -1,6 +1,7 @@
 """Point forecasts and raw ensembles become distributions that hold what they claim."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pooling_cases import season, week
@@ -85,3 +86,49 @@ def test_points_in_any_form_update_to_what_a_fit_gives():
     expected = ForecastPool().fit(points, TRUTH).predict(points[last])
     assert_allclose(pool.predict(points[last]).value, expected.value)
     assert expected.output_type_id.nunique() == 23
+
+
+def monthly_points():
+    """Two members' forecasts of two random walks, for 12 months from each of 4 cutoffs."""
+    random = np.random.default_rng(0)
+    made, store, step = np.indices((4, 2, 12)).reshape(3, -1)
+    made, months = 13 * made, np.arange("2019-01", "2024-01", dtype="M8[M]").astype("M8[s]")
+    walks = np.array([[1.0], [30.0]]) * random.normal(size=(2, 60)).cumsum(axis=1)
+    table = {"unique_id": store, "ds": months[made + step + 1], "cutoff": months[made]}
+    points = {"naive": walks[store, made], "high": walks[store, made] + 1}
+    return pd.DataFrame(table | points | {"y": walks[store, made + step + 1]})
+
+
+def test_new_points_get_their_own_series_and_steps_errors_whatever_their_other_columns():
+    table = monthly_points()
+    past, new = table[:72], table[72:].drop(columns="y")
+    pool = ForecastPool().fit(past)
+    widths = np.ptp(pool.predict_distribution(new).quantiles([0.1, 0.9]), axis=1)
+    assert widths[11] > 2 * widths[0]
+    counted = ForecastPool().fit(past.assign(h=np.arange(72) % 12 + 1))
+    bare = new.drop(columns="cutoff")
+    for fitted, other in [
+        (pool, bare),
+        (pool, new.assign(note="draft", h=np.arange(24) % 12)),
+        (counted, bare),
+    ]:
+        assert_allclose(
+            np.ptp(fitted.predict(other, [0.1, 0.9]).value.values.reshape(-1, 2), axis=1), widths
+        )
+    with pytest.raises(ValueError, match="by 'unique_id', which these forecasts lack"):
+        pool.predict(new[:12].drop(columns="unique_id"))
+    with pytest.raises(ValueError, match="by 'h', which these forecasts lack"):
+        counted.predict(new)
+
+
+@pytest.mark.parametrize("names", ["ab", "abc"])
+def test_one_round_of_points_in_the_wrong_unit_is_named_and_spoils_no_later_one(names):
+    random = np.random.default_rng(0)
+    made, store = np.indices((12, 6)).reshape(2, -1)
+    y = random.normal(100, 5, 72)
+    table = {"round": made, "series": store} | {name: y + random.normal(0, 5, 72) for name in names}
+    wrong = table | {"a": table["a"] * np.where(made == 4, 1000, 1)}
+    clean, spoilt = backtest(table, y), backtest(wrong, y)
+    widths = [np.ptp(each.quantiles["equal median"][-6:], axis=1) for each in (clean, spoilt)]
+    assert_allclose(*widths, rtol=0.15)
+    assert any("wrong unit" in note or "Screened out 6" in note for note in spoilt.notes)

@@ -211,3 +211,36 @@ def test_what_a_pool_cannot_give_is_refused(tmp_path, part, addition, message):
         submitted(tmp_path)
     assert not (tmp_path / "out.csv").exists()
     assert set(submitted(tmp_path, partial=True).output_type) == {"quantile"}
+
+
+def test_a_later_file_with_a_stale_date_stays_out_of_the_earlier_round(tmp_path):
+    hub_with(tmp_path, lambda *_: None, FORECASTS[FORECASTS.model_id == "team-good"])
+    before = submitted(tmp_path, date=WEEKS[2])
+    stale = FORECASTS[(FORECASTS.model_id == "team-high") & (FORECASTS.reference_date == week(2))]
+    write(
+        output_path(tmp_path, "team-high", week(3)),
+        stale.drop(columns="model_id").to_csv(index=False),
+    )
+    assert_array_equal(submitted(tmp_path, date=WEEKS[2]).value, before.value)
+    assert f"than their file's, by 'team-high' for '{WEEKS[3]}'" in " ".join(
+        read_hub(tmp_path).notes
+    )
+
+
+def test_a_round_is_not_written_over_another_rounds_file(tmp_path):
+    hub_with(tmp_path, lambda *_: None)
+    first = submitted(tmp_path, name := f"{WEEKS[2]}-team-pool.csv", date=WEEKS[2])
+    for partial in (False, True):
+        with pytest.raises(ValueError, match=f"named for {WEEKS[2]}"):
+            submitted(tmp_path, name, partial=partial)
+    assert_array_equal(pd.read_csv(tmp_path / name).value, first.value)
+
+
+def test_a_round_that_most_members_missed_is_named(tmp_path):
+    hub_with(tmp_path, lambda *_: None)
+    output_path(tmp_path, "team-high", week(3)).unlink()
+    said = f"The round of {WEEKS[3]} has only 1 member, after 2"
+    assert said in " ".join(write_submission(tmp_path, tmp_path / "out.csv").notes)
+    assert said in " ".join(backtest(tmp_path).notes)
+    earlier = write_submission(tmp_path, tmp_path / "out.csv", date=WEEKS[2])
+    assert "has only" not in " ".join(earlier.notes)

@@ -306,7 +306,8 @@ class ForecastPool(BaseEstimator):
         self.weights_ = self.weights_for(record.forecasts.models)
 
     def _calibrated(self, forecasts: Forecasts) -> Forecasts:
-        return self._calibration.apply(forecasts) if self._calibration else forecasts
+        past = (self._given or self._record).forecasts
+        return self._calibration.apply(forecasts, past) if self._calibration else forecasts
 
     def _weights(self, evidence: ScoreSums, columns: Indices) -> Floats:
         return learn_weights(evidence, columns, self.shrinkage, self.max_members)

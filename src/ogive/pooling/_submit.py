@@ -27,6 +27,7 @@ from ogive.pooling._hub._outputs import (
 )
 from ogive.pooling._hub._quantile_table import write_forecasts
 from ogive.pooling._inputs import members_only, one_round
+from ogive.pooling._learning._doubts import thin_round_notes
 from ogive.pooling._messages import counted, listed
 from ogive.pooling._pool import ForecastPool
 from ogive.pooling._tables._coded import CodedColumn
@@ -75,10 +76,13 @@ def write_submission(
     target = folder.choose_target(target)
     truth = None if truth is None else folder.observations(truth)
     hub = folder.read(target, truth)
-    if partial or levels is not None or not folder.config.rounds:
+    if not folder.config.rounds:
         return job.write_quantiles(hub, date, levels, path)
     current, _ = one_round(hub.forecasts, date)
     entry, round_id = _round_of(current, folder.config.rounds)
+    _check_name(Path(path), round_id, folder.config.rounds)
+    if partial or levels is not None:
+        return job.write_quantiles(hub, date, levels, path)
     ending = Path(path).suffix.lower()
     if entry.formats and _FORMATS.get(ending, ending[1:]) not in entry.formats:
         raise ValueError(
@@ -133,7 +137,8 @@ class _Job:
         when = current.tasks[str(current.round_column)].used()[0]
         pool = clone(self.pool).fit(hub, sample_weight=self.sample_weight, date=when, lag=self.lag)
         self.summaries[target] = pool.summary(current)
-        self.notes += pool.notes_
+        members = members_only(hub.forecasts, pool.exclude, pool.include)[0]
+        self.notes += pool.notes_ + thin_round_notes(members, current.round_times()[0])
         return pool, current, name
 
     def write_quantiles(self, hub: Hub, date: Any, levels: Any, path: Any) -> Submission:
@@ -177,6 +182,16 @@ def _round_of(current: Forecasts, rounds: list[Round]) -> tuple[Round, str]:
         if (column := current.tasks.get(ROUND_ID) or current.tasks.get(entry.column or ""))
         and (place := column.places_in(entry.ids)[0]) >= 0
     )
+
+
+def _check_name(path: Path, round_id: str, rounds: list[Round]) -> None:
+    """Refuse a file that is named for another round, whose submission it would replace."""
+    named = [id_ for each in rounds for id_ in each.ids if path.name.startswith(f"{id_}-")]
+    if named and round_id not in named:
+        raise ValueError(
+            f"Cannot write the round of {round_id} to {path}, which is named for {named[0]}. "
+            "Choose the round with --date (date=), or another name."
+        )
 
 
 def _targets_due(group: ModelTask, chosen: str, derived: list[str]) -> list[str]:

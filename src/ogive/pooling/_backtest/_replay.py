@@ -33,7 +33,7 @@ from ogive.pooling._inputs import (
 from ogive.pooling._learning._calibration import Replay, needs_calibration
 from ogive.pooling._learning._consensus import median
 from ogive.pooling._learning._constants import CORRECTED, Constants
-from ogive.pooling._learning._doubts import lone_member_notes, unit_notes
+from ogive.pooling._learning._doubts import lone_member_notes, thin_round_notes, unit_notes
 from ogive.pooling._learning._record import TrackRecord
 from ogive.pooling._learning._weights import linear_pool, screening_notes
 from ogive.pooling._messages import counted, listed
@@ -87,7 +87,8 @@ def backtest(
     final = training = MatchedTruth(given, truth)
     if isinstance(truth, Truth) and truth.oracle:
         final = MatchedTruth(given, truth.oracle)
-    notes = input_notes(given, truth) + lone_member_notes(members) + unit_notes(members)
+    notes = input_notes(given, truth) + lone_member_notes(members) + thin_round_notes(members)
+    units = unit_notes(members)
     if vintages is not None:
         training = MatchedTruth(given, vintages := as_truth(vintages, None))
         if not training.versioned:
@@ -108,6 +109,7 @@ def backtest(
         replay = Replay(members, weight, pool.calibrate, pool.half_life, Constants())
         members = replay.run(timeline.known)
         notes += replay.notes()
+        units = units or unit_notes(members)  # With widths, a single round can be judged.
     # The simpler ensembles are of the given members alone.
     is_given = np.array(members.models) != CORRECTED
     record = TrackRecord(members, times, weight, pool.scale)
@@ -169,7 +171,7 @@ def backtest(
         n_known=n_known,
         overlap=_overlap(members, record.round),
         random_state=random_state,
-        notes=notes + screening_notes(screened, members.models),
+        notes=notes + units + screening_notes(screened, members.models),
     )
 
 

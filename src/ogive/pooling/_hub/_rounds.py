@@ -10,7 +10,7 @@ from ogive.pooling._data._forecasts import HubRules
 from ogive.pooling._hub._config import Config, ModelTask, Round
 from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, as_number, group_rows
-from ogive.pooling._tables._long import ROUND_ID, LongTable
+from ogive.pooling._tables._long import MODEL, ROUND_ID, LongTable
 
 Labels = dict[str, CodedColumn]
 
@@ -31,6 +31,14 @@ def within_rounds(long: LongTable, config: Config, target: str) -> tuple[LongTab
             what = "round" if name == FILE_ROUND else name
             reason = f"whose {what} is not in tasks.json: {listed(tasks[name][faulty].used(), 3)}"
             long, task = long.without(faulty[task], reason), task[~faulty[task]]
+    # Such a forecast was made after its round's deadline, and knows what came since.
+    filed = tasks[FILE_ROUND]
+    is_round = filed.places_in([id_ for each in config.rounds for id_ in each.ids]) >= 0
+    if (late := (is_round & (filed.times() > ids.times()))[task]).any():
+        models = listed(long.labels[MODEL[0]][late].used(), 3)
+        files = listed(filed[task[late]].used(), 3)
+        reason = f"dated for an earlier round than their file's, by {models} for {files}"
+        long, task = long.without(late, reason), task[~late]
     labels = dict(long.labels)
     del labels[FILE_ROUND]
     for name in config.spellings:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ogive._groups import rows_by_group
 from ogive._typing import Floats, Indices, Mask
-from ogive.columns import label_key
 from ogive.distributions import Quantiles
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._members import Members, PiecewiseLinear
@@ -26,10 +25,15 @@ from ogive.pooling._learning._past_errors import (
     PointTasks,
     learn_errors,
 )
+from ogive.pooling._learning._places import (
+    days_of,
+    first_and_step,
+    leads_of,
+    require_places,
+    series_of,
+)
 from ogive.pooling._learning._record import fading
 from ogive.pooling._messages import counted
-from ogive.pooling._tables._coded import group_rows
-from ogive.pooling._tables._long import LEADS, first_of
 from ogive.storage import schema
 
 # A replay learns anew once the record has grown by these factors, which keeps its time linear.
@@ -57,9 +61,14 @@ class Postprocessor:
     correction: Any = None
     corrects_all: bool = False
 
-    def apply(self, forecasts: Forecasts) -> Forecasts:
-        """The forecasts with distributions for their points, and with the learnt member."""
-        tasks = _Tasks(forecasts, self.corrects_all)
+    def apply(self, forecasts: Forecasts, past: Forecasts) -> Forecasts:
+        """The forecasts with distributions for their points, and with the learnt member.
+
+        Their series and steps ahead are told as those of `past` were, from which this was learnt.
+        """
+        if self.errors and forecasts.members.is_point().any():
+            require_places(forecasts, past)
+        tasks = _Tasks(forecasts, self.corrects_all, past)
         tasks.dress(rows := np.arange(len(forecasts)), self)
         tasks.correct([rows], self)
         return tasks.result()
@@ -87,7 +96,7 @@ class Replay:
         half_life: float | str | None,
         constants: Constants,
     ) -> None:
-        self._tasks, self._weight = _Tasks(forecasts, mode != "auto"), weight
+        self._tasks, self._weight = _Tasks(forecasts, mode != "auto", forecasts), weight
         self._half_life, self._constants = half_life, constants
         self._round_column = column = forecasts.round_column
         self._dated = column is not None and forecasts.tasks[column].is_dates
@@ -129,14 +138,6 @@ class Replay:
     def _usable(self, y: Floats, rows: Mask) -> Mask:
         return rows & ~np.isnan(y) & (self._weight > 0)
 
-    def _steps(self, rows: Mask) -> Postprocessor:
-        leads = np.unique(self._tasks.leads[rows])
-        gaps = np.diff(leads)
-        # Months differ in length, so a gap far below the first lead is no step.
-        gaps = gaps[gaps > leads[0] / 8]
-        step = np.median(gaps) if len(gaps) else leads[0]
-        return Postprocessor(float(leads[0]), float(abs(step)) or 1.0)
-
     def _with_correction(self, y: Floats) -> Postprocessor:
         tasks = self._tasks
         rows = np.flatnonzero(self._usable(y, tasks.correctable))
@@ -149,7 +150,8 @@ class Replay:
         rows = self._usable(y, np.any(self._tasks.is_point, axis=1))
         if rows.sum() < FEWEST_ERRORS:
             return calibration
-        steps, (times, rounds) = self._steps(rows), np.unique(self.order[rows], return_inverse=True)
+        steps = Postprocessor(*first_and_step(self._tasks.leads[rows]))
+        times, rounds = np.unique(self.order[rows], return_inverse=True)
         decay = np.ones(len(times))
         if self._round_column:
             decay = fading(times, self._half_life, self._dated, self._constants)
@@ -163,7 +165,7 @@ class Replay:
 class _Tasks:
     """What calibration needs to know of forecasts, and the distributions that it has made."""
 
-    def __init__(self, forecasts: Forecasts, corrects_all: bool) -> None:
+    def __init__(self, forecasts: Forecasts, corrects_all: bool, past: Forecasts) -> None:
         self.forecasts, members = forecasts, forecasts.members
         self.corrects_all = corrects_all
         self.correctable = members.is_raw() | corrects_all
@@ -173,12 +175,8 @@ class _Tasks:
         if self.is_point.any():
             medians = members.quantiles(np.array([0.5]))[..., 0]
             self._points[self.is_point] = medians[self.is_point]
-        self.days, self.leads = _days_and_leads(forecasts)
-        columns = [forecasts.tasks[name] for name in sorted(forecasts.series_columns)]
-        first, self._series = group_rows((each.codes for each in columns), len(forecasts))
-        self._series_names = [
-            "|".join(label_key(each.names[each.codes[row]]) for each in columns) for row in first
-        ]
+        self._series, self._series_names = series_of(forecasts, past)
+        self.days, self.leads = days_of(forecasts), leads_of(forecasts, past, self._series)
         # Rows, columns, levels and the quantiles at those.
         self._made: list[tuple[np.ndarray, ...]] = []
 
@@ -236,14 +234,3 @@ class _Tasks:
         return replace(
             self.forecasts, models=[*models, CORRECTED][: block.shape[1]], members=members
         )
-
-
-def _days_and_leads(forecasts: Forecasts) -> tuple[Floats, Floats]:
-    """Each task's date in days since 1970, or NaN, and how far ahead it looks, in any unit."""
-    tasks, dates = forecasts.tasks, forecasts.target_dates()
-    leads = tasks[name].times() if (name := first_of(LEADS, tasks)) else np.full(1, np.nan)
-    if np.isnan(leads).all() and dates is not None:
-        leads = dates.in_zone(forecasts.zone).times() - forecasts.round_times()
-    dated = [each for each in (dates, *tasks.values()) if each is not None and each.is_dates]
-    days = dated[0].times() if dated else np.full(len(forecasts), np.nan)
-    return days, np.broadcast_to(np.nan_to_num(leads), days.shape)

@@ -1,8 +1,10 @@
-"""Members that a pool cannot judge: those that meet no other, and pairs in different units."""
+"""Members that a pool cannot judge: those that meet few others, and pairs in different units."""
 
 import numpy as np
 
+from ogive.columns import NO_ZONE
 from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._learning._constants import CORRECTED
 from ogive.pooling._messages import counted, listed
 
 _FACTOR, _WIDTHS, _FEWEST_POINTS = 10.0, 5.0, 10
@@ -21,11 +23,38 @@ def lone_member_notes(forecasts: Forecasts) -> list[str]:
     ]
 
 
+def thin_round_notes(forecasts: Forecasts, only: float | None = None) -> list[str]:
+    """A note on the rounds, or the one at the time `only`, that most members have missed.
+
+    One team's early or late file makes such a round.
+    """
+    if forecasts.round_column is None:
+        return []
+    rounds, present = forecasts.rounds(), forecasts.present
+    sizes = [present[rows].any(axis=0).sum() for _, rows in rounds]
+    thin = [
+        (rows, size, before)
+        for (time, rows), size, before in zip(rounds[1:], sizes[1:], sizes, strict=False)
+        if 2 * size <= before and only in (None, time)
+    ]
+    if not thin:
+        return []
+    rows, size, before = thin[-1]
+    name = forecasts.tasks[forecasts.round_column][rows].in_zone(NO_ZONE).used()[0]
+    others = f", and {counted(len(thin) - 1, 'other round')} lost half or more" * (len(thin) > 1)
+    return [
+        f"The round of {name} has only {counted(size, 'member')}, after {before} in the round "
+        f"before{others}. Are files missing, or dated differently?"
+    ]
+
+
 def unit_notes(forecasts: Forecasts) -> list[str]:
     """A note on each pair of members that, alone on most of a round's tasks, differ tenfold.
 
     With two there is no majority to screen one out by.
     """
+    if CORRECTED in forecasts.models:  # It follows the others, so it is no third opinion.
+        forecasts = forecasts.take(slice(None), [n for n in forecasts.models if n != CORRECTED])
     rows = np.flatnonzero(forecasts.present.sum(axis=1) == 2)
     if not len(rows):
         return []

@@ -7,7 +7,7 @@ On a power scale that evens out errors across small and large forecasts,
 where each member has its own bias and width, and z is symmetric, shaped as past errors are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _ROUNDS_TO_BELIEVE = 20
 # After this many tasks, the errors' own shape counts as much as the Laplace distribution's.
 _TASKS_TO_SHAPE = 30
 _MOST_SHAPED = 20_000
+# Five 95% intervals, at which a pool screens a forecast out, are about this many mean errors.
+_FAR = 25.0
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def learn_errors(tasks: PointTasks, y: Floats, weight: Floats, n_rounds: float) 
 
     `weight` is at most 1 for a task that counts in full.
     """
+    tasks = replace(tasks, points=np.where(_slips(tasks, y, weight), np.nan, tasks.points))
     is_signed = bool(np.any(y < 0))
     power = 1.0 if is_signed else _evening_power(median(tasks.points), y)
     errors = _powered(y, power)[:, None] - _powered(tasks.points, power)
@@ -127,6 +130,23 @@ def learn_errors(tasks: PointTasks, y: Floats, weight: Floats, n_rounds: float) 
         LEVELS,
         shape,
     )
+
+
+def _slips(tasks: PointTasks, y: Floats, weight: Floats) -> Mask:
+    """Points that miss by far more than the others, and than their member's usually do.
+
+    One file in the wrong unit would distort the width and shape of all later forecasts. An outcome
+    that surprises every member is no slip.
+    """
+    sizes = abs(y[:, None] - tasks.points)
+    # The lower median, so that of two members the better one judges.
+    middle = (np.sum(~np.isnan(sizes), axis=1, keepdims=True) - 1) // 2
+    usual = np.take_along_axis(np.sort(sizes), middle, axis=1)[:, 0]
+    if not (size := np.average(usual, weights=weight)):
+        return np.zeros(sizes.shape, bool)
+    by_series, _ = _relative_sizes(usual / size, weight, tasks.series, len(tasks.series_names))
+    excess = sizes / np.maximum(usual, size * by_series[tasks.series])[:, None]
+    return excess > _FAR * np.fmax(median(excess.T), 1.0)
 
 
 def _powered(values: Floats, power: float) -> Floats:
