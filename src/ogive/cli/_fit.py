@@ -31,6 +31,15 @@ def fit(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The mean is proportional to this column.")
+    ] = None,
+    increasing: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="The mean never falls with these.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="The mean never rises with these.")
+    ] = None,
     event: Annotated[
         str | None,
         typer.Option(
@@ -94,6 +103,15 @@ def fit(
             kinds = {n: "text" if n in labels else None for n in table.names if n not in unused}
             if not kinds:
                 raise ValueError(f"No column of {table.label} is left to learn from.")
+            exposure = exposure and table.find(exposure)
+            rising, falling = listed_columns(table, increasing), listed_columns(table, decreasing)
+            if both := [name for name in rising if name in falling]:
+                raise ValueError(f"Column {both[0]!r} cannot be both increasing and decreasing.")
+            monotone = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+            for name in filter(None, [exposure, *monotone]):
+                if name not in kinds:
+                    raise ValueError(f"Column {name!r} is not among the columns to learn from.")
+            kinds |= {exposure: "number"} if exposure else {}
             wanted = kinds | {groups: "text"} if groups else kinds
             examples = read_examples(table, wanted, target, weights, skip_missing, event)
 
@@ -102,6 +120,7 @@ def fit(
         model: Any = DistributionRegressor(
             experts=experts.value, weighting=weighting.value, random_state=seed, n_jobs=jobs
         )
+        model.set_params(exposure=exposure, monotone=monotone or None)
         if time_ordered:
             from sklearn.model_selection import TimeSeriesSplit
 

@@ -34,6 +34,9 @@ def predict(
     cvar: Annotated[
         str | None, typer.Option(metavar="LEVELS", help="Add the mean above each quantile.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each column's share of the mean.")
+    ] = False,
     ids: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,6 +65,10 @@ def predict(
     # A model of censored times says where its extrapolation starts.
     ends = [model.follow_up_] if hasattr(model, "follow_up_") else []
     names += ["restricted_mean", "p_past_follow_up"] * len(ends)
+    if explain:
+        if not hasattr(model, "explain"):
+            raise ValueError(f"--explain needs a table model, not a {type(model).__name__}.")
+        names += ["baseline", *(f"from_{name}" for name in model.column_kinds_)]
     surprises = Surprises()
     with opened(data, sheet, decimal, dates) as table:
         remembered = [name for name in getattr(model, "id_names_", ()) if name in table]
@@ -75,7 +82,8 @@ def predict(
                 for batch in table.batches(kinds):
                     show("predicting", done / table.n_rows)
                     surprises.count(batch)
-                    dist = model.predict_distribution(as_rows(model, batch))
+                    rows = as_rows(model, batch)
+                    dist = model.predict_distribution(rows)
                     done += dist.shape[0]
                     yield [
                         dist.mean(),
@@ -84,6 +92,7 @@ def predict(
                         *map(dist.cvar, tails),
                         *map(dist.restricted_mean, ends),
                         *map(dist.sf, ends),
+                        *(_shares(model, rows) if explain else ()),
                     ]
 
             write_beside(table, carried, names, predictions(), destination)
@@ -97,6 +106,13 @@ def predict(
             with destination.open("rb") as written:
                 shutil.copyfileobj(written, sys.stdout.buffer)
             sys.stdout.buffer.flush()
+
+
+def _shares(model: Any, rows: Any) -> list[Any]:
+    import numpy as np
+
+    parts = model.explain(rows)
+    return [np.full(len(parts.values), parts.baseline), *parts.values.T]
 
 
 def _named(prefix: str, values: list[float]) -> list[str]:

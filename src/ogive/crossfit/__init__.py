@@ -2,7 +2,7 @@
 
 from ogive.crossfit._experts import CrossFit, Expert, Predictor
 from ogive.crossfit._folds import N_FOLDS, Folds
-from ogive.crossfit._losses import GammaLoss, LogLoss, Loss, SquaredError
+from ogive.crossfit._losses import GammaLoss, LogLoss, Loss, PoissonLoss, SquaredError
 from ogive.crossfit._models import FittedModel, ModelExpert
 from ogive.crossfit._splitting import (
     Fold,
@@ -26,6 +26,7 @@ __all__ = [
     "LogLoss",
     "Loss",
     "ModelExpert",
+    "PoissonLoss",
     "Predictor",
     "SquaredError",
     "Training",

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, xlogy
 
 from ogive._typing import Floats
+
+_LARGEST_SCORE = 50.0
+_PRIOR_EVENTS = 5.0
 
 
 class Loss(ABC):
@@ -91,3 +94,24 @@ class GammaLoss(Loss):
         logs = np.log(y + self.floor)
         # The mean of a logarithm lies about this far below the logarithm of the mean.
         return logs + 0.4, np.ones(len(y))
+
+
+@dataclass(frozen=True)
+class PoissonLoss(Loss):
+    """Poisson regression of rates, weighted by exposure: the score is the logarithm of the mean."""
+
+    dispersion = 1.0
+    rounds = 5
+
+    def deviance(self, y: Floats, scores: Floats) -> Floats:
+        return 2 * (np.exp(np.minimum(scores, _LARGEST_SCORE)) - y * (1 + scores) + xlogy(y, y))
+
+    def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        means = np.exp(np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))
+        return scores + y / means - 1, means
+
+    def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        # Rows with many events start near their own rate: from the mean, a step would overshoot.
+        mean = np.average(y, weights=weights)
+        start = (weights * y + _PRIOR_EVENTS) / (weights + _PRIOR_EVENTS / mean)
+        return self.newton(y, np.log(start))

@@ -30,6 +30,7 @@ from ogive.distributions._kernels._polyline import cramer_distance as cramer_dis
 from ogive.distributions._kernels._polyline import frozen as frozen
 from ogive.distributions._mixtures._joined import Joined, concatenate, stack
 from ogive.distributions._mixtures._mixture import Mixture
+from ogive.distributions._total import total as total
 
 __all__ = [
     "Bernoulli",

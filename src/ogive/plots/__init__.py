@@ -3,6 +3,7 @@
 Each draws on `ax`, or on a new pyplot figure if that is None, and returns the axes.
 """
 
+from ogive.plots._explanation import explanation
 from ogive.plots._forecasts import forecast_chart, scores_by_step
 from ogive.plots._groups import against_chance as against_chance
 from ogive.plots._models import cv_curve, effects, regularization_path, weights
@@ -18,6 +19,7 @@ __all__ = [
     "coverage",
     "cv_curve",
     "effects",
+    "explanation",
     "fan_chart",
     "forecast_chart",
     "pit_histogram",

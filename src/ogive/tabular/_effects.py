@@ -8,6 +8,7 @@ from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.tabular._model import STACK, Member, TableEncoder, TableModel
 from ogive.tabular._predictors import Features, Interactions
+from ogive.tabular._pricing import RateModel
 from ogive.tabular._survival import SurvivalModel
 
 
@@ -25,7 +26,7 @@ class Effect:
 
 
 def partial_dependence(
-    model: TableModel | SurvivalModel,
+    model: TableModel | SurvivalModel | RateModel,
     encoder: TableEncoder,
     background: Features,
     column: int,
@@ -61,10 +62,10 @@ def interacting_columns(model: TableModel, encoder: TableEncoder) -> list[Indice
 
 
 def _location_and_scale(
-    model: TableModel | SurvivalModel, features: Features
+    model: TableModel | SurvivalModel | RateModel, features: Features
 ) -> tuple[Floats, Floats]:
     """Both in the outcome's units, with the spikes counted in."""
-    if isinstance(model, SurvivalModel):
+    if isinstance(model, SurvivalModel | RateModel):
         return model.location_and_scale(features)
     predictions = model.predict(features, None)
     transformed = predictions.locations[STACK] + np.outer([-1, 0, 1], predictions.scale)

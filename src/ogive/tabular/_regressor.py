@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,9 +33,19 @@ from ogive.metrics import Lifetimes, is_censored
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
+from ogive.tabular._explain import Explanation, reading_of, shapley_values
 from ogive.tabular._model import Forecast, Widening, own_forecast
 from ogive.tabular._model._familiar import as_numbers
 from ogive.tabular._predictors import Features
+from ogive.tabular._pricing import (
+    RateModel,
+    RateOptions,
+    RatingTable,
+    fit_rates,
+    rating_table,
+    read_exposure,
+    without_rare_labels,
+)
 from ogive.tabular._stages._balance import balance, balancing_sample
 from ogive.tabular._stages._encoding import Supervision, learn_encoders
 from ogive.tabular._stages._familiarity import learn_background, learn_familiar
@@ -51,7 +62,7 @@ from ogive.tabular._stages._pipeline import Scores, Stages
 from ogive.tabular._stages._race import Progress
 from ogive.tabular._stages._rows import RowPlan, plan_rows
 from ogive.tabular._stages._user_models import UserModels, parse_experts
-from ogive.tabular._summary import Forwards, describe, effects_table
+from ogive.tabular._summary import Forwards, describe, effects_table, skill
 from ogive.tabular._survival import SurvivalModel, fit_survival, risk_scores
 from ogive.tabular._unfamiliar import OneWarning, material_counts, reasons
 
@@ -63,13 +74,15 @@ _MOST_EFFECTS = 100
 
 @schema(
     "tabular.DistributionRegressor",
-    **options("experts", "bounds", "weighting", "cv", "random_state", "n_jobs"),
+    **options(
+        "experts", "exposure", "monotone", "bounds", "weighting", "cv", "random_state", "n_jobs"
+    ),
     n_features_in_=fitted("int"),
     feature_names_in_=optional("str[:]"),
     columns_=fitted("columns.TableSchema"),
     bounds_=fitted("tuple[float, float]"),
     encoder_=fitted("tabular.TableEncoder"),
-    model_=fitted("tabular.TableModel | tabular.SurvivalModel"),
+    model_=fitted("tabular.TableModel | tabular.SurvivalModel | tabular.RateModel"),
     scores_=fitted("tabular.Scores | tabular.SurvivalScores | None"),
     forward_scores_=fitted("tabular.Scores | None"),
     background_=fitted("float32[:, :]"),
@@ -93,6 +106,11 @@ class DistributionRegressor(DistributionalRegressor):
     experts : "auto", "additive" or a list
         "additive" keeps to readable experts: a curve for each column, and a few named pairs. A list
         adds models or (name, model) pairs of your own, and may hold "additive" too.
+    exposure : None or a column's name or position
+        The mean is proportional to this column of X, such as the years that a policy ran.
+    monotone : None or {column: 1 or -1}
+        The mean never falls (1) or never rises (-1) with these columns. With this or `exposure`,
+        y is a count or an amount, and its mean is a stack of Poisson regressions.
     bounds : "auto", None or (low, high)
         Limits on every prediction. "auto" takes 0 if y never changes sign, and an extreme of y at
         which the rows pile up. None stands for no limit.
@@ -127,7 +145,7 @@ class DistributionRegressor(DistributionalRegressor):
     array([[58., 62.]])
     """
 
-    model_: Any  # a TableModel, or after a fit to censored times a SurvivalModel
+    model_: Any  # a TableModel, a RateModel, or after a fit to censored times a SurvivalModel
     scores_: Any
 
     forward_scores_: Scores | None
@@ -136,6 +154,8 @@ class DistributionRegressor(DistributionalRegressor):
         self,
         experts: Any = "auto",
         *,
+        exposure: str | int | None = None,
+        monotone: dict[Any, int] | None = None,
         bounds: Any = "auto",
         weighting: str = "relative",
         cv: Any = None,
@@ -143,6 +163,8 @@ class DistributionRegressor(DistributionalRegressor):
         n_jobs: int | None = None,
     ):
         self.experts = experts
+        self.exposure = exposure
+        self.monotone = monotone
         self.bounds = bounds
         self.weighting = weighting
         self.cv = cv
@@ -167,6 +189,8 @@ class DistributionRegressor(DistributionalRegressor):
         false. scikit-survival's structured y gives both.
         """
         progress = progress or (lambda stage, fraction: None)
+        if self._is_rated and (is_censored(y, event) or is_partitioned(X)):
+            raise ValueError("exposure and monotone need uncensored rows in memory, not in Dask.")
         if is_censored(y, event):
             if is_partitioned(X):
                 raise ValueError("Censored times need their rows in memory, not in Dask.")
@@ -209,6 +233,13 @@ class DistributionRegressor(DistributionalRegressor):
         new.columns_, columns = TableSchema.learn(X)
         seed = _seed(self.random_state)
         given = self._given_folds(y, groups, seed)
+        if self._is_rated:
+            if not (isinstance(self.bounds, str) and self.bounds == "auto"):
+                raise ValueError("bounds cannot be set with exposure or monotone.")
+            terms = RateOptions.read(self.exposure, self.monotone, feature_names(new), columns)
+            new._learn_rates(columns, y, weights, terms, given, seed, progress)
+            self._adopt(new)
+            return
         if event is not None:
             if not (isinstance(self.bounds, str) and self.bounds == "auto"):
                 raise ValueError("bounds cannot be set for censored times, which start at zero.")
@@ -229,6 +260,40 @@ class DistributionRegressor(DistributionalRegressor):
                 checked = new._check_forwards(columns, y, weights, groups, seconds, seed)
                 new.forward_scores_, outlook.stretch = checked
         self._adopt(new)
+
+    @property
+    def _is_rated(self) -> bool:
+        return self.exposure is not None or self.monotone not in (None, {})
+
+    def _learn_rates(
+        self,
+        columns: list[Values],
+        y: Floats,
+        weights: Floats,
+        terms: RateOptions,
+        given: Folds | None,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        """The stages of a fit with an exposure or monotone columns."""
+        flexible, models = parse_experts(self.experts)
+        if models:
+            raise ValueError("Your own experts would not keep to exposure or monotone: omit them.")
+        exposure, generator = terms.exposures(columns, y, weights), np.random.default_rng(seed)
+        plan = plan_rows(columns, y, weights * (exposure > 0), self.weighting, given, generator)
+        rows, columns = plan.table_rows, terms.rating_columns(columns)
+        y, exposure, kinds = y[rows], exposure[rows], self.columns_.kinds
+        common = [without_rare_labels(*each, rows) for each in zip(columns, kinds, strict=True)]
+        by_exposure = replace(plan, weights=plan.weights * exposure / exposure.mean())
+        relative = y / exposure * (exposure.sum() / y.sum())
+        features = self._learn_encoders(common, by_exposure, relative, generator)
+        training = Training(features, y, plan.weights, plan.folds, y, seed)
+        encoded = self.encoder_.encode([values[rows] for values in columns])
+        self.model_, self.scores_ = fit_rates(
+            training, exposure, terms, self.encoder_, encoded, flexible, self.n_jobs, progress
+        )
+        self.bounds_, self.forward_scores_ = (0.0, np.inf), None
+        self._learn_familiar(columns, plan, features, np.arange(features.shape[1]), generator)
 
     def _learn_censored(
         self,
@@ -379,6 +444,8 @@ class DistributionRegressor(DistributionalRegressor):
     @within_n_jobs
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
+        if self._has_rates:
+            return self.model_.family(*self._rates(X))
         if hasattr(self, "follow_up_"):
             return self.model_.grid.distribution(self._survival(X, lambda curves: curves))
         parts = self._in_chunks(X, lambda knots, chances: (knots, chances), OneWarning())
@@ -394,11 +461,30 @@ class DistributionRegressor(DistributionalRegressor):
     def _read_rows(
         self, X: Rows, reading: Callable[[Distribution], Floats], warn: OneWarning
     ) -> Floats:
+        if self._has_rates:
+            rates, exposure = self._rates(X)
+            chunks = row_slices(max(len(rates), 1), _CHUNK_ROWS)
+            family = self.model_.family
+            return np.concatenate([reading(family(rates[r], exposure[r])) for r in chunks])
         if hasattr(self, "follow_up_"):
             return self._survival(X, lambda curves: reading(self.model_.grid.distribution(curves)))
         # Each chunk's distributions are read while they are still in the cache, and then dropped.
         parts = self._in_chunks(X, lambda *forecast: reading(self.model_.mixture(*forecast)), warn)
         return np.concatenate(parts)
+
+    @property
+    def _has_rates(self) -> bool:
+        return isinstance(getattr(self, "model_", None), RateModel)
+
+    def _rates(self, X: Rows) -> tuple[Floats, Floats]:
+        """Each row's mean for one unit of exposure, and its exposure."""
+        _, columns, chunks = self._columns(X)
+        exposure = read_exposure(columns, self.model_.exposure)
+
+        def predict(rows: slice) -> Floats:
+            return self.model_.rates(self.encoder_.encode([values[rows] for values in columns]))
+
+        return np.concatenate([np.empty(0), *map_threads(predict, chunks, self.n_jobs)]), exposure
 
     def _survival(self, X: Rows, finish: Callable[[Floats], Floats]) -> Floats:
         """`finish` of the rows' survival at the nodes of a model of censored times."""
@@ -469,6 +555,55 @@ class DistributionRegressor(DistributionalRegressor):
             texts.append(reasons(found, names))
         return np.concatenate(texts)
 
+    @within_n_jobs
+    def explain(self, X: Rows, of: str | float = "mean") -> Explanation:
+        """Each column's share of each row's "mean", "spread" (standard deviation) or quantile.
+
+        For a quantile, `of` is its level. The shares are Shapley values, estimated from 32 typical
+        rows with one unit of exposure, and with the baseline they add up to the prediction.
+        """
+        X, columns, _ = self._columns(X)
+        model, reading, names = self.model_, reading_of(of), feature_names(self)
+        is_plain = not (self._has_rates or hasattr(self, "follow_up_"))
+        if is_plain and self._needs_table:
+            raise ValueError("explain cannot see into your own experts: fit without them.")
+
+        def predict(rows: Floats) -> Floats:
+            features = np.ascontiguousarray(rows[:, :-1], dtype=np.float32)
+            if is_plain:
+                forecast = own_forecast(model, features, None)
+                return reading(model.mixture(forecast.knots, forecast.chances))
+            if self._has_rates:
+                return reading(model.distribution(features, rows[:, -1]))
+            return reading(model.grid.distribution(model.survival(features)))
+
+        # The exposure rides along as a last feature, which is 1 if there is none.
+        exposure = model.exposure if self._has_rates else None
+        features = self.encoder_.encode(columns)
+        rows = np.column_stack([features, read_exposure(columns, exposure)])
+        background = np.column_stack([self.background_, np.ones(len(self.background_))])
+        owners = np.searchsorted(self.encoder_.starts[1:-1], range(rows.shape[1]), side="right")
+        owners[-1] = exposure[0] if exposure else 0
+        with single_threaded_blas():
+            baseline, values = shapley_values(
+                predict, rows, background, owners, len(names), self.n_jobs
+            )
+        if is_plain and self.familiar_ and len(rows):
+            # What widening an unfamiliar row changes is put down to the columns that cause it.
+            causes = np.zeros(values.shape)
+            found = self.familiar_.departures(columns, features, self.encoder_)
+            for (column, _), mask in found.masks.items():
+                causes[mask, column] = 1
+            wholes = self._in_chunks(X, lambda *forecast: reading(model.mixture(*forecast)))
+            rest = np.concatenate(wholes) - baseline - values.sum(axis=1)
+            values += causes * (rest / np.maximum(causes.sum(axis=1), 1))[:, None]
+        return Explanation(baseline, values, names)
+
+    def rating_table(self) -> RatingTable:
+        """After a fit with `experts="additive"` and an exposure: the factors of each mean."""
+        check_is_fitted(self)
+        return rating_table(self.model_, self.encoder_, feature_names(self))
+
     def effects(self) -> dict[str, Effect]:
         """Each column's partial dependence, of the location and the scale, the largest first.
 
@@ -487,6 +622,9 @@ class DistributionRegressor(DistributionalRegressor):
     def summary(self) -> Summary:
         """How well the model does out of fold, which columns move it, and how it is built."""
         effects, names = self.effects(), feature_names(self)
+        if self._has_rates:
+            table = effects_table(effects, self.column_kinds_)
+            return self.model_.describe(skill(self.scores_), table)
         if isinstance(self.model_, SurvivalModel):
             return self.model_.describe(self.scores_, effects_table(effects, self.column_kinds_))
         pairs = [

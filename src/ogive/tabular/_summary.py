@@ -43,7 +43,7 @@ def describe(
     else:
         blend = sorted(model.stack.weights.items(), key=lambda item: -item[1])
         parts = [
-            _prose(*_skill(scores), *_skill_forwards(forwards)),
+            _prose(*skill(scores), *_skill_forwards(forwards)),
             effects_table(effects, kinds),
             _prose(*_pairs(pairs), *_support(model)),
             _prose(_construction(model)),
@@ -57,7 +57,8 @@ def _prose(*sentences: str) -> str:
     return "\n".join(textwrap.fill(sentence, _WIDTH) for sentence in sentences)
 
 
-def _skill(scores: Scores) -> list[str]:
+def skill(scores: Scores) -> list[str]:
+    """The out-of-fold scores, in sentences."""
     gain = 1 - scores.crps / scores.baseline_crps if scores.baseline_crps else 0.0
     verdict = f"{gain:.0%} less than" if gain >= 0.005 else "no less than"
     return [

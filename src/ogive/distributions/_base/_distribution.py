@@ -36,9 +36,10 @@ class Distribution(Tails):
     (array([0.5, 0. ]), array([10.  , 13.92]))
     """
 
-    # `affine` and `marginal` return subclasses, which enter themselves here as they are defined.
+    # `affine`, `marginal` and `total` need subclasses, and their modules enter them here.
     _location_scale: ClassVar[Callable[..., "Distribution"]]
     _mixture: ClassVar[Callable[..., "Distribution"]]
+    _total: ClassVar[Callable[..., "Distribution"]]
 
     def crps(self, y: ArrayLike) -> Floats:
         """The integral over t of (F(t) - 1{t >= y})^2, in the units of y. Lower is better."""
@@ -184,6 +185,17 @@ class Distribution(Tails):
             *others, rows = np.ix_(*map(np.arange, (*dist.shape[1:], len(dist))))
             dist = dist[(rows, *others)]
         return Distribution._mixture(dist, weights)
+
+    def total(self) -> "Distribution":
+        """The distribution of the sum of a batch of shape `(n,)`, with rows taken as independent.
+
+        It lies on the whole numbers if the rows do, and otherwise on a fine grid.
+
+        >>> from ogive.distributions import Poisson
+        >>> Poisson([1.0, 2.0]).total().quantiles([0.05, 0.5, 0.95])
+        array([1., 3., 6.])
+        """
+        return Distribution._total(self)
 
     # A family must give this, and `_tail` and `_quantile`.
 

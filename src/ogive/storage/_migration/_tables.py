@@ -12,7 +12,7 @@ from ogive.storage._records import Record
 
 
 def _regressor(old: Old) -> Record:
-    added: dict[str, object] = {"weighting": "frequency"}
+    added: dict[str, object] = {"weighting": "frequency", "exposure": None, "monotone": None}
     if "column_kinds_" in old:
         added["columns_"] = table_schema(old, old["column_kinds_"].values())
         added |= {"familiar_": None, "forward_scores_": None}

@@ -12,13 +12,18 @@ from ogive.tabular._predictors import BoostedTrees
 _MOST_TREES, _MOST_SHALLOW_TREES = 1_000, 600
 _DEEPEST = 8  # a leaf's number fits in a byte
 _SEARCH_BLOCKS = 4  # splits are sought in this many runs of shuffled rows, an eighth of them each
-_MAX_BLOCK = 6_000
 _STEPS = 127  # of a tree's largest value, so that each leaf is stored in a byte
+_SWEEPS = 8
 _LEAF_PRIOR = 2.0  # rows' worth of shrinkage in each leaf
 
 
 class GradientBoosting(Boosting):
-    """Every node of a level asks the same question."""
+    """Every node of a level asks the same question.
+
+    The trees only rise with a feature whose entry in `directions` is 1, and fall if it is -1.
+    """
+
+    largest_block = 6_000
 
     def __init__(
         self,
@@ -33,11 +38,12 @@ class GradientBoosting(Boosting):
         self.rate = rate or float(np.clip(0.1 * (n_rows / 1000) ** 0.2, 0.06, 0.3))
         n_bins = int(np.clip(n_rows // (6 if depth is None else 40), 32, 255))
         most_trees = _MOST_TREES if self.depth == _DEEPEST else _MOST_SHALLOW_TREES
+        self.directions = np.zeros(training.features.shape[1], dtype=np.intp)
         super().__init__(training, n_bins, most_trees, from_line)
 
     def next_stage(self, growth: Growth) -> BoostedTrees:
         (n_features, n_rows), generator = growth.codes.shape, growth.generator
-        block = int(np.clip(n_rows // (2 * _SEARCH_BLOCKS), min(n_rows, 8), _MAX_BLOCK))
+        block = int(np.clip(n_rows // (2 * _SEARCH_BLOCKS), min(n_rows, 8), self.largest_block))
         starts = block * generator.integers(n_rows // block, size=(STAGE, _SEARCH_BLOCKS))
         tried = min((n_features + 1) // 2, 12 + int(np.sqrt(n_features)))
         order = generator.random((STAGE, self.depth, n_features)).argsort(axis=2)
@@ -45,7 +51,7 @@ class GradientBoosting(Boosting):
         columns, bins = np.zeros((2, STAGE, self.depth), dtype=np.intp)
         values = np.zeros((STAGE, 2**self.depth), dtype=np.float32)
         rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
-        _boost(*rows, starts, block, candidates, self.rate, columns, bins, values)
+        _boost(*rows, starts, block, candidates, self.rate, self.directions, columns, bins, values)
         units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
@@ -82,6 +88,25 @@ def _best_cut(cells: Any, n_leaves: int, n_bins: int, gains: Any, sums: Any, mas
 
 
 @kernel
+def _make_monotone(steps: Any, totals: Any, directions: Any, columns: Any) -> None:
+    """Pool pairs of leaves that go the wrong way. A last sweep raises any that still do."""
+    masses = totals[:, 1]
+    for sweep in range(_SWEEPS + 1):
+        for level in range(len(columns)):
+            sign, bit = directions[columns[level]], len(steps) >> (level + 1)
+            for leaf in range(len(steps) if sign else 0):
+                low, high = (leaf, leaf | bit) if sign > 0 else (leaf | bit, leaf)
+                if leaf & bit or steps[low] <= steps[high]:
+                    continue
+                if sweep < _SWEEPS:
+                    share = (masses[high] + _LEAF_PRIOR) / (
+                        masses[low] + masses[high] + 2 * _LEAF_PRIOR
+                    )
+                    steps[low] += share * (steps[high] - steps[low])
+                steps[high] = steps[low]
+
+
+@kernel
 def _boost(
     codes: Any,
     n_bins: Any,
@@ -91,6 +116,7 @@ def _boost(
     block: int,
     candidates: Any,
     rate: float,
+    directions: Any,
     columns: Any,
     bins: Any,
     values: Any,
@@ -132,6 +158,8 @@ def _boost(
         steps, unit = values[tree], 1e-30
         for k in range(n_values):
             steps[k] = rate * totals[k, 0] / (totals[k, 1] + _LEAF_PRIOR)
+        _make_monotone(steps, totals, directions, columns[tree])
+        for k in range(n_values):
             unit = max(unit, abs(steps[k]) / _STEPS)
         for k in range(n_values):
             steps[k] = unit * np.rint(steps[k] / unit)

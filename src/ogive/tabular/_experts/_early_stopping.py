@@ -14,7 +14,6 @@ from ogive.tabular._predictors import Average, FeaturePredictor, Features, Sum
 
 STAGE = 20  # trees between looks at the test rows
 _PATIENCE = 3  # stages without progress
-_PROGRESS = 1e-3
 
 
 @dataclass
@@ -42,6 +41,7 @@ class Boosting(Expert):
     """
 
     losses = (SquaredError, LogLoss)
+    least_progress = 1e-3  # of the loss
 
     def __init__(self, training: Training, n_bins: int, most_trees: int, from_line: bool) -> None:
         super().__init__(training)
@@ -69,7 +69,7 @@ class Boosting(Expert):
         growth, probes = self._start(train, data.generator(fold)), data.features[test]
         scores, y, weights = growth.start.predict(probes), data.y[test], data.weights[test]
         losses = [float(weights @ data.loss.deviance(y, scores))]
-        while len(losses) <= self.most_stages and not _stalled(losses):
+        while len(losses) <= self.most_stages and not _stalled(losses, self.least_progress):
             scores += self._advance(growth).predict(probes)
             losses.append(float(weights @ data.loss.deviance(y, scores)))
         curve = np.pad(losses, (0, self.most_stages + 1 - len(losses)), "edge")
@@ -121,9 +121,9 @@ class Boosting(Expert):
         return Sum(growth.start.offset, [*growth.start.terms, *trees])
 
 
-def _stalled(losses: list[float]) -> bool:
+def _stalled(losses: list[float], progress: float) -> bool:
     earlier = losses[:-_PATIENCE]
-    return bool(earlier) and min(losses[-_PATIENCE:]) >= (1 - _PROGRESS) * min(earlier)
+    return bool(earlier) and min(losses[-_PATIENCE:]) >= (1 - progress) * min(earlier)
 
 
 def binned(features: Features, edges: Features, dtype: type = np.uint8) -> NDArray[Any]:

@@ -1,0 +1,23 @@
+import io
+
+import numpy as np
+import pandas as pd
+
+
+def test_a_portfolio_is_priced_and_explained(ogive):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"years": rng.uniform(0, 2, 500), "malus": rng.integers(0, 9, 500)})
+    table["claims"] = rng.poisson(table["years"] * (1 + table["malus"]) / 4)
+    table.to_csv("policies.csv", index=False)
+    pd.DataFrame({"years": [0, 1, 2, 1], "malus": [1, 1, 1, 8]}).to_csv("new.csv", index=False)
+    fit = ["fit", "policies.csv", "-t", "claims", "-o", "m.ogive", "--exposure", "years"]
+    assert "never falls as 'malus' rises" in ogive(*fit, "--increasing", "malus").out
+
+    out = pd.read_csv(io.StringIO(ogive("predict", "m.ogive", "new.csv", "--explain").out))
+    np.testing.assert_allclose(out["mean"][:3], out["mean"][1] * np.arange(3))
+    assert out["mean"][3] > 2 * out["mean"][1]
+    shares = out[["baseline", "from_years", "from_malus"]]
+    np.testing.assert_allclose(shares.sum(axis=1), out["mean"], atol=1e-9)
+
+    assert "both increasing" in ogive(*fit, "--increasing", "malus", "--decreasing", "malus").err
+    assert "not among the columns" in ogive(*fit, "--ignore", "years").err

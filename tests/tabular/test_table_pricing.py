@@ -1,0 +1,214 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import ogive
+from ogive import DistributionRegressor, plots
+
+MONOTONE = {"malus": 1, "age": -1}
+
+
+def portfolio(n_rows, seed=0):
+    """Policies, their true rates, counts and amounts. The rate dips where malus is near 6."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "age": rng.uniform(18, 80, n_rows),
+            "years": rng.uniform(0.05, 2, n_rows),
+            "malus": rng.integers(0, 12, n_rows),
+            "fuel": rng.choice(["petrol", "diesel", "gas"], n_rows, p=[0.6, 0.399, 0.001]),
+            "town": [f"t{k}" for k in rng.zipf(1.3, n_rows) % 150],
+        }
+    )
+    young_diesel = (X["age"] < 35) & (X["fuel"] == "diesel")
+    logs = 0.1 * X["malus"] - 0.4 * (X["malus"] == 6) - X["age"] / 60 + 0.8 * young_diesel
+    rates = 0.5 * np.exp(logs.to_numpy())
+    counts = rng.poisson(rates * X["years"])
+    X.loc[rng.random(n_rows) < 0.02, "age"] = np.nan
+    return X, rates, counts, rng.gamma(2.0 * counts, 500.0)
+
+
+X, RATES, COUNTS, AMOUNTS = portfolio(4000)
+NEW, NEW_RATES, NEW_COUNTS, NEW_AMOUNTS = portfolio(4000, seed=1)
+
+
+def fitted(y, experts="auto", rows=X, **options):
+    options = {"exposure": "years", "monotone": MONOTONE, "n_jobs": 1} | options
+    return DistributionRegressor(experts, **options).fit(rows, y)
+
+
+@pytest.fixture(scope="module")
+def models():
+    return {
+        "counts": fitted(COUNTS),
+        "amounts": fitted(AMOUNTS),
+        "additive": fitted(COUNTS, "additive"),
+    }
+
+
+@pytest.fixture(params=["counts", "amounts", "additive"])
+def model(request, models):
+    return models[request.param]
+
+
+def test_the_mean_is_proportional_to_the_exposure(model):
+    rates = model.predict(NEW.assign(years=1.0))
+    for years in (1 / 365, 3.0, 1e4):
+        np.testing.assert_allclose(model.predict(NEW.assign(years=years)), years * rates, 1e-10)
+    nothing = model.predict_distribution(NEW[:5].assign(years=0.0))
+    assert not nothing.mean().any()
+    assert not nothing.ppf(0.9999).any()
+
+
+def test_more_exposure_makes_zero_rarer_and_the_relative_spread_smaller(model):
+    dist = model.predict_distribution(NEW.iloc[[0] * 4].assign(years=[0.01, 1, 10, 50]))
+    assert (np.diff(dist.cdf(0.0)) < 0).all()
+    assert (np.diff(dist.std() / dist.mean()) < 0).all()
+
+
+@pytest.mark.parametrize("name", MONOTONE)
+def test_every_row_is_monotone(model, name):
+    grid = np.r_[-1e6, np.linspace(-5, 90, 191), 1e6]
+    rows = NEW.iloc[np.repeat(np.arange(40), len(grid))].assign(**{name: np.tile(grid, 40)})
+    dist = model.predict_distribution(rows)
+    for values in (dist.mean(), dist.sf(0.0)):
+        steps = MONOTONE[name] * np.diff(values.reshape(40, -1))
+        assert steps.min() >= -1e-13 * values.max()
+        assert steps.max() > 0
+
+
+def test_the_trees_find_what_curves_cannot(models):
+    errors = {
+        name: np.mean(np.log(models[name].predict(NEW.assign(years=1.0)) / NEW_RATES) ** 2)
+        for name in ("counts", "additive")
+    }
+    assert errors["counts"] < errors["additive"] < 0.25 * np.log(NEW_RATES).var()
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "new"), [("counts", COUNTS, NEW_COUNTS), ("amounts", AMOUNTS, NEW_AMOUNTS)]
+)
+def test_it_is_balanced_calibrated_and_honest(models, name, y, new):
+    model = models[name]
+    dist = model.predict_distribution(NEW)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-9)
+    assert dist.cdf(0.0).mean() == pytest.approx(np.mean(new == 0), abs=0.025)
+    edge = dist.ppf(0.99)
+    assert np.mean(new > edge) == pytest.approx(dist.sf(edge).mean(), abs=0.005)
+    assert model.scores_.crps == pytest.approx(dist.crps(new).mean(), rel=0.08)
+    assert model.scores_.crps < model.scores_.baseline_crps
+
+
+def test_units_do_not_matter(models):
+    other = fitted(AMOUNTS / 1e6, rows=X.assign(years=365 * X["years"]))
+    found = other.predict_quantiles(NEW.assign(years=365 * NEW["years"]), [0.99]) * 1e6
+    np.testing.assert_allclose(found, models["amounts"].predict_quantiles(NEW, [0.99]), rtol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["steep", "against", "flags"])
+def test_monotone_needs_no_exposure(kind):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, (1200, 2))
+    means = np.exp((8 if kind == "steep" else -3) * x[:, 0])
+    y = 1.0 * (rng.random(1200) < x[:, 0]) if kind == "flags" else rng.gamma(50, means / 50)
+    model = fitted(y[:600], rows=x[:600], exposure=None, monotone={0: 1})
+    assert np.diff(model.predict(np.c_[np.linspace(-1, 2, 99), np.ones(99)])).min() >= -1e-9
+    assert model.predict(x[:600]).sum() == pytest.approx(y[:600].sum(), rel=1e-6)
+    low, high = model.predict_interval(x[600:]).T
+    assert np.mean((low <= y[600:]) & (y[600:] <= high)) > 0.85
+    if kind == "steep":
+        assert np.median(np.abs(np.log(model.predict(x) / means))) < 0.04
+        assert np.median(high / low) < 1.8
+
+
+def test_a_saved_model_predicts_the_same(model, tmp_path):
+    model.save(tmp_path / "model.ogive")
+    again = ogive.load(tmp_path / "model.ogive")
+    assert (again.predict_interval(NEW[:50]) == model.predict_interval(NEW[:50])).all()
+    assert "proportional to 'years'" in again.summary()
+    assert again.predict(NEW[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("of", ["mean", "spread", 0.9])
+def test_shares_add_up(model, of):
+    parts, dist = model.explain(NEW[:6], of), model.predict_distribution(NEW[:6])
+    whole = {"mean": dist.mean(), "spread": dist.std(), 0.9: dist.ppf(0.9)}[of]
+    np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), whole, 1e-9, 1e-9)
+    assert parts.columns == list(X)
+
+
+def test_one_unit_of_exposure_has_no_share(models):
+    parts = models["counts"].explain(NEW[:3].assign(years=[0.1, 1.0, 2.0]))
+    assert np.sign(parts.values[:, 1]).tolist() == [-1, 0, 1]
+    labels = plots.explanation(parts, 2, ax=Figure().subplots()).get_yticklabels()
+    assert labels[-1].get_text() == f"prediction {parts.baseline + parts.values[2].sum():.4g}"
+
+
+@pytest.mark.filterwarnings("ignore::ogive.tabular.UnfamiliarRowsWarning")
+def test_an_ordinary_model_is_explained_even_on_unfamiliar_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (300, 3))
+    model = DistributionRegressor("additive").fit(x, x @ [3, -1, 0] + rng.normal(0, 0.05, 300))
+    rows = np.array([[0.9, 0.5, 0.7], [np.nan, 0, 0], [9, 0, 0]])
+    np.testing.assert_allclose(model.explain(rows).values[0], [2.7, -0.5, 0], atol=0.15)
+    parts = model.explain(rows, 0.9)
+    whole = model.predict_quantiles(rows, [0.9])[:, 0]
+    np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), whole, 1e-6)
+    with pytest.raises(ValueError, match="needs a fit with"):
+        model.rating_table()
+
+
+def test_a_censored_model_is_explained():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 2))
+    times, events = rng.exponential(np.exp(x[:, 0])), rng.random(150) < 0.8
+    model = DistributionRegressor("additive").fit(x, times, event=events)
+    parts = model.explain(x[:3], 0.5)
+    whole = model.predict_quantiles(x[:3], [0.5])[:, 0]
+    np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), whole, 1e-5)
+
+
+def test_the_rating_table_gives_the_means(models, tmp_path):
+    models["additive"].rating_table().to_csv(tmp_path / "rates.csv")
+    table = pd.read_csv(tmp_path / "rates.csv")
+    rows = pd.concat([X, NEW, NEW[:2].assign(age=[5, 200], fuel=[None, "coal"], town=["?", None])])
+    means = rows["years"].to_numpy() * table["factor"][0]
+    for name, part in table.groupby("column"):
+        knots, special = part[part["kind"] == "knot"], part.set_index("kind")["factor"]
+        if len(knots):
+            factors = np.exp(np.interp(rows[name], knots["knot"], np.log(knots["factor"])))
+        else:
+            levels = part[part["kind"] == "level"].set_index("level")["factor"]
+            factors = rows[name].map(levels).fillna(special["other"])
+        means = means * np.where(rows[name].isna(), special["missing"], factors)
+    np.testing.assert_allclose(means, models["additive"].predict(rows), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": X.assign(years=-X["years"])}, "'years', is missing, negative"),
+        ({"rows": X.assign(years=X["years"].where(X.index > 0))}, "'years', is missing"),
+        ({"rows": X.assign(years=X["years"] * (X.index > 50))}, "'years', is zero in"),
+        ({"exposure": "days"}, "must name a column of X, got 'days'"),
+        ({"exposure": X["years"]}, "got a Series"),
+        ({"monotone": {"fuel": 1}}, "'fuel', which must hold numbers"),
+        ({"monotone": {"age": 2}}, "1 .rising. or -1"),
+        ({"monotone": {"years": 1}}, "is the exposure"),
+        ({"bounds": (0, 99)}, "bounds cannot be set"),
+        ({"y": COUNTS - 1}, "never be negative"),
+        ({"y": 0 * COUNTS}, "positive in at least 5"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(**{"y": COUNTS} | options)
+
+
+def test_rows_without_exposure_or_claims_play_no_part(models):
+    rows, y = pd.concat([X, X[:99].assign(years=0.0)]), np.r_[COUNTS, np.zeros(99)]
+    found = fitted(y, "additive", rows).predict(NEW)
+    np.testing.assert_allclose(found, models["additive"].predict(NEW), rtol=1e-6)
+    with pytest.raises(ValueError, match="'years', is missing, negative"):
+        models["additive"].predict(NEW.assign(years=-1.0))
