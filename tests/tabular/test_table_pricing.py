@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.pipeline import Pipeline
 
 import ogive
 from ogive import DistributionRegressor, plots
+from ogive.report import evaluate
 
 MONOTONE = {"malus": 1, "age": -1}
 
@@ -98,6 +100,23 @@ def test_it_is_balanced_calibrated_and_honest(models, name, y, new):
     assert np.mean(new > edge) == pytest.approx(dist.sf(edge).mean(), abs=0.005)
     assert model.scores_.crps == pytest.approx(dist.crps(new).mean(), rel=0.08)
     assert model.scores_.crps < model.scores_.baseline_crps
+
+
+def test_many_idle_columns_earn_no_claim_of_skill():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0.1, 1, (150, 80))
+    scores = fitted(rng.poisson(rows[:, 0]), "additive", rows, exposure=0, monotone=None).scores_
+    assert scores.crps > 0.97 * scores.baseline_crps
+
+
+def test_evaluation_ranks_rows_by_their_rate(models):
+    model = models["counts"]
+    rates, means = model.predict_rate(NEW), model.predict(NEW)
+    np.testing.assert_allclose(rates * NEW["years"], means)
+    result = evaluate(Pipeline([("same", "passthrough"), ("model", model)]), NEW, NEW_COUNTS)
+    highest = means[np.argsort(rates)[-400:]].mean()
+    assert result.by_decile.expected[-1] == pytest.approx(highest, rel=0.01)
+    assert "predicted rate" in result.text()
 
 
 def test_units_do_not_matter(models):

@@ -17,6 +17,7 @@ from ogive.metrics._scorers import (
     pinball_scorer,
     predict_distribution,
 )
+from ogive.metrics._scorers import predicting_step as predicting_step
 from ogive.metrics._scores import check_levels as check_levels
 from ogive.metrics._scores import (
     coverage,

@@ -28,8 +28,14 @@ def predict_distribution(model: Any, X: Rows) -> Distribution:
     Traceback (most recent call last):
     TypeError: DummyRegressor has no predict_distribution method, ...
     """
+    last, rows = predicting_step(model, X)
+    return last.predict_distribution(rows)
+
+
+def predicting_step(model: Any, X: Rows) -> tuple[Any, Rows]:
+    """The estimator inside `model` that predicts distributions, and X as it reaches it."""
     if hasattr(model, "predict_distribution"):
-        return model.predict_distribution(X)
+        return model, X
     from sklearn.frozen import FrozenEstimator
     from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
@@ -38,11 +44,11 @@ def predict_distribution(model: Any, X: Rows) -> Distribution:
         for _, step in model.steps[:-1]:
             if step is not None and step != "passthrough":
                 X = step.transform(X)
-        return predict_distribution(model.steps[-1][1], X)
+        return predicting_step(model.steps[-1][1], X)
     if isinstance(model, FrozenEstimator):
-        return predict_distribution(model.estimator, X)
+        return predicting_step(model.estimator, X)
     if hasattr(model, "best_estimator_"):
-        return predict_distribution(model.best_estimator_, X)
+        return predicting_step(model.best_estimator_, X)
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         check_is_fitted(model)
         raise ValueError(f"This {type(model).__name__} kept no model: fit it with refit=True.")

@@ -22,6 +22,7 @@ from ogive.metrics import (
     marginal_crps,
     pit_below,
     predict_distribution,
+    predicting_step,
 )
 from ogive.report._breakdown import STATED, Breakdown, ScoredRows
 from ogive.report._groups import RowGroups, column_groupings, deciles
@@ -53,8 +54,8 @@ class Evaluation:
     An outcome on an interval's end is inside, so right predictions of counts cover more than they
     state. In `shared_coverage` such an atom counts in part, and they cover just what they state.
 
-    `total`, `by_decile` of the predicted mean, and each entry of `by_column` is a `Breakdown` of
-    actual against expected, and of coverage.
+    `total`, `by_decile` of the predicted mean (or rate, if there is an exposure), and each entry of
+    `by_column` is a `Breakdown` of actual against expected, and of coverage.
     """
 
     n_rows: int
@@ -197,11 +198,13 @@ def evaluate(
     scored = ScoredRows(y[counted], mean, variance, inside, live, live if repeats else live**2)
     groupings = column_groupings(_used_columns(model, X) if by is None else by, counted, live)
     columns = {name: scored.by(grouping) for name, grouping in groupings}
+    rates = _rates(model, X)
     findings = Findings(
         total=scored.by(RowGroups(["all"], np.zeros(len(counted), np.intp))),
-        by_decile=scored.by(deciles(mean, live)),
+        by_decile=scored.by(deciles(mean if rates is None else rates[counted], live)),
         by_column={n: part for n, part in columns.items() if by is not None or len(part.rows) > 1},
         as_ratios=bool(scored.y.min() >= 0 and live @ mean > 0),
+        ranked_by="predicted mean" if rates is None else "predicted rate",
     )
     plotted = np.random.default_rng(0).permutation(counted)[:_MOST_PLOTTED_ROWS]
     return Evaluation(
@@ -217,6 +220,15 @@ def evaluate(
         model=model,
         sample=PlottedRows(take_rows(X, plotted), y[plotted], weights[plotted]),
     )
+
+
+def _rates(model: Any, X: Rows) -> Floats | None:
+    """The means for one unit of exposure, if the model has one."""
+    last = final_estimator(model)
+    if not hasattr(last, "predict_rate") or getattr(last, "exposure", None) is None:
+        return None
+    last, rows = predicting_step(model, X)
+    return last.predict_rate(rows)
 
 
 def _used_columns(model: Any, X: Rows) -> Rows:

@@ -62,7 +62,7 @@ def prediction_sections(
 
 def breakdown_sections(findings: Findings) -> list[Section]:
     """Actual against expected and coverage: in total, by decile and by column."""
-    charts = _group_charts(findings, findings.by_decile, "tenth of the predicted mean")
+    charts = _group_charts(findings, findings.by_decile, f"tenth of the {findings.ranked_by}")
     words = f"{findings.headline()} {findings.key()}"
     sections = [Section("Actual against expected", words, [findings.decile_table()], charts)]
     if names := findings.worst_first[:_MOST_TABULATED]:

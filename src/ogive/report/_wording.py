@@ -23,6 +23,7 @@ class Findings:
     by_decile: Breakdown
     by_column: dict[str, Breakdown]
     as_ratios: bool
+    ranked_by: str = "predicted mean"
 
     @cached_property
     def threshold(self) -> float:
@@ -66,8 +67,8 @@ class Findings:
         )
 
     def decile_table(self) -> Table:
-        """The tenths of the predicted mean, and all rows."""
-        table = self.table("predicted mean", self.by_decile)
+        """The tenths of the prediction, and all rows."""
+        table = self.table(self.ranked_by, self.by_decile)
         return Table(table.header, [*table.rows, *self.table("", self.total).rows])
 
     def table(self, name: str, part: Breakdown) -> Table:

@@ -476,6 +476,14 @@ class DistributionRegressor(DistributionalRegressor):
     def _has_rates(self) -> bool:
         return isinstance(getattr(self, "model_", None), RateModel)
 
+    @within_n_jobs
+    def predict_rate(self, X: Rows) -> Floats:
+        """After a fit with an exposure: each row's mean for one unit of it, of shape (n,)."""
+        check_is_fitted(self)
+        if not (self._has_rates and self.model_.exposure):
+            raise ValueError("Only a model that was fitted with an exposure predicts a rate.")
+        return self._rates(X)[0]
+
     def _rates(self, X: Rows) -> tuple[Floats, Floats]:
         """Each row's mean for one unit of exposure, and its exposure."""
         _, columns, chunks = self._columns(X)

@@ -15,6 +15,7 @@ from ogive.tabular._experts._penalised import WeightedDesign, inverse_factor
 from ogive.tabular._predictors import BoostedTrees, Splines
 
 _MOST_KNOTS = 16
+_FEW_EVENTS = 100  # for each feature
 _MOST_STEPS = 200
 _STEPS_PER_HESSIAN = 4
 _TOLERANCE = 1e-2  # of the deviance, where a standard error is worth 1
@@ -55,6 +56,20 @@ class RateSplines(AdditiveSplines):
                 return self.predictor(coef + step)
             coef, scores = self._descend(weights, ridge, coef, scores, step)
         raise ConvergenceError(f"A Poisson regression did not converge in {_MOST_STEPS} steps.")
+
+    def fit_fold(self, fold: int) -> Splines:
+        """Penalties from few events favour flukes, so there each fold has its own."""
+        data, expert = self.training, self
+        rows = data.folds.pairs[fold][0]
+        if (
+            min(data.size, len(data.y)) < _FEW_EVENTS * data.features.shape[1]
+            and data.y[rows].any()
+        ):
+            some = replace(
+                data, features=data.features[rows], y=data.y[rows], weights=data.weights[rows]
+            )
+            expert, rows = RateSplines(some, self.directions), np.arange(len(rows))
+        return expert.fit(rows, data.generator(fold))
 
     def predictor(self, coef: Floats) -> Splines:
         splines = super().predictor(coef)

@@ -165,29 +165,25 @@ def _splines(table: Training, expected: Floats, directions: Indices) -> RateSpli
     """The additive expert, on rates relative to the mean, with weights that count events.
 
     Dividing by the dispersion makes amounts in any unit as noisy as Poisson counts. It is first
-    that about the `expected` outcomes, and falls as the columns explain them.
+    that about the `expected` outcomes, and falls as the columns explain held-out rows.
     """
     ends = np.sort(table.features, axis=0)[[CROWD - 1, -CROWD]]
     features = np.clip(table.features, ends.min(axis=0), ends.max(axis=0))
     relative, weights = table.y / expected, table.weights * expected
 
-    def dispersion(means: Floats | float, freedom: float = 0) -> float:
+    def dispersion(rows: Indices, means: Floats | float) -> float:
         # Pearson's, as a ratio of sums, which one claim on a tiny exposure cannot swamp.
-        squares = table.weights @ (table.y - expected * means) ** 2
+        squares = table.weights[rows] @ (table.y[rows] - expected[rows] * means) ** 2
         least = 1e-8 * np.average(table.y, weights=table.weights)
-        return max(float(squares / np.sum(weights * means)) / (1 - freedom), least)
+        return max(float(squares / np.sum(weights[rows] * means)), least)
 
-    scale = dispersion(1.0)
+    test, whole, left = table.folds.pairs[0][1], dispersion(table.live, 1.0), 1.0
     for _ in range(4):
-        splines = RateSplines(
-            replace(
-                table, features=features, y=relative, weights=weights / scale, loss=PoissonLoss()
-            ),
-            directions,
-        )
-        means = np.exp(splines.design.matrix @ splines.coef)
-        before, scale = scale, dispersion(means, min(len(splines.coef) / table.size, 0.5))
-        if scale > 0.7 * before:
+        training = replace(table, features=features, y=relative, loss=PoissonLoss())
+        splines = RateSplines(replace(training, weights=weights / (whole * left)), directions)
+        means = np.exp(splines.fit_fold(0).predict(features[test]))
+        before, left = left, dispersion(test, means) / dispersion(test, 1.0)
+        if left > 0.7 * before:
             break
     return splines
 
