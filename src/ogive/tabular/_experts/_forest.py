@@ -36,7 +36,7 @@ class ExtraTrees(Expert):
         order = live[np.argsort(training.outcomes[live])]
         ordered = training.outcomes[order]
         self.outcomes, starts = np.unique(
-            pooled(ordered, max(CROWD, len(live) // _MOST_OUTCOMES)), return_index=True
+            pooled(ordered, max(2, len(live) // _MOST_OUTCOMES)), return_index=True
         )
         self.floors = ordered[starts[1:]]
         self.heights = np.interp(self.outcomes, ordered, training.y[order])

@@ -62,6 +62,11 @@ class ExactProcess(Expert):
         stored, errors = self._disguised(machine), data.y[live] - predictions[live]
         fitted = data.y[live] - self._nuggets(live) * machine.coef
         drift = stored.predict(data.features[live]) - fitted
+        if self.noise < _LEAST_RIDGE:
+            # It was fitted to agree at the rows, and with little noise the gap between them counts.
+            probes = _beside(data.features[live], self.precisions)
+            apart = stored.predict(probes) - machine.predict(probes)
+            drift = np.where(np.abs(apart) > np.abs(drift), apart, drift)
         if drift @ drift > _NEGLIGIBLE * (errors @ errors):
             predictions[live] += drift
         return stored, predictions[data.folds.tested]
@@ -124,6 +129,14 @@ def _among(points: Floats) -> Floats:
     matrix, lengths = kernel_matrix(points, points), np.einsum("ij,ij->i", points, points)
     matrix.flat[:: len(points) + 1] += 1e-10 + 2e-15 * len(points) * lengths
     return matrix
+
+
+def _beside(features: Features, precisions: Floats) -> Features:
+    """For each row, the point halfway to one of its nearest neighbours."""
+    points = features * precisions
+    closeness = points @ points.T - np.einsum("ij,ij->i", points, points) / 2
+    rank = min(CROWD, len(points))
+    return (features + features[np.argpartition(closeness, -rank, axis=1)[:, -rank]]) / 2
 
 
 def _blends(points: Floats, count: int, training: Training) -> Floats:

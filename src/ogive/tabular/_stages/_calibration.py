@@ -11,7 +11,6 @@ from ogive._typing import Floats
 from ogive._weighting import as_counts
 from ogive.tabular._model import KnotAdjustment, TableModel
 from ogive.tabular._stages._matching import JITTER, Matching, Support
-from ogive.tabular._stages._outcome import COARSE, tie_chance
 
 # The bins of the probability integral transform, by the share of both tails that lies beyond them.
 _BIN_EDGES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002, 0.0002])
@@ -20,6 +19,7 @@ _FREEDOM = np.array([3, 4, 6, 10, 20, 50, 1e4])
 _SCORES = np.r_[0, np.geomspace(0.02, 200, 160)]
 _PRIOR_SD = 0.25  # of the logarithm of the width
 _SETTINGS = 3  # the degrees of freedom that choosing them takes, in simulation
+_FEW_VALUES = 0.7  # distinct outcomes for each row, below which atoms shape most forecasts
 _RANGES = 100  # of the outcomes, within which no value is impossible
 _ROWS_PER_SHIFT = 200
 _MOST_SHIFTS = 6
@@ -61,7 +61,7 @@ class Recalibration:
             return Matching(moved, shares, levels, y, weights, support, error, deviations)
 
         first = replace(model, adjustment=self.plain)
-        if len(support.lattice) or tie_chance(y) > COARSE:
+        if len(support.lattice) or len(np.unique(y)) < _FEW_VALUES * len(y):
             # The atoms come first, so that the width and the mean are not bent to make up for them.
             first.outcome_map = matching(self.plain, weights[:1]).fit(0)
         forecast = first.mixture(knots, weights=shares)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive._typing import Floats, Indices
+from ogive._weighting import as_counts
 from ogive.crossfit import SquaredError, Training
 from ogive.solvers import DenseQuadratic, solve_simplex
 from ogive.tabular._model import STACK, Predictions, Stack
@@ -33,9 +34,14 @@ class Stacking:
         )
         robust = isinstance(training.loss, SquaredError)
 
+        # An error counts in the outcome's units, so partly by how far the transform shrinks it.
+        middle = np.median(list(locations.values()), axis=0)
+        slopes = np.abs(stack.target.backward(middle + 1e-3) - stack.target.backward(middle))
+        emphasis = as_counts(training.weights * np.sqrt(slopes + 1e-300), "relative")
+
         def weights_from(rows: Indices) -> dict[str, float]:
             some = {name: values[rows] for name, values in locations.items()}
-            return blend_weights(some, y[rows], training.weights[rows], lines, robust)
+            return blend_weights(some, y[rows], emphasis[rows], lines, robust)
 
         def in_order(weights: dict[str, float]) -> list[float]:
             return [weights.get(name, 0.0) for name in locations]
