@@ -136,3 +136,21 @@ def test_a_lattice_fills_gaps_goes_past_the_data_and_bears_a_stray():
     for outcomes in (y, np.append(y, 0.137)):
         assert_array_equal(find_lattice(outcomes, (0, np.inf))[:12], np.arange(12) / 10)
     assert not len(find_lattice(np.random.default_rng(0).random(100), (0, np.inf)))
+
+
+@pytest.mark.parametrize(("offset", "bounds"), [(1e9, "auto"), (100, (0, 1e9))])
+def test_a_far_bound_adds_nothing_to_the_spread(offset, bounds):
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 1))
+    model = DistributionRegressor("additive", bounds=bounds).fit(
+        X, offset + rng.normal(X[:, 0], 0.1)
+    )
+    assert_allclose(model.predict_distribution(X).std().mean(), 0.1, rtol=0.2)
+
+
+def test_one_giant_outcome_leaves_the_other_rows_covered():
+    rng = np.random.default_rng(0)
+    X = rng.random((1200, 2))
+    y = rng.normal(100 + 20 * X[:, 0], 10)
+    low, high = fit(X[:200], np.append(y[:199], 1e7)).predict_interval(X[200:]).T
+    assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.85

@@ -28,7 +28,7 @@ from ogive._typing import Floats, Indices, Mask, Rows
 from ogive._weighting import WEIGHTINGS
 from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
-from ogive.distributions import Distribution
+from ogive.distributions import Distribution, Samples
 from ogive.metrics import Lifetimes, is_censored
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
@@ -364,7 +364,8 @@ class DistributionRegressor(DistributionalRegressor):
         some = [values[rows] for values in columns]
         earlier._learn_columns(some, None, y[rows], weights[rows], given, seed, lambda *_: None)
         forecast, _ = earlier._forecast([values[later] for values in columns], None)
-        return judge_forwards(earlier.model_, forecast, y[later], weights[later])
+        baseline = Samples(y[rows], weights[rows])
+        return judge_forwards(earlier.model_, forecast, y[later], weights[later], baseline)
 
     def _learn_columns(
         self,
@@ -385,7 +386,7 @@ class DistributionRegressor(DistributionalRegressor):
         transformed = candidate_transforms(outcomes)[-1].forward(outcomes)
         features = self._learn_encoders(columns, plan, transformed, generator)
         training = Training(features, outcomes, plan.weights, plan.folds, outcomes, seed)
-        if len(outcomes) < N_FOLDS or np.ptp(outcomes) == 0:
+        if round(plan.weights.sum()) < N_FOLDS or np.ptp(outcomes) == 0:
             self.model_ = marginal_model(outcomes, plan.weights, self.bounds_)
             self.scores_, shown = None, np.empty(0, dtype=np.intp)
         else:

@@ -147,6 +147,10 @@ def _skew(
             median = values[len(values) // 2]
             for k in range(len(values)):
                 value = values[k] + jitter[k] * (abs(values[k]) + unit)
-                reached = max(reached, value + shifts[row] * abs(values[k] - median))
+                # A rise is all made above the median, so that it never narrows the lower side.
+                distance = abs(values[k] - median) + (
+                    values[k] - median if shifts[row] > 0 else 0.0
+                )
+                reached = max(reached, value + shifts[row] * distance)
                 values[k] = reached
             values[0], values[-1] = min(values[0], low), max(values[-1], high)

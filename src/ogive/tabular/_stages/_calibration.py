@@ -10,7 +10,7 @@ from ogive._splines import hat_functions, quantile_knots
 from ogive._typing import Floats
 from ogive._weighting import as_counts
 from ogive.tabular._model import KnotAdjustment, TableModel
-from ogive.tabular._stages._matching import JITTER, Matching, Support
+from ogive.tabular._stages._matching import JITTER, JITTER_ERRORS, Matching, Support
 
 # The bins of the probability integral transform, by the share of both tails that lies beyond them.
 _BIN_EDGES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002, 0.0002])
@@ -51,7 +51,7 @@ class Recalibration:
             anchors=np.zeros(1),
             shifts=np.zeros(1),
             jitter=JITTER,
-            unit=error,
+            unit=JITTER_ERRORS * error,
             support=(np.inf, -np.inf),
         )
         self._reach = low - _RANGES * (high - low), high + _RANGES * (high - low)
@@ -74,6 +74,11 @@ class Recalibration:
         """The model as calibrated under one row of the weights."""
         outcome_map = self._matching.fit(which)
         ends, slopes = outcome_map.points[[0, -1]], outcome_map.slopes
+        # A bound far past the reach would give the outermost knots a large part in the variance.
+        is_past = np.array([-1, 1]) * (outcome_map.values[[0, -1]] - self._reach) > 0
+        ends = np.where(
+            is_past, np.interp(self._reach, outcome_map.values, outcome_map.points), ends
+        )
         further = (np.array(self._reach) - outcome_map.values[[0, -1]]) / np.where(
             slopes, slopes, np.inf
         )

@@ -8,7 +8,7 @@ from sklearn.isotonic import isotonic_regression
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.columns import Times, Values, take_rows
 from ogive.crossfit import Folds, Training
-from ogive.metrics import marginal_crps
+from ogive.distributions import Distribution
 from ogive.tabular._model import Forecast, Outlook, Reshaper, TableEncoder, TableModel
 from ogive.tabular._model._encoders import DAY, DateEncoder
 from ogive.tabular._model._familiar import as_numbers, column_features
@@ -163,9 +163,12 @@ def _course(
 
 
 def judge_forwards(
-    model: TableModel, forecast: Forecast, y: Floats, weights: Floats
+    model: TableModel, forecast: Forecast, y: Floats, weights: Floats, earlier: Distribution
 ) -> tuple[Scores, float]:
-    """The forecast's scores, and the widening that gives its 90% intervals the least loss."""
+    """The forecast's scores, and the widening that gives its 90% intervals the least loss.
+
+    The baseline is the distribution of the `earlier` outcomes.
+    """
     levels, shape = np.array([0.05, 0.95]), Reshaper(model)
     distribution = model.mixture(forecast.knots, forecast.chances)
     low, high = distribution.quantiles(levels).T
@@ -180,7 +183,8 @@ def judge_forwards(
     factor = 1.0
     while factor < _MOST_STRETCH and loss(_STRETCH_STEP * factor) < loss(factor):
         factor *= _STRETCH_STEP
-    return Scores(len(y), float(crps), marginal_crps(y, weights), float(coverage)), factor
+    baseline = float(np.average(earlier.crps(y), weights=weights))
+    return Scores(len(y), float(crps), baseline, float(coverage)), factor
 
 
 def _thinned(rows: Indices, most: int = _MOST_ROWS) -> Indices:

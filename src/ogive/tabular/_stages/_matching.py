@@ -24,7 +24,8 @@ _LEEWAY = 4  # a threshold moves by at most this many deviations of the forecast
 _SCALE_VALUES = 20
 _NONE = 1e-3  # of a row
 _NEIGHBOURS = 15
-JITTER = 1e-9  # relative: how far tied knots are parted, so that a threshold can pass between them
+JITTER = 1e-13  # relative: how far tied knots are parted, so that a threshold can pass between them
+JITTER_ERRORS = 1e4  # typical errors that are added to a knot's size first, for knots near zero
 _EXTREMES = 10  # outcomes whose spacing says how far a tail goes on
 CELL_ERRORS = 8  # an atom takes in what lies within this many typical errors, up to half a step
 
@@ -203,7 +204,7 @@ class Matching:
         return _Thresholds(cuts, outcomes[order], observed, sides[order])
 
     def _jitter(self, values: Any) -> Any:
-        return JITTER * (np.abs(values) + self.error)
+        return JITTER * (np.abs(values) + JITTER_ERRORS * self.error)
 
     def _allowed_excess(self, side: int, inwards: Floats, ties: float, reach: float) -> float:
         """How far past the extreme the forecasts may reach in all: as far as a new record would."""
