@@ -97,6 +97,8 @@ def cases() -> dict[str, tuple]:
         "HeteroscedasticDantzig": (ogive.HeteroscedasticDantzig(mean="ratio"), X, y),
         "DiffusionLasso": (ogive.DiffusionLasso(), X, np.cumsum(y) - y),
         **{name: (getattr(ogive, name)(), X, y) for name in constant_noise},
+        "ConformalRegressor": (ogive.ConformalRegressor(ogive.ScaledLasso(), by="town"), table, y),
+        "Forecaster": (ogive.Forecaster(horizon=3), {"ds": table["day"], "y": np.cumsum(y)}, None),
         "ForecastPool": (ogive.ForecastPool(), forecasts, y),
     }
 
@@ -112,6 +114,8 @@ def _boxes() -> tuple[np.ndarray, np.ndarray]:
 
 def fitted(estimator, X, y) -> dict:
     """The fixture of a fit, with the first few rows."""
+    if y is None:  # a forecaster, which predicts the steps after its history
+        return predictions(estimator.fit(X), None)
     rows = {k: v[:KEPT_ROWS] for k, v in X.items()} if isinstance(X, dict) else X[:KEPT_ROWS]
     return predictions(estimator.fit(X, y), rows)
 

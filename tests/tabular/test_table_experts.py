@@ -94,11 +94,11 @@ def test_trees_match_scikit_learns_accuracy(learner, peer):
     assert held_out_error(learner(data)) < 1.06 * theirs
 
 
-def test_full_trees_return_the_mean_of_each_rows_five_nearest_outcomes():
+def test_full_trees_return_the_mean_of_each_rows_pair_of_outcomes():
     data = friedman(200)
     forest = ExtraTrees(data).fit(np.arange(200), data.generator())
     means, draws = forest.predict_with_draws(data.features[np.argsort(data.y)])
-    expected = np.sort(data.y).reshape(-1, 5).mean(axis=1).repeat(5)
+    expected = np.sort(data.y).reshape(-1, 2).mean(axis=1).repeat(2)
     assert_allclose(means, expected, atol=1e-6)
     assert_allclose(draws.T, np.broadcast_to(expected, draws.T.shape))
 

@@ -93,7 +93,7 @@ def by_row(table, values):
 def test_an_expert(learner, loss, table):
     y = {SquaredError: table.y, LogLoss: 1.0 * (table.y > 0), GammaLoss: np.exp(table.y / 2)}[loss]
     tuned = learner(table := replace(table, y=y, outcomes=y, loss=LOSSES[loss]))
-    CrossFit(tuned).run().out_of_fold()  # which settles where boosting stops
+    tuned.stages = 2  # where boosting stops is a setting
 
     def stage(data):
         expert = copy(tuned)
@@ -114,6 +114,7 @@ def test_an_expert(learner, loss, table):
 @pytest.mark.parametrize("learner", [GradientBoosting, LeafwiseBoosting])
 def test_early_stopping_only_chooses_the_number_of_trees(learner, table):
     expert = learner(table, from_line=True)
+    expert.most_stages = 4
     for fold, stopped in enumerate(CrossFit(expert).run().fold_predictors()):
         trees = stopped.terms[-1]
         expert.stages = len(trees.roots if learner is LeafwiseBoosting else trees.values) // 20

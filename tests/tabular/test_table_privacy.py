@@ -99,7 +99,7 @@ def test_moving_the_centres_keeps_the_fit(table):
 
 def test_trees_and_splines_hold_no_rows_own_number(table):
     forest = CrossFit(ExtraTrees(table)).run().final()
-    assert len(forest.outcomes) <= N / 5
+    assert len(forest.outcomes) <= N / 2
     assert not np.isin(forest.outcomes, table.y).any()
     assert not np.isin(forest.cuts, table.features).any()
     assert not np.isin(

@@ -190,7 +190,9 @@ class DistributionRegressor(DistributionalRegressor):
         """
         progress = progress or (lambda stage, fraction: None)
         if self._is_rated and (is_censored(y, event) or is_partitioned(X)):
-            raise ValueError("exposure and monotone need uncensored rows in memory, not in Dask.")
+            raise ValueError(
+                "exposure and monotone cannot be used with censored times, or with Dask."
+            )
         if is_censored(y, event):
             if is_partitioned(X):
                 raise ValueError("Censored times need their rows in memory, not in Dask.")

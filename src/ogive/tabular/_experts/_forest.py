@@ -31,7 +31,7 @@ class ExtraTrees(Expert):
     def __init__(self, training: Training) -> None:
         super().__init__(training)
         live = training.live
-        self.cuts = _cuts(training.features[live[:: len(live) // _MAX_ROWS + 1]])
+        self.cuts = pooled_cuts(training.features[live[:: len(live) // _MAX_ROWS + 1]])
         self.codes = binned(training.features, self.cuts, np.uint16)
         order = live[np.argsort(training.outcomes[live])]
         ordered = training.outcomes[order]
@@ -104,7 +104,7 @@ class ExtraTrees(Expert):
         )
 
 
-def _cuts(features: Features) -> Features:
+def pooled_cuts(features: Features) -> Features:
     """(features, cuts), padded with infinity: some between pooled values, some evenly spaced."""
     n_even = min(len(features) // (2 * CROWD), _EVEN_CUTS)
     shares, size = (np.arange(n_even) + 0.5) / n_even, max(CROWD, len(features) // _RANKED_CUTS + 1)
@@ -117,7 +117,7 @@ def _cuts(features: Features) -> Features:
 
 
 @inline
-def _uniform(state: Any) -> float:
+def next_uniform(state: Any) -> float:
     """A linear congruential step: the seed lives in the caller, so threads cannot disturb it."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64(state[0] >> np.uint64(11)) * 2.0**-53
@@ -157,7 +157,7 @@ def _grow(
             mass, total, spread = mass + ws[i], total + rs[i], spread + abs(rs[i])
         best, best_cut, most, seen = -1, np.uint16(0), -1.0, 0
         for k in range(n_features if size >= smallest and spread > 0 else 0):
-            swap = k + int(_uniform(state) * (n_features - k))
+            swap = k + int(next_uniform(state) * (n_features - k))
             order[k], order[swap] = order[swap], order[k]
             feature = codes[order[k]]
             low = high = feature[members[0]]
@@ -167,7 +167,7 @@ def _grow(
                 high = xs[i] if xs[i] > high else high
             if low == high:
                 continue
-            cut = np.uint16(low + int(_uniform(state) * (high - low)))
+            cut = np.uint16(low + int(next_uniform(state) * (high - low)))
             left_mass = left_total = np.float32(0)
             for i in range(size):
                 goes_left = np.float32(xs[i] <= cut)
@@ -182,7 +182,7 @@ def _grow(
                 break
         columns[node], forks = best, used // 2
         if best < 0:
-            drawn, remaining = 0, _uniform(state) * mass - ws[0]
+            drawn, remaining = 0, next_uniform(state) * mass - ws[0]
             while remaining > 0 and drawn < size - 1:
                 drawn += 1
                 remaining -= ws[drawn]

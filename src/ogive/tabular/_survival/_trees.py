@@ -13,7 +13,7 @@ from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, Training
 from ogive.tabular._experts._early_stopping import binned
-from ogive.tabular._experts._forest import _cuts, _uniform
+from ogive.tabular._experts._forest import next_uniform, pooled_cuts
 from ogive.tabular._experts._pooling import CROWD
 from ogive.tabular._predictors import Features, TreeSum
 from ogive.tabular._survival._curves import (
@@ -161,7 +161,7 @@ class BoostedHazards(_TreeExpert):
 
 
 def _codes_and_cuts(features: Features) -> tuple[Any, Any]:
-    cuts = _cuts(features[:: len(features) // 500 + 1])
+    cuts = pooled_cuts(features[:: len(features) // 500 + 1])
     return binned(features, cuts), cuts
 
 
@@ -221,7 +221,7 @@ def _grow(
                 running += own[m, i]
             total[m] = running
         for k in range(len(codes) if may_split else 0):
-            swap = k + int(_uniform(state) * (len(codes) - k))
+            swap = k + int(next_uniform(state) * (len(codes) - k))
             order[k], order[swap] = order[swap], order[k]
             feature, low, high = codes[order[k]], np.uint8(255), np.uint8(0)
             for i in range(size):
@@ -229,7 +229,7 @@ def _grow(
                 low, high = min(low, xs[i]), max(high, xs[i])
             if low == high:
                 continue
-            cut = np.uint8(low + int(_uniform(state) * (high - low)))
+            cut = np.uint8(low + int(next_uniform(state) * (high - low)))
             a = b = c = d = mass = count = np.float32(0)
             for i in range(size):
                 left = np.float32(xs[i] <= cut)
