@@ -101,9 +101,7 @@ def wind_features(table):
         X[f"speed {hours:+}"] = speed.shift(-hours).fillna(X.speed)
     for hours in (3, 7, 13):
         X[f"mean of {hours}"] = speed.rolling(hours, 1, center=True).mean().droplevel(0)
-    zones = X.assign(ds=table.ds, zone=table.zone).pivot(
-        index="ds", columns="zone", values="mean of 3"
-    )
+    zones = table.assign(speed=X["mean of 3"]).pivot(index="ds", columns="zone", values="speed")
     return X.join(zones.add_prefix("zone ").loc[table.ds].set_axis(X.index))
 
 

@@ -99,6 +99,13 @@ def test_intermittent_counts_get_whole_numbers_and_an_atom_at_zero():
     assert set(dist.quantiles([0.01, 0.5, 0.95]).ravel()) <= {0, 1, 2, 3, 4}
 
 
+def test_a_discontinued_series_is_forecast_to_stay_at_zero():
+    y = np.r_[np.random.default_rng(0).normal(1000, 50, 40), np.zeros(20)]
+    months = pd.date_range("2015-01-01", periods=60, freq="MS")
+    forecast = Forecaster(12, max_rows=600).fit({"ds": months, "y": y}).predict()
+    assert forecast["q0.5"].max() < 1
+
+
 def test_intervals_follow_the_volatility():
     noise = np.random.default_rng(0).normal(size=(2, 400))
     noise *= np.where((np.arange(400) // 50 + [[0], [1]]) % 2, 4, 1)

@@ -84,6 +84,32 @@ def test_a_constant_goes_on(value):
     np.testing.assert_allclose([forecast["q0.1"], forecast["q0.9"]], value, atol=1e-3)
 
 
+@pytest.mark.parametrize("wild", [1e-3, 5e3, -5e3])
+def test_one_wild_outcome_moves_the_forecast_little(wild):
+    history = series(pd.date_range("2020-01-01", periods=60, freq="MS"))
+    history.loc[40, "y"] = wild
+    forecast = fit(history, 6).predict()
+    np.testing.assert_allclose(forecast[["q0.1", "q0.9"]], np.tile([48.7, 51.3], (6, 1)), atol=1.5)
+
+
+def test_a_rare_peak_that_recurs_with_the_season_is_no_outlier():
+    history = series(pd.date_range("2020-01-06", periods=156, freq="W-MON"))
+    history.loc[[1, 53, 105], "y"] *= 4
+    np.testing.assert_allclose(fit(history).predict()["q0.5"], [50, 200, 50], rtol=0.15)
+
+
+def test_zeros_before_a_launch_are_not_part_of_the_series():
+    history = series(np.arange(50))
+    history.loc[:24, "y"] = 0
+    forecast = fit(history).predict()
+    np.testing.assert_allclose(forecast[["q0.1", "q0.9"]], np.tile([48.7, 51.3], (3, 1)), atol=2)
+
+
+def test_a_few_zeros_leave_a_chance_of_a_sale():
+    chances = fit(series(np.arange(3), y=0)).predict_distribution().sf(0.0)
+    np.testing.assert_allclose(chances, 0.2, atol=0.1)
+
+
 def test_missing_outcomes_are_gaps_and_keep_the_seasons_in_place():
     y = 100.0 + 30 * (np.arange(84) % 7 == 2) + np.random.default_rng(0).normal(size=84)
     y[[3, 20, 21, 22, 50, 82, 83]] = np.nan

@@ -7,12 +7,12 @@ import numpy as np
 
 from ogive._typing import Floats, Indices, Mask
 from ogive.forecasting._layout import Covariate, SeriesLayout
-from ogive.forecasting._local import MODELS, local_forecasts
+from ogive.forecasting._local import MANY_ZEROS, MODELS, local_forecasts
 from ogive.forecasting._panel import Panel
 
 _LEAST_WINDOW = 512
 # A series is intermittent if it has many zeros, or rare ones and is only a few errors above them.
-_MANY_ZEROS, _RARE_ZEROS, _NEAR = 0.25, 0.005, 4.0
+_RARE_ZEROS, _NEAR = 0.005, 4.0
 _SIZE_RATIO = 16.0  # between the units of intermittent series
 # What differs between series, and hardly changes within one.
 SLOW_FEATURES = (
@@ -106,13 +106,17 @@ def make_cases(
     targets = origins + steps
 
     zeros, nonnegative = traits["share of zeros"], traits["least"] >= 0
-    zero_is_near = (zeros >= _RARE_ZEROS) & (traits["size"] < _NEAR * local.scale)
-    intermittent = nonnegative & ((zeros >= _MANY_ZEROS) | zero_is_near)
+    level = np.minimum(traits["size"], local.centre)
+    zero_is_near = (zeros >= _RARE_ZEROS) & (level < _NEAR * local.scale)
+    intermittent = nonnegative & ((zeros >= MANY_ZEROS) | zero_is_near)
     # Series of about one size share a unit, so that their counts and bounds stay alike.
     ratio = np.where(traits["size"] > 0, traits["size"] / size, 1.0)
     common = size * _SIZE_RATIO ** np.round(np.log(ratio) / np.log(_SIZE_RATIO))
     shift = np.where(intermittent, 0.0, local.centre)
     unit = np.where(intermittent | (local.scale == 0), common, local.scale)
+
+    # Nothing but zeros so far is no proof that none but zeros will come.
+    scale = np.where(traits["size"] > 0, local.scale, size / np.maximum(traits["length"], 1))
 
     def scaled(values: Floats) -> Floats:
         return np.arcsinh((np.where(np.isnan(values), local.centre, values) - shift) / unit)
@@ -161,7 +165,7 @@ def make_cases(
         unit=flat(unit),
         local=local.forecasts.reshape(-1, len(MODELS)),
         centre=flat(local.centre),
-        scale=flat(local.scale),
+        scale=flat(scale),
         naive_scale=flat(naive_scale),
         # The brackets keep our names apart from the user's.
         features={f"({k})": np.nan_to_num(flat(v).astype(float)) for k, v in features.items()},

@@ -47,10 +47,13 @@ TRAITS = (
     "naive error",
 )
 _N_MODELS, _N_TRAITS = len(MODELS), len(TRAITS)
+MANY_ZEROS = 0.25  # the share of them from which a series is intermittent
 _ORIGINS_AT_ONCE = 256
 _MOST_ERRORS = 256  # origins within a window at which errors several steps ahead are measured
 _MEMORY = 0.72  # the weight of a season's cycle, relative to the next one
 _NAIVE_SHARE = 0.15  # in the mean of the models, if the seasons are strong
+_FENCE = 2.0  # how far an outlier lies outside the middle 90% of a window, in widths of it
+_LAUNCHED = 6  # outcomes in a row, none of them zero, that show earlier zeros to be before a launch
 
 
 def _grid(*axes: tuple[float, ...]) -> Floats:
@@ -108,13 +111,53 @@ def _each_window(
         first, stop = starts[i], stops[i]
         while stop > first and np.isnan(y[stop - 1]):
             stop -= 1
-        while first < stop and np.isnan(y[first]):
-            first += 1
+        first += _start(y[first:stop])
         if first < stop:
             traits[i, 1] = stops[i] - stop
             ahead = steps[i] + (stops[i] - stop)
             _describe(y[first:stop], traits[i])
             _forecast(y[first:stop], ahead, periods, forecasts[i], centre[i], scale[i], traits[i])
+
+
+@kernel
+def _start(x: Floats) -> int:
+    """The place of the first outcome or, if the series was launched later, of the first nonzero."""
+    first = 0
+    while first < len(x) and np.isnan(x[first]):
+        first += 1
+    launch = first
+    while launch < len(x) and (x[launch] == 0 or np.isnan(x[launch])):
+        launch += 1
+    count = 0
+    for value in x[launch:]:
+        if value == 0:
+            return first
+        count += not np.isnan(value)
+    return launch if count >= _LAUNCHED else first
+
+
+@kernel
+def _draw_in_outliers(w: Floats, seen: Mask, periods: Indices) -> None:
+    """Move lone wild values to a fence, so that one mistyped row does not rule the window.
+
+    A value is lone unless one beside it, or a season away, is past that fence too. The latest is
+    left, as it may start a new level.
+    """
+    ranked = np.sort(w[seen])
+    tail = len(ranked) // 20 + 1
+    if len(ranked) < 12 or ranked[tail] == ranked[-1 - tail]:
+        return
+    low, high = ranked[tail], ranked[-1 - tail]
+    low, high = low - _FENCE * (high - low), high + _FENCE * (high - low)
+    for t in range(len(w) - 1):
+        if w[t] < low or w[t] > high:
+            fence, lone = min(max(w[t], low), high), True
+            for period in periods:
+                for other in (t - period, t + period):
+                    if 0 <= other < len(w) and (w[other] - fence) * (w[t] - fence) > 0:
+                        lone = False
+            if lone:
+                w[t] = fence
 
 
 @kernel
@@ -142,6 +185,9 @@ def _forecast(
     n, seen, logged, unit = len(x), ~np.isnan(x), traits[2] > 0, traits[5] or 1.0
     x = x / unit
     w = np.log(x) if logged else x
+    if traits[3] < MANY_ZEROS:
+        _draw_in_outliers(w, seen, periods)
+        x = np.exp(w) if logged else w
     period = 1
     for candidate in periods:
         if n >= 2 * candidate + (period > 1) * candidate:
