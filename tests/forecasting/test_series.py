@@ -56,6 +56,14 @@ def test_forecasts_cross_a_change_of_the_clocks(frequency, change):
     assert model.update(series(ahead)).predict().ds[0] > ahead[-1]
 
 
+@pytest.mark.parametrize("end", ["2024-03-30", "2024-04-02", "2024-10-26", "2024-10-29"])
+def test_a_daily_peak_keeps_its_hour_when_the_clocks_change(end):
+    history = series(pd.date_range(end=end, periods=600, freq="h", tz="Europe/Vienna"))
+    history.y += 20 * (history.ds.dt.hour == 8)
+    forecast = fit(history, 48).predict()
+    np.testing.assert_allclose(forecast["q0.5"], 50 + 20 * (forecast.ds.dt.hour == 8), atol=4)
+
+
 @pytest.mark.parametrize(("day", "expected"), [(15, [15, 15, 15]), (30, [30, 29, 30])])
 def test_a_monthly_series_keeps_its_day(day, expected):
     times = [datetime.date(2023, month, day) for month in range(3, 13)]

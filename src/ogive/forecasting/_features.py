@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ogive._typing import Floats, Indices, Mask
+from ogive.columns import Times
 from ogive.forecasting._layout import Covariate, SeriesLayout
 from ogive.forecasting._local import MANY_ZEROS, MODELS, local_forecasts
 from ogive.forecasting._panel import Panel
@@ -95,15 +96,13 @@ def make_cases(
     `size` is the typical nonzero outcome. If `named`, the series' label is a covariate.
     """
     seasons = layout.calendar.seasons
-    stops = np.clip(
-        panel.places(series, origins) + 1, panel.bounds[series], panel.bounds[series + 1]
-    )
-    starts = np.maximum(stops - window_length(layout), panel.bounds[series])
-    smoothed = [season for season in seasons if season < 350]
-    local = local_forecasts(panel.y, starts, stops, steps, smoothed)
-    traits = {name: values[:, None] for name, values in local.traits.items()}
     series, origins = series[:, None], origins[:, None]
-    targets = origins + steps
+    view, targets = _View(panel, series, origins, steps), origins + steps
+    clocked = view.by_the_clock(layout)
+    smoothed = [season for season in seasons if season < 350]
+    starts, stops = clocked.windows(window_length(layout))
+    local = local_forecasts(clocked.panel.y, starts, stops, clocked.steps, smoothed)
+    traits = {name: values[:, None] for name, values in local.traits.items()}
 
     zeros, nonnegative = traits["share of zeros"], traits["least"] >= 0
     level = np.minimum(traits["size"], local.centre)
@@ -121,8 +120,7 @@ def make_cases(
     def scaled(values: Floats) -> Floats:
         return np.arcsinh((np.where(np.isnan(values), local.centre, values) - shift) / unit)
 
-    view = _View(panel, series, origins, steps)
-    mean_of, latest, in_cycle = view.mean_of, view.latest, view.in_cycle
+    mean_of, latest, in_cycle = clocked.mean_of, clocked.latest, clocked.in_cycle
     features = {"step": np.log(steps), "centre": scaled(local.centre)}
     features |= {name: values for name, values in traits.items() if name not in _UNSCALED_TRAITS}
     features["length"] = np.log1p(traits["length"])
@@ -180,6 +178,43 @@ class _View(NamedTuple):
     series: Indices
     origins: Indices
     steps: Indices
+
+    def by_the_clock(self, layout: SeriesLayout) -> "_View":
+        """The outcomes in steps of the local clock, so that seasons keep their hour all year.
+
+        A skipped hour is a gap. Of a repeated one the first counts, as no origin comes before it.
+        """
+        calendar = layout.calendar
+        if not (
+            calendar.unit == "instant" and calendar.zone and calendar.seasons and len(self.steps)
+        ):
+            return self
+        chosen, series = np.unique(self.series, return_inverse=True)
+        panel, targets = self.panel.select(chosen), self.origins + self.steps
+        first = min(panel.first.min(), self.origins.min())
+        span = np.arange(first, max(panel.last.max(), targets.max()) + 1)
+        times = layout.stamps(panel, 0 * span, span)
+        assert isinstance(times, Times)
+        offsets = times.clock.view(np.int64) - times.instant.view(np.int64)
+        moves = np.round((offsets - offsets[0]) / calendar.step).astype(np.intp)
+        if not moves.any():
+            return self
+        clock, (owners, ticks) = span + moves, panel.cells()
+        outcomes = replace(panel, values=panel.values[:1])
+        moved = outcomes.spanning(panel.first + moves.min(), panel.last + moves.max())
+        places, earliest = np.unique(moved.places(owners, clock[ticks - first]), return_index=True)
+        moved.y[:] = np.nan
+        moved.y[places] = panel.y[earliest]
+        origins = clock[self.origins - first]
+        steps = np.maximum(clock[targets - first] - origins, 1)
+        return _View(moved, series.reshape(-1, 1), origins, steps)
+
+    def windows(self, length: int) -> tuple[Indices, Indices]:
+        """Where in the panel's values the `length` steps up to each origin start and stop."""
+        series, bounds = self.series[:, 0], self.panel.bounds
+        stops = self.panel.places(series, self.origins[:, 0]) + 1
+        stops = np.clip(stops, bounds[series], bounds[series + 1])
+        return np.maximum(stops - length, bounds[series]), stops
 
     def latest(self, count: int) -> list[Indices]:
         """The last ticks up to the origin."""
