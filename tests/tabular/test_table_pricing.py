@@ -231,3 +231,11 @@ def test_rows_without_exposure_or_claims_play_no_part(models):
     np.testing.assert_allclose(found, models["additive"].predict(NEW), rtol=1e-6)
     with pytest.raises(ValueError, match="'years', is missing, negative"):
         models["additive"].predict(NEW.assign(years=-1.0))
+
+
+def test_whole_numbers_far_narrower_than_poisson_keep_their_spread():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 5, (400, 1))
+    marks = np.round(20 + X[:, 0] + rng.normal(size=400))
+    model = DistributionRegressor("additive", monotone={0: 1}).fit(X, marks)
+    assert model.predict_distribution(X).std().mean() == pytest.approx(1.04, rel=0.15)

@@ -179,3 +179,28 @@ def test_the_likelihoods_gradient_matches_finite_differences(link):
     coef = np.array([-1, 0, 0.7, 0.3, -0.2, 0.1, 0.2])
     gradient, _ = problem._derivatives(coef, *problem._loss(coef)[1])
     assert gradient == pytest.approx(approx_fprime(coef, lambda c: problem._loss(c)[0]), abs=1e-4)
+
+
+def test_rows_censored_on_a_plateau_stay_at_risk_of_the_last_events():
+    rng = np.random.default_rng(0)
+    life = np.where(rng.random(300) < 0.2, rng.uniform(0, 1, 300), np.inf)
+    end = 1 + rng.exponential(3, 300)
+    X, time, event = rng.normal(size=(300, 2)), np.minimum(life, end), life < end
+    model = DistributionRegressor("additive").fit(X, time, event=event)
+    assert curves(model, X, model.follow_up_).mean() == pytest.approx(1 - event.mean(), abs=0.015)
+
+
+@pytest.mark.parametrize("censored", [0, 3])
+def test_many_events_at_one_time(censored):
+    X, event = np.random.default_rng(0).normal(size=(120, 2)), np.arange(120) >= censored
+    model = DistributionRegressor().fit(X, np.where(event, 5.0, 2.0), event=event)
+    assert model.predict_distribution(X).mass(5.0).min() > 0.95
+
+
+def test_score_never_takes_censored_times_for_events():
+    X, event = np.arange(60.0)[:, None], np.arange(60) % 3 > 0
+    y = np.array(list(zip(event, X[:, 0] + 1, strict=True)), [("died", bool), ("time", float)])
+    model = DistributionRegressor("additive").fit(X, y)
+    assert model.score(X, y) == model.score(X, y["time"], event=event) > 0.95
+    with pytest.raises(ValueError, match="which rows had the event"):
+        model.score(X, y["time"])

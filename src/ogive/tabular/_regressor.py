@@ -29,7 +29,7 @@ from ogive._weighting import WEIGHTINGS
 from ogive.columns import TableSchema, Values, count_rows, take_rows
 from ogive.crossfit import N_FOLDS, Folds, Training, group_codes, make_folds
 from ogive.distributions import Distribution, Samples
-from ogive.metrics import Lifetimes, is_censored
+from ogive.metrics import Lifetimes, concordance, is_censored
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._dask import fitted_on_partitions
 from ogive.tabular._effects import Effect, interacting_columns, partial_dependence
@@ -609,6 +609,20 @@ class DistributionRegressor(DistributionalRegressor):
             rest = np.concatenate(wholes) - baseline - values.sum(axis=1)
             values += causes * (rest / np.maximum(causes.sum(axis=1), 1))[:, None]
         return Explanation(baseline, values, names)
+
+    def score(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        event: ArrayLike | None = None,
+    ) -> float:
+        """R squared of the means or, for censored times given as in `fit`, Harrell's C."""
+        if not (hasattr(self, "follow_up_") or is_censored(y, event)):
+            return float(super().score(X, y, sample_weight))
+        dist = self.predict_distribution(X)
+        return concordance(y, dist, event=event, sample_weight=sample_weight)
 
     def rating_table(self) -> RatingTable:
         """After a fit with `experts="additive"` and an exposure: the factors of each mean."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from scipy.special import chdtri
 
 from ogive._threads import map_threads, single_threaded_blas
 from ogive._typing import Floats, Indices
@@ -208,7 +209,18 @@ def _family(
     if not has_exposure and np.isin(y, (0, 1)).all():
         return ChanceFamily()
     is_count = (y == np.round(y)).all() and np.median(y[y > 0]) <= _LARGEST_COUNT
+    is_count = is_count and not _is_underdispersed(y, rates * exposure, weights)
     return (CountFamily if is_count else AmountFamily).fit(y, rates, exposure, weights)
+
+
+def _is_underdispersed(y: Floats, means: Floats, weights: Floats) -> bool:
+    """Whether y clearly has under half of Poisson's variance, the least that counts are given."""
+    squares = (y - means) ** 2
+    # A few large rows can lower the first estimate by chance, and many tiny ones the second.
+    dispersion = max(
+        weights @ squares / (weights @ means), np.average(squares / means, weights=weights)
+    )
+    return bool(dispersion < min(0.5, chdtri(len(y), 0.999) / len(y)))
 
 
 def _scores(

@@ -155,6 +155,8 @@ def _stacked_experts(
         dist = grid.distribution(survival)
         medians = dist.isf(dist.sf(times[open_]) / 2)
         times[open_] = np.clip(medians, times[open_], 2 * grid.follow_up)
+    if not np.ptp(times[table.live]):
+        return []
     race = Race(replace(table, y=times, outcomes=times), (0.0, np.inf), n_jobs, lambda *_: None)
     race.run(True)
     Stacking(race.stack, race.predictions, race.training.next_stage(), race.lines)

@@ -44,14 +44,8 @@ class TimeGrid:
         nodes = np.union1d(knots[::2], end)
         times = np.sort(np.r_[0.0, atoms, np.union1d(np.r_[knots, atoms], end)])
         is_foot = np.diff(times, append=np.inf) == 0
-
-        def passed(at: Floats, survival: Floats) -> Floats:
-            return 1 - survival + at / end / len(rows)  # rising even where there is no event
-
         survival = np.where(is_foot, rows.survival.before(times), rows.survival.at(times))
-        marks = np.r_[0.0, passed(nodes, rows.survival.at(nodes))]
-        places = np.interp(passed(times, survival), marks, np.arange(len(marks)))
-        return cls(nodes, times, np.r_[0.0, places[1:]])
+        return cls(nodes, times, np.r_[0.0, _places(rows, nodes, times, survival)[1:]])
 
     @property
     def follow_up(self) -> float:
@@ -65,8 +59,9 @@ class TimeGrid:
         is_last = rows.time == self.follow_up
         event = rows.event & ~(is_last & (np.count_nonzero(is_last) == 1))
         after = np.searchsorted(self.nodes, rows.time) + 1
-        places = np.where(event, after, np.interp(rows.time, self.times, self.places))
-        return np.column_stack([places, event])
+        # Not by the broken line: it would take rows out of the risk set of events they outlasted.
+        reached = _places(rows, self.nodes, rows.time, rows.survival.at(rows.time))
+        return np.column_stack([np.where(event, after, reached), event])
 
     def distribution(self, survival: Floats) -> Distribution:
         """The distributions with this (rows, nodes) survival.
@@ -88,6 +83,16 @@ class TimeGrid:
     def _half_way(self) -> int:
         middle = (self.nodes[0] + self.nodes[-1]) / 2
         return min(int(np.searchsorted(self.nodes, middle, side="right")), len(self.nodes) - 1)
+
+
+def _places(rows: Lifetimes, nodes: Floats, times: Floats, survival: Floats) -> Floats:
+    """How far through the nodes the rows' Kaplan-Meier curve is at `times`, with `survival`."""
+
+    def passed(at: Floats, heights: Floats) -> Floats:
+        return 1 - heights + at / nodes[-1] / len(rows)  # rising even where there is no event
+
+    marks = np.r_[0.0, passed(nodes, rows.survival.at(nodes))]
+    return np.interp(passed(times, survival), marks, np.arange(len(marks)))
 
 
 def at_places(survival: Floats, places: Floats) -> Floats:
