@@ -217,10 +217,8 @@ def _is_underdispersed(y: Floats, means: Floats, weights: Floats) -> bool:
     """Whether y clearly has under half of Poisson's variance, the least that counts are given."""
     squares = (y - means) ** 2
     # A few large rows can lower the first estimate by chance, and many tiny ones the second.
-    dispersion = max(
-        weights @ squares / (weights @ means), np.average(squares / means, weights=weights)
-    )
-    return bool(dispersion < min(0.5, chdtri(len(y), 0.999) / len(y)))
+    estimates = weights @ squares / (weights @ means), np.average(squares / means, weights=weights)
+    return bool(np.max(estimates) < min(0.5, chdtri(len(y), 0.999) / len(y)))
 
 
 def _scores(
