@@ -151,3 +151,11 @@ def test_a_few_yes_or_no_outcomes_leave_both_answers_a_chance():
     dist = model.predict_distribution(np.linspace(0, 1, 21)[:, None])
     assert min(dist.mass(0).min(), dist.mass(1).min()) > 0.002
     assert dist.mean()[0] < 0.5 < dist.mean()[-1]
+
+
+def test_a_spike_that_a_column_decides_but_for_one_row():
+    X = np.random.default_rng(0).normal(size=(1600, 6))
+    y = 1.0 * (X[:, 0] > 1.6)
+    y[X[:, 0].argmin()] = 1
+    chances = DistributionRegressor("additive").fit(X, y).predict_distribution(X).mass(1)
+    assert np.mean((chances > 0.5) == y) > 0.98

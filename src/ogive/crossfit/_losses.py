@@ -62,7 +62,8 @@ class LogLoss(Loss):
 
     def newton(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         chances = expit(scores)
-        variances = np.maximum(chances * (1 - chances), 1e-6)
+        # Floored so that a badly missed row's working response stays within 100 of its score.
+        variances = np.maximum(chances * (1 - chances), np.abs(y - chances) / 100 + 1e-6)
         return scores + (y - chances) / variances, variances
 
     def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

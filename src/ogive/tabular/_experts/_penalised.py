@@ -112,7 +112,7 @@ class PenalisedExpert(Expert):
         scores = matrix @ coef
         for count in range(_MOST_STEPS):
             response, curvature = data.loss.newton(data.y, scores)
-            if count % _STEPS_PER_HESSIAN == 0:
+            if count % _STEPS_PER_HESSIAN == 0 or count > _MOST_STEPS // 4:
                 curved = WeightedDesign(matrix, weights * curvature) if count else curved
                 factor = inverse_factor(_penalised(curved.gram_of(rows), ridge))
             gradient = weights * curvature * (response - scores) @ matrix - ridge * coef
@@ -216,6 +216,8 @@ def _evidence_penalties(
         variance = data.loss.dispersion or error / max(data.size - freedom.sum(), 1)
         by_group = variance * np.bincount(groups, freedom) / (np.bincount(groups, coef**2) + 1e-30)
         penalties = np.append(0, np.minimum(by_group, 1e4 * typical)[groups[1:]])
+        if earlier is not None and data.loss.dispersion:  # or separable rows run them down to zero
+            penalties = np.maximum(penalties, earlier / 10)
     coef = solve_ridge(design.gram, design.floored(penalties), moment)
     coef[0] += mean
     return penalties, coef
