@@ -12,6 +12,7 @@ _CELLS = 1_000_000
 _LEAST_ROWS = 2_000
 _FALSE_ALARM = 0.2  # the chance that any group of pure noise is selected
 _ROUNDS = 4
+_SOLVED = 1e-9  # the residual of the optimality conditions
 _PAIRED_FEATURES = 300
 
 
@@ -77,7 +78,11 @@ def select_groups(
             )
         except UnboundedError:  # those chosen already fit exactly
             break
-        found = solve_schel(problem, penalty).certified("The selection of features").groups
+        solution = solve_schel(problem, penalty)
+        # Only the support is wanted. Near an exact fit, rounding can leave a gap at the optimum.
+        if not solution.residual < _SOLVED:
+            solution.certified("The selection of features")
+        found = solution.groups
         if len(found) == len(chosen):
             break
         chosen = found

@@ -41,7 +41,10 @@ def fit_scale(
         fits.append(CrossFit(GradientBoosting(misses, depth=3, rate=0.05)))
         list(map_threads(fits[1].fit_fold, fits[1].pending, n_jobs))
         logs += fits[1].for_every_row()
-    limits = float(np.quantile(logs[live], 0.002)), float(logs[live].max())
+    limits = (
+        float(np.quantile(logs[live], 0.002)),
+        float(min(logs[live].max(), np.log(sizes[live].max()))),
+    )
     scale = ScaleModel(middles, units, columns, transform, [fit.final() for fit in fits], limits)
     return scale, np.exp(np.clip(logs, *limits))
 
