@@ -411,10 +411,19 @@ class DistributionRegressor(DistributionalRegressor):
     def _balance(self, columns: list[Values], X: Rows, y: Floats, weights: Floats) -> None:
         """Make the means add up on these rows, forecast just as they would be at prediction."""
         rows, stand_for = balancing_sample(y, weights)
-        table = take_rows(X, rows) if self._needs_table else None
+
+        def forecast(some: Indices) -> tuple[Floats, Floats]:
+            table = take_rows(X, some) if self._needs_table else None
+            answer, _ = self._forecast([values[some] for values in columns], table)
+            return answer.knots, answer.chances
+
         with single_threaded_blas():
-            forecast, _ = self._forecast([values[rows] for values in columns], table)
-            balance(self.model_, forecast.knots, forecast.chances, stand_for, y, weights)
+            # Users' models may not be safe to call from several threads.
+            parts = map_threads(
+                forecast, np.array_split(rows, 1 if self._needs_table else min(len(rows), 2))
+            )
+            knots, chances = map(np.concatenate, zip(*parts, strict=True))
+            balance(self.model_, knots, chances, stand_for, y, weights)
 
     def _adopt(self, other: "DistributionRegressor") -> None:
         self.__dict__.pop("feature_names_in_", None)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._threads import map_threads
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, LogLoss, SquaredError, Training
 from ogive.tabular._experts._linear import Trend
@@ -83,12 +84,12 @@ class Boosting(Expert):
         self.stages = int(np.argmin(total))
         # Forwards in time the others include later folds, and one fold alone has no others.
         alone = len(curves) == 1 or self.training.folds.kind == "time"
-        return {
-            fold: self._finished(
-                self._watched[fold][0], int(np.argmin(total - (0 if alone else curve)))
-            )
-            for fold, curve in curves.items()
-        }
+
+        def stopped(fold: int) -> Sum:
+            count = int(np.argmin(total - (0 if alone else curves[fold])))
+            return self._finished(self._watched[fold][0], count)
+
+        return dict(zip(curves, map_threads(stopped, curves), strict=True))
 
     def merged(self, predictors: list[Any]) -> Average:
         growths = (self._watched[fold][0] for fold in sorted(self._watched))

@@ -23,6 +23,7 @@ from ogive.tabular._predictors import Features, KernelMachine, kernel_matrix
 _CENTRES = 400
 _AMPLE_CENTRES = 500  # a smaller table can afford two for each row
 _SPREAD = 0.7  # of blends, over that of the rows blended
+_NOISY = 0.05  # the variance of the noise, over that of the kernel
 _LEAST_RIDGE = 0.01
 _NEGLIGIBLE = 0.05  # of the held-out squared error
 _MAX_ROWS = 20_000
@@ -87,7 +88,12 @@ class ExactProcess(Expert):
         regression, which alone would blur a fit that has no noise.
         """
         points, data = exact.centres, self.training
-        centres = _blends(points, max(len(points), min(2 * len(points), _AMPLE_CENTRES)), data)
+        # A noisy fit is smooth, and needs no centre for each row.
+        least = 0 if self.noise > _NOISY else len(points)
+        count = max(least, min(2 * len(points), _AMPLE_CENTRES))
+        centres = _blends(
+            data.generator().permutation(points) if count < len(points) else points, count, data
+        )
         among, across = _among(centres), kernel_matrix(centres, points)
         coef = solve_ridge(among, 0.0, across @ exact.coef)
         roots = np.sqrt(data.weights[data.live])

@@ -7,6 +7,7 @@ evidence goes, so one more row moves it by about one row's worth.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.ndimage import median_filter
 from scipy.special import gammaln, softmax
 
 from ogive._jit import kernel
-from ogive._threads import row_slices
+from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats
 from ogive.tabular._model import OutcomeMap
 
@@ -82,11 +83,16 @@ class Matching:
         )
         self.leeway = _LEEWAY * np.bincount(self.codes[order], local) / np.bincount(self.codes)
         self.grid = self._grid(knots)
-        self.expected, self.variance = np.zeros((2, len(weights), len(self.grid)))
-        for rows in row_slices(len(y), 2**18 // len(self.grid)):
+        squares = weights**2
+
+        def pool(rows: slice) -> Floats:
             cdfs = _cdfs(knots[rows], shares[rows], levels, self.grid)
-            self.expected += weights[:, rows] @ cdfs
-            self.variance += weights[:, rows] ** 2 @ (cdfs * (1 - cdfs))
+            expected = weights[:, rows] @ cdfs
+            cdfs -= cdfs * cdfs
+            return np.array([expected, squares[:, rows] @ cdfs])
+
+        parts = map_threads(pool, row_slices(len(y), 2**16 // len(self.grid)))
+        self.expected, self.variance = reduce(np.add, parts)
 
     def fit(self, which: int) -> OutcomeMap:
         """The map under one row of the weights."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ogive._threads import single_threaded_blas
+from ogive._threads import map_threads, single_threaded_blas
 from ogive._typing import Floats, Indices
 from ogive._weighting import as_counts
 from ogive.crossfit import N_FOLDS, Folds, Training
@@ -185,18 +185,18 @@ def _scores(
     spikes: list[Spike], forecasts: list[FoldForecast], chances: Floats, table: Training
 ) -> Scores | None:
     """Over the rows that every stage has tested. `chances` is NaN where a spike's did not."""
-    rows, losses, covered = [], [], []
-    for part in forecasts:
+
+    def score(part: FoldForecast) -> tuple[Indices, Floats, Floats]:
         known = ~np.isnan(chances[part.rows]).any(axis=1)
-        if known.any():
-            model, y = replace(part.model, spikes=spikes), table.outcomes[part.rows[known]]
-            forecast = model.mixture(part.knots[known], model.overall(chances[part.rows[known]]))
-            low, high = forecast.quantiles([0.05, 0.95]).T
-            rows.append(part.rows[known])
-            losses.append(forecast.crps(y))
-            covered.append((low <= y) & (y <= high))
-    if not rows:
+        model, rows = replace(part.model, spikes=spikes), part.rows[known]
+        forecast = model.mixture(part.knots[known], model.overall(chances[rows]))
+        y, (low, high) = table.outcomes[rows], forecast.quantiles([0.05, 0.95]).T
+        return rows, forecast.crps(y), 1.0 * ((low <= y) & (y <= high))
+
+    scored = [part for part in forecasts if (~np.isnan(chances[part.rows]).any(axis=1)).any()]
+    if not scored:
         return None
+    rows, losses, covered = zip(*map_threads(score, scored), strict=True)
     y, weights = table.outcomes[np.concatenate(rows)], table.weights[np.concatenate(rows)]
     crps, coverage = (
         float(np.average(np.concatenate(each), weights=weights)) for each in (losses, covered)

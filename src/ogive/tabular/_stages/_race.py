@@ -165,7 +165,8 @@ class Race:
             fits = [runner.fit for runner in runners.values()]
             return [partial(fit.fit_fold, fold) for fit in fits for fold in fit.pending[:count]]
 
-        runners = {name: runner for name in raced if (runner := self._start(*raced[name]))}
+        started = map_threads(lambda name: self._start(*raced[name]), raced, self.n_jobs)
+        runners = {name: runner for name, runner in zip(raced, started, strict=True) if runner}
         # One fold of a small table is too few rows to judge by, and the rest cost little.
         first_fold = self.training.weights[self.training.folds.pairs[0][1]]
         heat = 1 if len(self.training.live) > SMALL_TABLE and first_fold.any() else None
@@ -174,6 +175,8 @@ class Race:
         if fold_tasks(None):
             runners = self._survivors(runners)
             self._perform(fold_tasks(None), 0.45, 0.75)
+        for runner in runners.values():
+            runner.fit.fold_predictors()  # here, what early stopping has left to grow gets threads
         self._perform([partial(self._finish, *item) for item in runners.items()], 0.75, 0.8)
 
     def _perform(self, tasks: list[Callable[[], None]], start: float, stop: float) -> None:
