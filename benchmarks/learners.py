@@ -31,6 +31,7 @@ from ogive.tabular._experts._additive import AdditiveSplines
 from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess
+from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._network import NeuralNetwork
 from ogive.tabular._model._encoders import HashedLabels
 from ogive.tabular._stages._encoding import Supervision, learn_target_encoding
@@ -107,9 +108,15 @@ CONTESTS = [
         [histogram_boosting_at(*each) for each in BOOSTING],
         ALL,
     ),
+    (
+        LeafwiseBoosting,
+        "LightGBM, leaf-wise",
+        [lightgbm_at(*each) for each in BOOSTING],
+        ("protein",),
+    ),
     (ExtraTrees, "ExtraTreesRegressor", [extra_trees_of(count) for count in (30, 60, 120)], ALL),
     (NeuralNetwork, "MLPRegressor", [network_for(epochs) for epochs in (15, 50, 150)], LARGE),
-    (ExactProcess, "GaussianProcessRegressor", [gaussian_process], ("energy", "concrete")),
+    (ExactProcess, "GaussianProcessRegressor", [gaussian_process], ("concrete",)),
     (AdditiveSplines, "SplineTransformer and RidgeCV", [splines_with(k) for k in (6, 12, 24)], ALL),
 ]
 
