@@ -78,7 +78,7 @@ def make_table():
         index=np.sort(rng.choice(10 * N, N, replace=False)),
     )
     y = table["size"] + table.rooms / 2 + 2 * table.let + table.wait / pd.Timedelta("12h")
-    y += 3 * (table.town == "Rye") - 2 * (table.code == "02") + table.day.dt.dayofyear / 80
+    y += 3 * (table.town == "Rye") - 2 * (table.code == "02") + table.day.dt.day_of_year / 80
     y += np.arange(N) / 40 + 2 * (table["at"].dt.hour >= 12) + rng.normal(size=N) / 4
     return table, y.to_numpy()
 

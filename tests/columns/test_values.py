@@ -277,7 +277,7 @@ def test_bands_match_whether_or_not_a_row_is_missing():
 
 
 def test_durations_as_labels_match_as_frames_and_files_spell_them():
-    terms = pd.Series(pd.to_timedelta([1, 30], "h"))
+    terms = pd.Series(pd.to_timedelta([1, 30], "h").as_unit("ns"))
     levels = read_labels(terms.astype("category"), "term").names
     for later in (terms.astype(str), terms.astype("int64").astype(str)):
         assert [levels[k] for k in read_labels(later, "term").among(levels)] == levels[::-1]
