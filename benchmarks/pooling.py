@@ -211,7 +211,7 @@ if __name__ == "__main__":
         "job",
         choices=["flusight", "settings", "pairwise", "points", "respicast", "rain", "simulated"],
     )
-    parser.add_argument("--data", type=Path, help="see docs/pooling-benchmarks.md")
+    parser.add_argument("--data", type=Path, help="see docs/benchmarks/pooling.md")
     parser.add_argument("--only", nargs="+", choices=list(SETTINGS), default=list(SETTINGS))
     arguments = parser.parse_args()
     if arguments.job == "simulated":

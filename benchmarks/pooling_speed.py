@@ -129,7 +129,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("job", choices=list(jobs))
-    parser.add_argument("--data", type=Path, required=True, help="see docs/pooling-benchmarks.md")
+    parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks/pooling.md")
     parser.add_argument("--folder", type=Path, help="for scratch files; default: a temporary one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

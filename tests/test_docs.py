@@ -8,9 +8,13 @@ import pytest
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)")
+
+
+def path_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def text_of(page):
@@ -23,7 +27,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name
+    "page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=path_of
 )
 def test_the_code_runs(page, tmp_path, monkeypatch):
     pyplot.switch_backend("agg")
@@ -35,7 +39,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_of)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", text_of(page), flags=re.DOTALL)
     for path, anchor in LINK.findall(prose):
@@ -46,7 +50,7 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = text_of(PAGES[0])
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [path for path in map(path_of, PAGES[1:]) if path not in readme] == []
 
 
 def test_the_api_page_is_current():

@@ -1,4 +1,4 @@
-"""Write docs/api.md from the public names: python tools/make_api_page.py"""
+"""Write docs/reference/api.md from the public names: python tools/make_api_page.py"""
 
 import inspect
 from importlib import import_module
@@ -6,25 +6,25 @@ from pathlib import Path
 
 import ogive
 
-PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "api.md"
 INTRODUCTION = """# API
 
 Every public name, with the first paragraph of its docstring. `help(name)` has the rest, with an
 example. `python tools/make_api_page.py` writes this page.
 """
 GUIDES = {
-    "ogive": "choosing.md",
+    "ogive": "../choosing.md",
     "ogive.distributions": "distributions.md",
-    "ogive.measures": "cdf-regression.md#measures",
-    "ogive.bases": "cdf-regression.md#bases",
+    "ogive.measures": "../cdf-regression.md#measures",
+    "ogive.bases": "../cdf-regression.md#bases",
     "ogive.cdf": "cdf-maths.md",
-    "ogive.heteroscedastic": "heteroscedastic.md",
-    "ogive.forecasting": "forecasting.md",
-    "ogive.pooling": "pooling.md",
+    "ogive.heteroscedastic": "../heteroscedastic.md",
+    "ogive.forecasting": "../forecasting.md",
+    "ogive.pooling": "../pooling.md",
     "ogive.metrics": "metrics.md",
     "ogive.plots": "plots.md",
     "ogive.theory": "theory.md",
-    "ogive.datasets": "reproduction.md",
+    "ogive.datasets": "../benchmarks/reproduction.md",
     "ogive.solvers": "solvers.md",
 }
 

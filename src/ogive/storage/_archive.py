@@ -1,4 +1,4 @@
-"""The model file: a zip of one JSON document and NumPy arrays. See docs/model-format.md."""
+"""The model file: a zip of a JSON document and arrays. See docs/reference/model-format.md."""
 
 import json
 import os

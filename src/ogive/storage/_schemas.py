@@ -133,7 +133,7 @@ _by_kind: dict[str, Schema] = {}
 def schema(kind: str, /, **fields: str | Field) -> Callable[[Class], Class]:
     """Declare how one of ogive's classes is stored: its kind, and each field's name and type.
 
-    The fields of its bases' schemas are inherited. docs/model-format.md lists the types.
+    The fields of its bases' schemas are inherited. docs/reference/model-format.md lists the types.
     """
     return _declaration(kind, fields)
 

@@ -1,4 +1,4 @@
-"""The types of stored fields, such as "list[float[:]] | None". See docs/model-format.md."""
+"""Stored fields' types, such as "list[float[:]] | None". See docs/reference/model-format.md."""
 
 import ast
 from collections.abc import Callable, Collection
