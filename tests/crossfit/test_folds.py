@@ -70,6 +70,6 @@ def test_a_large_table_gets_fewer_folds_and_a_rare_outcome_gets_them_back():
 def test_out_of_fold_answers_come_in_the_order_of_the_rows():
     folds = given(TimeSeriesSplit(3), 8)
     assert_array_equal(
-        folds.out_of_fold(lambda train, rows: 10 * rows + len(train)),
+        folds.out_of_fold(lambda fold, rows: 10 * rows + len(folds.train(fold))),
         [2, 12, 22, 32, 44, 54, 66, 76],
     )

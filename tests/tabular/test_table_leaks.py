@@ -184,8 +184,11 @@ def test_the_dictionary(table):
             replace(data, weights=table.weights), stack, predictions, predictions
         )
         return data.folds.out_of_fold(
-            lambda train, rows: np.hstack(
-                [c.quantiles(predictions[rows], PLAIN) for c in dictionary.fit(train).values()]
+            lambda fold, rows: np.hstack(
+                [
+                    c.quantiles(predictions[rows], PLAIN)
+                    for c in dictionary.fit(data.folds.train(fold)).values()
+                ]
             )
         )
 
@@ -206,10 +209,10 @@ def test_the_width_and_the_mean(table):
 
     def stage(data):
         bins = _calibration._bin_shares(Normal(means, 0.6).cdf(data.y), np.zeros(N))
-        weights = iter(fold_weights(data))
+        weights = fold_weights(data)
 
-        def predict(_, rows):
-            counts = next(weights)
+        def predict(fold, rows):
+            counts = weights[fold]
             shifts = _calibration._mean_shifts(means, np.ones(N), data.y - means - 0.3, counts)[1]
             learnt = np.append(_calibration._normal_scores(counts @ bins, LEVELS), shifts.mean())
             return np.tile(learnt, (len(rows), 1))
@@ -228,9 +231,8 @@ def test_the_map_to_the_outcomes(table, monkeypatch):
     def stage(data):
         given = (data.y.round(), fold_weights(data), support, 1.0, ones[:, 0])
         matching = Matching(knots, ones, layout.knot_levels, *given)
-        maps = map(matching.fit, range(len(data.folds.pairs)))
         return data.folds.out_of_fold(
-            lambda _, rows: next(maps)(layout.distributions(knots[rows, 0])).mean()
+            lambda fold, rows: matching.fit(fold)(layout.distributions(knots[rows, 0])).mean()
         )
 
     assert_no_leak(stage, table)

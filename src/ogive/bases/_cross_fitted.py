@@ -154,4 +154,4 @@ def _rms_errors(training: Training, errors: Floats) -> tuple[float, Floats]:
     folds = training.folds.next_stage(training.generator()).training_on(weights > 0)
     if not folds.pairs:
         return overall, np.full(len(errors), overall)
-    return overall, folds.out_of_fold(lambda train, rows: np.full(len(rows), rms(train)))
+    return overall, folds.out_of_fold(lambda fold, rows: np.full(len(rows), rms(folds.train(fold))))

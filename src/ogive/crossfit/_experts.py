@@ -43,7 +43,7 @@ class Expert(ABC):
 
     def fit_fold(self, fold: int) -> Predictor:
         """Learn from one fold's training rows. An expert that stops early also watches its test."""
-        return self.fit(self.training.folds.pairs[fold][0], self.training.generator(fold))
+        return self.fit(self.training.folds.train(fold), self.training.generator(fold))
 
     def settled(self, predictors: dict[int, Any]) -> dict[int, Any]:
         """The folds' predictors, under a setting that the folds have now chosen together."""
@@ -59,11 +59,15 @@ class Expert(ABC):
 
 
 class CrossFit:
-    """An expert's predictor for each fold, and for new rows. Folds can run on any thread."""
+    """An expert's predictor for each fold, and for new rows.
+
+    `run` fits the folds. A caller that shares them among threads calls `fit_fold`, then `settle`.
+    """
 
     def __init__(self, expert: Expert) -> None:
         self.expert = expert
         self._by_fold: dict[int, Any] = {}
+        self._settled: list[Any] = []
         self._exact = expert.leave_one_out() if expert.training.folds.exchangeable else None
 
     @property
@@ -77,15 +81,23 @@ class CrossFit:
         self._by_fold[fold] = self.expert.fit_fold(fold)
 
     def run(self) -> "CrossFit":
-        """Fit every pending fold."""
+        """Fit every pending fold, and settle."""
         for fold in self.pending:
             self.fit_fold(fold)
+        return self.settle()
+
+    def settle(self) -> "CrossFit":
+        """Let the folds fitted so far make their joint choice, such as where boosting stops."""
+        if len(self._settled) < len(self._by_fold):
+            settled = self.expert.settled(self._by_fold)
+            self._settled = [settled[fold] for fold in sorted(settled)]
         return self
 
     def fold_predictors(self) -> list[Any]:
         """The predictors fitted so far, in the order of their folds."""
-        settled = self.expert.settled(self._by_fold) if self._by_fold else {}
-        return [settled[fold] for fold in sorted(settled)]
+        if len(self._settled) < len(self._by_fold):
+            raise RuntimeError("Call settle() after fit_fold(), before using the predictors.")
+        return self._settled
 
     def ask_each_fold(self, question: Callable[[Any, Rows], Answer]) -> list[Answer]:
         """`question(predictor, features of its test rows)`, for the first folds that are fitted."""
@@ -101,9 +113,9 @@ class CrossFit:
 
     def for_every_row(self) -> Floats:
         """Out-of-fold predictions in the order of the rows: see `Folds.out_of_fold`."""
-        training, predictors = self.expert.training, iter(self.fold_predictors())
+        training, predictors = self.expert.training, self.fold_predictors()
         return training.folds.out_of_fold(
-            lambda _, rows: next(predictors).predict(take_rows(training.features, rows))
+            lambda fold, rows: predictors[fold].predict(take_rows(training.features, rows))
         )
 
     def final(self) -> Any:
@@ -114,6 +126,7 @@ class CrossFit:
         training = self.expert.training
         if self._exact:
             return self._exact[0]
-        if training.folds.exchangeable and (merged := self.expert.merged(self.fold_predictors())):
+        predictors = self.fold_predictors()
+        if training.folds.exchangeable and (merged := self.expert.merged(predictors)):
             return merged
         return self.expert.fit(training.live, training.generator(len(training.folds.pairs)))

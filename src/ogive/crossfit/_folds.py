@@ -63,6 +63,10 @@ class Folds:
         """The test rows of each fold in turn. Out-of-fold predictions come in this order."""
         return np.concatenate([np.empty(0, np.intp), *(test for _, test in self.pairs)])
 
+    def train(self, fold: int) -> Indices:
+        """The training rows of one fold."""
+        return self.pairs[fold][0]
+
     def of_rows(self, rows: Indices) -> Self:
         """The folds of a table made of these rows, in this order. Rows may be repeated."""
 
@@ -119,18 +123,18 @@ class Folds:
         return replace(later, pairs=_split_units(units, self.kind, generator))
 
     def out_of_fold(
-        self, predict: Callable[[Indices, Indices], Floats], wanted: Indices | None = None
+        self, predict: Callable[[int, Indices], Floats], wanted: Indices | None = None
     ) -> Floats:
-        """`predict(training rows, rows to predict)` over the folds, for the rising `wanted` or all.
+        """`predict(a fold's number, its rows)` over the folds, for the rising `wanted` or all.
 
         Rows that no fold tests, such as the earliest, go with the first fold. Later stages may
         learn from their predictions, but are not scored on them.
         """
         folds = self._fold_of_row if wanted is None else self._fold_of_row[wanted]
         result = None
-        for fold, (train, _) in enumerate(self.pairs):
+        for fold in range(len(self.pairs)):
             if len(places := np.flatnonzero(folds == fold)):
-                values = predict(train, places if wanted is None else wanted[places])
+                values = predict(fold, places if wanted is None else wanted[places])
                 result = np.empty((len(folds), *values.shape[1:])) if result is None else result
                 result[places] = values
         assert result is not None

@@ -139,7 +139,7 @@ def fit_rates(
         done = map_threads(lambda job: fits[job[0]].fit_fold(job[1]), jobs, n_jobs)
         for count, ((name, _), _) in enumerate(zip(jobs, done, strict=True)):
             progress(f"Fitting {name}", 0.3 + 0.6 * count / len(jobs))
-        scores = np.array([fit.out_of_fold() for fit in fits.values()])
+        scores = np.array([fit.settle().out_of_fold() for fit in fits.values()])
         blend = _blend(scores, training)
         experts = {name: fits[name].final() for name, w in zip(fits, blend, strict=True) if w}
 

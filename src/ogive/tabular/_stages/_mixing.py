@@ -56,11 +56,11 @@ def fit_mixture(
     scale, predictions.scale = fit_scale(later, errors, signals, boosted, race.n_jobs)
     dictionary = Dictionary(later, stack, predictions, jittered)
 
-    fit_once = cache(lambda rows: list(dictionary.fit(np.frombuffer(rows, np.intp)).values()))
+    fit_once = cache(lambda fold: list(dictionary.fit(later.folds.train(fold)).values()))
 
     def knots_of(wanted: Indices, chosen: Any = slice(None)) -> Floats:
-        def predict(train: Indices, rows: Indices) -> Floats:
-            some, components = predictions[rows], np.array(fit_once(train.tobytes()))[chosen]
+        def predict(fold: int, rows: Indices) -> Floats:
+            some, components = predictions[rows], np.array(fit_once(fold))[chosen]
             return layout.knots([each.quantiles(some, stack.target) for each in components])
 
         return later.folds.out_of_fold(predict, wanted)
@@ -121,8 +121,8 @@ def _weights_out_of_fold(training: Training, rows: Indices, batch: Distribution)
     scores = batch.crps(training.outcomes[rows, None])
     matrices = (scores[:, :, None] + scores[:, None, :] - component_distances(batch)) / 2
 
-    def weights_from(train: Indices, served: Indices) -> Floats:
-        weights = training.weights[rows] * np.isin(rows, train, kind="table")
+    def weights_from(fold: int, served: Indices) -> Floats:
+        weights = training.weights[rows] * np.isin(rows, training.folds.train(fold), kind="table")
         matrix = np.tensordot(weights, matrices, 1) if weights.any() else np.eye(width)
         return np.tile(mixture_weights(DenseQuadratic(matrix)), (len(served), 1))
 

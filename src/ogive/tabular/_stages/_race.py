@@ -165,6 +165,10 @@ class Race:
             fits = [runner.fit for runner in runners.values()]
             return [partial(fit.fit_fold, fold) for fit in fits for fold in fit.pending[:count]]
 
+        def settle() -> None:
+            for runner in runners.values():
+                runner.fit.settle()
+
         started = map_threads(lambda name: self._start(*raced[name]), raced, self.n_jobs)
         runners = {name: runner for name, runner in zip(raced, started, strict=True) if runner}
         # One fold of a small table is too few rows to judge by, and the rest cost little.
@@ -172,11 +176,11 @@ class Race:
         heat = 1 if len(self.training.live) > SMALL_TABLE and first_fold.any() else None
         tasks = [partial(fit_whole, name) for name in later]
         self._perform([*tasks[:1], *fold_tasks(heat), *tasks[1:]], 0.15, 0.45)
+        settle()
         if fold_tasks(None):
             runners = self._survivors(runners)
             self._perform(fold_tasks(None), 0.45, 0.75)
-        for runner in runners.values():
-            runner.fit.fold_predictors()  # here, what early stopping has left to grow gets threads
+            settle()
         self._perform([partial(self._finish, *item) for item in runners.items()], 0.75, 0.8)
 
     def _perform(self, tasks: list[Callable[[], None]], start: float, stop: float) -> None:

@@ -40,7 +40,7 @@ def fit_scale(
         misses = training.with_target(loss.newton(sizes, logs)[0] - logs, SquaredError())
         fits.append(CrossFit(GradientBoosting(misses, depth=3, rate=0.05)))
         list(map_threads(fits[1].fit_fold, fits[1].pending, n_jobs))
-        logs += fits[1].for_every_row()
+        logs += fits[1].settle().for_every_row()
     limits = (
         float(np.quantile(logs[live], 0.002)),
         float(min(logs[live].max(), np.log(sizes[live].max()))),

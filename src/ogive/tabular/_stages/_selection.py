@@ -70,7 +70,7 @@ def _pilot_error(training: Training) -> float:
     pilot = CrossFit(GradientBoosting(training, depth=4, rate=0.25))
     for fold in pilot.pending[: None if len(training.y) <= SMALL_TABLE else 1]:
         pilot.fit_fold(fold)
-    predictions = pilot.out_of_fold()
+    predictions = pilot.settle().out_of_fold()
     rows = training.folds.tested[: len(predictions)]
     return float(training.weights[rows] @ (predictions - training.y[rows]) ** 2)
 

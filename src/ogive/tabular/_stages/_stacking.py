@@ -43,13 +43,14 @@ class Stacking:
             some = {name: values[rows] for name, values in locations.items()}
             return blend_weights(some, y[rows], emphasis[rows], lines, robust)
 
-        def in_order(weights: dict[str, float]) -> list[float]:
+        def weights_of(fold: int) -> list[float]:
+            weights = weights_from(training.folds.train(fold))
             return [weights.get(name, 0.0) for name in locations]
 
         stack.weights = weights_from(training.live)
         self._names = list(locations)
         self._row_weights = training.folds.out_of_fold(
-            lambda train, rows: np.tile(in_order(weights_from(train)), (len(rows), 1))
+            lambda fold, rows: np.tile(weights_of(fold), (len(rows), 1))
         ).T
         predictions.locations[STACK] = self._out_of_fold().blend(predictions)
         errors = np.abs(y - predictions.locations[STACK])[training.live]

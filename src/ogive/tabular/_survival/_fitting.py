@@ -89,7 +89,7 @@ def _cross_fit(experts: Mapping[str, Expert], n_jobs: int | None) -> dict[str, C
     fits = {name: CrossFit(expert) for name, expert in experts.items()}
     tasks = [(fit, fold) for fit in fits.values() for fold in fit.pending]
     list(map_threads(lambda task: task[0].fit_fold(task[1]), tasks, n_jobs))
-    return fits
+    return {name: fit.settle() for name, fit in fits.items()}
 
 
 def _lifetimes(table: Training) -> Lifetimes:
@@ -179,9 +179,8 @@ def _scores(
     later: Training, grid: TimeGrid, losses: Floats, curves: dict[str, Floats]
 ) -> SurvivalScores:
     """Of the mixture, with each row's weights learnt without its fold."""
-    weights = later.folds.out_of_fold(
-        lambda train, rows: np.tile(_mixing_weights(later, losses, train), (len(rows), 1))
-    )
+    by_fold = [_mixing_weights(later, losses, train) for train, _ in later.folds.pairs]
+    weights = later.folds.out_of_fold(lambda fold, rows: np.tile(by_fold[fold], (len(rows), 1)))
     tested = later.folds.tested
     mixed = np.einsum("ji,ijk->jk", weights, list(curves.values()))
     rows = _lifetimes(later)[tested]
