@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from ogive.distributions import (
     Bernoulli,
+    Censored,
     Gamma,
     Mixture,
     Normal,
@@ -46,8 +47,26 @@ def test_rare_heavy_amounts_agree_with_simulation(n_rows):
     total, draws = dist.total(), dist.sample(10_000, random_state=0).sum(axis=1)
     assert total.mean() == pytest.approx(dist.mean().sum(), rel=1e-4)
     assert total.var() == pytest.approx(dist.var().sum(), rel=2e-3)
-    assert total.cdf(0.0) == pytest.approx(np.prod(1 - chances), abs=2e-3)
+    assert total.cdf(0.0) == pytest.approx(np.prod(1 - chances), rel=1e-9, abs=0)
     assert np.mean(draws > total.value_at_risk(0.99)) == pytest.approx(0.01, abs=0.003)
+
+
+@pytest.mark.parametrize(("n_rows", "chance"), [(1, 0.3), (20, 0.1), (500, 0.004)])
+def test_small_totals_are_right_beside_a_far_tail(n_rows, chance):
+    """Small claims are uniform, so that a total below 1 has a formula."""
+    claims = Quantiles([0, 1 - chance, 1 - chance / 2, 1], [0, 0, 1, 1e7])
+    total, counts = claims.broadcast_to((n_rows,)).total(), np.arange(20)
+    odds = chance / 2 / (1 - chance)
+    assert total.cdf(0.0) == pytest.approx((1 - chance) ** n_rows, rel=1e-9)
+    for x in (0.1, 0.5, 0.9):
+        terms = special.comb(n_rows, counts) * (odds * x) ** counts / special.factorial(counts)
+        assert total.cdf(x) == pytest.approx((1 - chance) ** n_rows * terms.sum(), abs=2e-3)
+
+
+def test_an_atom_below_a_smooth_family_is_exact():
+    dist = Censored(Normal([-1.0, -2.0, 0.5], 1.0), 0.0, None)
+    assert dist.total().cdf(0.0) == pytest.approx(dist.cdf(0.0).prod(), rel=1e-9)
+    assert dist.total().mean() == pytest.approx(dist.mean().sum(), rel=1e-4)
 
 
 def test_families_can_be_joined():
