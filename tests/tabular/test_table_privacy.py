@@ -14,7 +14,7 @@ from ogive.storage import save
 from ogive.tabular._experts._additive import AdditiveSplines
 from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
-from ogive.tabular._experts._pooling import pooled
+from ogive.tabular._pooling import pooled
 
 N = 600
 

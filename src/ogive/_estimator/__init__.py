@@ -4,6 +4,7 @@ from ogive._estimator._base import DistributionalRegressor
 from ogive._estimator._inputs import (
     check_rows,
     check_target,
+    draw_seed,
     feature_names,
     match_columns,
     numeric_rows,
@@ -26,6 +27,7 @@ __all__ = [
     "Summary",
     "check_rows",
     "check_target",
+    "draw_seed",
     "feature_names",
     "final_estimator",
     "format_table",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ogive._checks import as_floats, finite_floats
@@ -45,6 +46,13 @@ def check_rows(X: Rows) -> Rows:
     if isinstance(X, np.ndarray) and X.ndim == 2 and (X.dtype.kind in "OUMm" or np.ma.isMA(X)):
         return X
     return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def draw_seed(random_state: Any) -> int:
+    """One seed for a whole fit, from None, a number, a `RandomState` or a `Generator`."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def record_columns(estimator: Any, X: Rows) -> None:

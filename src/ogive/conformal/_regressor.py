@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +20,7 @@ from ogive._estimator import (
     check_rows,
     check_target,
     draw_sample,
+    draw_seed,
     feature_names,
     final_estimator,
     format_table,
@@ -157,7 +158,7 @@ class ConformalRegressor(DistributionalRegressor):
         if not _is_documents(X):
             record_columns(new, X)
         new._by_column = new._find_by()
-        generator = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        generator = np.random.default_rng(draw_seed(self.random_state))
         if isinstance(self.estimator, FrozenEstimator):
             held = new._take_frozen(X, y, weights, groups)
         else:

@@ -39,7 +39,6 @@ def shapley_values(
     background: Floats,
     owners: Indices,
     n_columns: int,
-    n_jobs: int | None,
 ) -> tuple[float, Floats]:
     """The mean prediction for the `background`, and (rows, columns) shares of the rest.
 
@@ -61,5 +60,5 @@ def shapley_values(
         return np.take_along_axis(np.diff(values, prepend=first), turns[None], 2).mean(axis=1)
 
     chunks = row_slices(len(rows), max(_ROWS_AT_ONCE // (count * n_columns), 1))
-    parts = [np.empty((0, n_columns)), *map_threads(shares, chunks, n_jobs)]
+    parts = [np.empty((0, n_columns)), *map_threads(shares, chunks)]
     return float(starts.mean()), np.concatenate(parts)

@@ -6,7 +6,7 @@ from ogive._splines import hat_functions
 from ogive._typing import Floats
 from ogive.crossfit import GammaLoss, LogLoss, SquaredError, Training
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
-from ogive.tabular._experts._pooling import pooled
+from ogive.tabular._pooling import pooled
 from ogive.tabular._predictors import Splines
 
 _MAX_TERMS = 500

@@ -9,7 +9,7 @@ from ogive._jit import inline, kernel
 from ogive._typing import Indices
 from ogive.crossfit import Expert, Training
 from ogive.tabular._experts._early_stopping import binned
-from ogive.tabular._experts._pooling import CROWD, pooled
+from ogive.tabular._pooling import CROWD, pooled
 from ogive.tabular._predictors import Features, Forest
 
 _TREES = 120

@@ -17,7 +17,7 @@ from ogive.tabular._experts._penalised import (
     solve_ridge,
     times_transpose,
 )
-from ogive.tabular._experts._pooling import CROWD
+from ogive.tabular._pooling import CROWD
 from ogive.tabular._predictors import Features, KernelMachine, kernel_matrix
 
 _CENTRES = 400

@@ -9,7 +9,7 @@ from ogive.heteroscedastic import Data, fit_arrays
 from ogive.solvers.grouped import Groups
 from ogive.tabular._experts._additive import extended
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign, solve_ridge
-from ogive.tabular._experts._pooling import pooled
+from ogive.tabular._pooling import pooled
 from ogive.tabular._predictors import FeaturePredictor, Linear, SingleIndex
 
 _MAX_CELLS = 20_000_000

@@ -8,8 +8,10 @@ from ogive.tabular._model._components import (
     OwnForecast,
     ScaledErrors,
 )
+from ogive.tabular._model._description import Findings, Scores, prose
 from ogive.tabular._model._encoders import TableEncoder
 from ogive.tabular._model._familiar import Departures, Familiar
+from ogive.tabular._model._interface import OutcomeModel, Parameters
 from ogive.tabular._model._outlook import Outlook
 from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
 from ogive.tabular._model._reshaping import Forecast, Reshaper
@@ -18,7 +20,7 @@ from ogive.tabular._model._spikes import Spike
 from ogive.tabular._model._stack import STACK, Member, Predictions, Stack, UserMember
 from ogive.tabular._model._table_model import KnotLayout, TableModel
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
-from ogive.tabular._model._widening import Widening, own_forecast
+from ogive.tabular._model._widening import Widening
 
 __all__ = [
     "STACK",
@@ -28,6 +30,7 @@ __all__ = [
     "Departures",
     "Familiar",
     "FeatureTransform",
+    "Findings",
     "Forecast",
     "ForestDraws",
     "KnotAdjustment",
@@ -35,12 +38,15 @@ __all__ = [
     "LocalQuantiles",
     "Member",
     "OutcomeMap",
+    "OutcomeModel",
     "Outlook",
     "OwnForecast",
+    "Parameters",
     "Predictions",
     "Reshaper",
     "ScaleModel",
     "ScaledErrors",
+    "Scores",
     "Spike",
     "Stack",
     "TableEncoder",
@@ -48,5 +54,5 @@ __all__ = [
     "TargetTransform",
     "UserMember",
     "Widening",
-    "own_forecast",
+    "prose",
 ]

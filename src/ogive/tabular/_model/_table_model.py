@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive._estimator import CVCurve
+from ogive._estimator import CVCurve, Summary, format_table
 from ogive._jit import kernel
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution, Mixture, Quantiles
 from ogive.storage import schema
 from ogive.tabular._model._components import Component
+from ogive.tabular._model._description import Findings, Scores, prose
+from ogive.tabular._model._interface import OutcomeModel, Parameters
 from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
 from ogive.tabular._model._spikes import Spike
-from ogive.tabular._model._stack import STACK, Predictions, Stack
-from ogive.tabular._predictors import Features
+from ogive.tabular._model._stack import STACK, Member, Predictions, Stack
+from ogive.tabular._predictors import Features, Interactions
+
+_SCALES = {"sqrt": "square-root", "log": "log", "asinh": "inverse hyperbolic sine"}
 
 
 @schema(
@@ -80,7 +84,7 @@ class KnotLayout:
     least_rest="float | None",
 )
 @dataclass
-class TableModel:
+class TableModel(OutcomeModel):
     """A hurdle model: the chance of each of the `spikes`, and a mixture for the other outcomes.
 
     The mixture's knots go through the `adjustment`, and the mixture through the `outcome_map`. Each
@@ -113,6 +117,21 @@ class TableModel:
         self.components = dict(list(self.components.items())[k] for k in used)
         self.weights = self.weights[used]
         self.stack.keep({component.source for component in self.components.values()})
+
+    @property
+    def needs_table(self) -> bool:
+        return any(member.needs_table for member in self.stack.members.values())
+
+    def parameters(self, features: Features, exposure: Floats | None, table: Rows) -> Parameters:
+        """The knots and the spikes' chances, as if every row were familiar."""
+        if not len(features):
+            knots = np.empty((0, len(self.weights), self.layout.n_knots))
+            return knots, np.empty((0, len(self.spikes)))
+        predictions = self.predict(features, table)
+        return self.knots(predictions), self.chances(features, predictions)
+
+    def distribution(self, parameters: Parameters) -> Distribution:
+        return self.mixture(*parameters)
 
     def predict(self, features: Features, table: Rows) -> Predictions:
         """The stack's predictions, with their scale."""
@@ -160,6 +179,73 @@ class TableModel:
         else:
             mixture = Mixture(self.layout.distributions(knots), weights)
         return self.outcome_map(mixture) if self.outcome_map else mixture
+
+    def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
+        """Both in the outcome's units, with the spikes counted in."""
+        predictions = self.predict(features, None)
+        transformed = predictions.locations[STACK] + np.outer([-1, 0, 1], predictions.scale)
+        below, middle, above = np.clip(self.stack.target.backward(transformed), *self.bounds)
+        chances = self.chances(features, predictions)
+        values, rest = np.array([spike.value for spike in self.spikes]), 1 - chances.sum(axis=1)
+        location = rest * middle + chances @ values
+        scale = rest * (np.abs(above - location) + np.abs(below - location)) / 2
+        return location, scale + np.sum(chances * np.abs(values - location[:, None]), axis=1)
+
+    def interactions(self) -> list[Indices]:
+        """The pairs of features whose products the pairwise expert uses."""
+        pairs: list[Indices] = []
+        for member in self.stack.members.values():
+            if isinstance(member, Member) and isinstance(member.predictor, Interactions):
+                assert member.features is not None
+                pairs.extend(member.features.columns[member.predictor.products.pairs.T])
+        return pairs
+
+    def describe(self, scores: Scores | None, findings: Findings) -> Summary:
+        """How well the model does, what moves it, what it can predict, and how it is built."""
+        shares = ((name, round(share, 3)) for name, share in self.shares().items())
+        components = format_table(["component", "weight"], shares)
+        if scores is None:
+            reason = "The outcome is constant or has too few rows, so the columns are not used."
+            parts = [prose(reason, *self._support()), components]
+        else:
+            blend = sorted(self.stack.weights.items(), key=lambda item: -item[1])
+            parts = [
+                prose(*scores.sentences(), *findings.forwards),
+                findings.effects,
+                prose(*findings.pairs, *self._support()),
+                prose(self._construction()),
+                format_table(["expert", "weight"], ((name, round(w, 3)) for name, w in blend)),
+                components,
+            ]
+        return Summary("\n\n".join(filter(None, ["DistributionRegressor", *parts])))
+
+    def _support(self) -> list[str]:
+        low, high = self.bounds
+        notes = [
+            f"The chance of exactly {spike.value:.12g} has a model of its own."
+            for spike in self.spikes
+        ]
+        if low == 0:
+            notes.append("The outcome is never negative, so no quantile is negative.")
+        elif np.isfinite(low):
+            notes.append(f"No quantile is below {low:g}.")
+        if np.isfinite(high):
+            notes.append(f"No quantile is above {high:g}.")
+        if self.outcome_map is not None:
+            values = self.outcome_map.values
+            if np.mean(np.diff(values) == 0) > 0.45 and len(values) > 4:
+                notes.append(
+                    "Outcomes repeat, so predictions put their weight on the values that they take."
+                )
+        return notes
+
+    def _construction(self) -> str:
+        scale = _SCALES.get(self.stack.target.kind)
+        return (
+            f"Each prediction is centred on a weighted average, the stack, of the experts below"
+            f"{f', which work on the {scale} scale' if scale else ''}. Its shape is a mixture of "
+            "the components below."
+        )
 
 
 @kernel

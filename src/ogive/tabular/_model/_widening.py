@@ -84,7 +84,7 @@ class Widening:
         return result
 
     def _forecast(self, features: Features, table: Rows) -> Forecast:
-        forecast = own_forecast(self.model, features, table)
+        forecast = Forecast(*self.model.parameters(features, None, table))
         if self.familiar.outlook:
             self.familiar.outlook.carry_on(forecast, self.model, features, table)
         return forecast
@@ -151,12 +151,6 @@ class Widening:
                 first, stop = self.encoder.starts[column : column + 2]
                 changed[rows, first:stop] = column_features(self.encoder, column, values)
         return moved, baselines
-
-
-def own_forecast(model: TableModel, features: Features, table: Rows) -> Forecast:
-    """The model's answer, as if every row were familiar."""
-    predictions = model.predict(features, table)
-    return Forecast(model.knots(predictions), model.chances(features, predictions))
 
 
 def _take(table: Rows, rows: Indices) -> Rows:

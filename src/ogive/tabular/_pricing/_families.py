@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from ogive._typing import Floats
 from ogive.distributions import Bernoulli, Distribution, Mixture, NegativeBinomial, Quantiles
 from ogive.storage import schema
-from ogive.tabular._experts._pooling import CROWD, pooled
+from ogive.tabular._pooling import CROWD, pooled
 
 _SCORES = np.r_[-4, -3, np.arange(-2.5, 4.1, 0.2), 4.5, 5]  # normal scores of the knots
 _TINY = 1e-300

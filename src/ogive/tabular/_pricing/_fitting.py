@@ -13,13 +13,12 @@ from ogive._threads import map_threads, single_threaded_blas
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Values
 from ogive.crossfit import CrossFit, PoissonLoss, Training
-from ogive.tabular._experts._pooling import CROWD
-from ogive.tabular._model import TableEncoder
+from ogive.tabular._model import Scores, TableEncoder
+from ogive.tabular._pooling import CROWD
 from ogive.tabular._predictors import Features
 from ogive.tabular._pricing._experts import RateBoosting, RateSplines
 from ogive.tabular._pricing._families import AmountFamily, ChanceFamily, CountFamily
 from ogive.tabular._pricing._model import RateModel, read_exposure
-from ogive.tabular._stages._pipeline import Scores
 from ogive.tabular._stages._race import Progress
 
 _MOST_FEATURES = 1_000

@@ -1,15 +1,15 @@
 """The fitted model of a rate."""
 
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
 
 from ogive._estimator import Summary, format_table
-from ogive._typing import Floats
+from ogive._typing import Floats, Rows
 from ogive.columns import Values
 from ogive.distributions import Distribution, expected_excess
 from ogive.storage import schema
+from ogive.tabular._model import Findings, OutcomeModel, Parameters, Scores, prose
 from ogive.tabular._predictors import FeaturePredictor, Features
 from ogive.tabular._pricing._families import AmountFamily, ChanceFamily, CountFamily
 
@@ -24,7 +24,7 @@ from ogive.tabular._pricing._families import AmountFamily, ChanceFamily, CountFa
     family="tabular.CountFamily | tabular.AmountFamily | tabular.ChanceFamily",
 )
 @dataclass
-class RateModel:
+class RateModel(OutcomeModel):
     """The mean is `exposure * factor * exp(weights @ experts)`, and `family` spreads it.
 
     `exposure` is that column's place and name.
@@ -48,17 +48,27 @@ class RateModel:
         pairs = zip(self.weights, self.experts.values(), strict=True)
         return self.factor * np.exp(sum(weight * each.predict(features) for weight, each in pairs))
 
-    def distribution(self, features: Features, exposure: Floats) -> Distribution:
-        """The rows' distributions."""
-        return self.family(self.rates(features), exposure)
+    @property
+    def exposure_column(self) -> int | None:
+        return self.exposure[0] if self.exposure else None
+
+    def exposures(self, columns: list[Values]) -> Floats:
+        return read_exposure(columns, self.exposure)
+
+    def parameters(self, features: Features, exposure: Floats, table: Rows) -> Parameters:
+        """The rates and the exposures."""
+        return self.rates(features) if len(features) else np.empty(0), exposure
+
+    def distribution(self, parameters: Parameters) -> Distribution:
+        return self.family(*parameters)
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         """The mean and the mean distance from it, for one unit of exposure."""
-        dist = self.distribution(features, np.ones(len(features)))
+        dist = self.family(self.rates(features), np.ones(len(features)))
         return dist.mean(), 2 * expected_excess(dist, dist.mean(), True)
 
-    def describe(self, skill: list[str], effects: str) -> Summary:
-        """The model in words, round the sentences on its `skill` and the table of `effects`."""
+    def describe(self, scores: Scores, findings: Findings) -> Summary:
+        """How well it does, what it promises, what moves it, and how it is built."""
         promises = [
             f"The mean never {'falls' if sign > 0 else 'rises'} as {name!r} rises."
             for name, sign in self.monotone.items()
@@ -70,13 +80,10 @@ class RateModel:
             f"It predicts {self.family.name}. The logarithm of their mean is a weighted "
             "average of these experts."
         )
-        first, second, third = (
-            "\n".join(textwrap.fill(line, 100) for line in lines)
-            for lines in (skill, promises, [build])
-        )
+        parts = [prose(*scores.sentences()), prose(*promises), findings.effects, prose(build)]
         experts = zip(self.experts, self.weights.round(3), strict=True)
         table = format_table(["expert", "weight"], experts)
-        return Summary("\n\n".join(["DistributionRegressor", first, second, effects, third, table]))
+        return Summary("\n\n".join(["DistributionRegressor", *parts, table]))
 
 
 def read_exposure(columns: list[Values], exposure: tuple[int, str] | None) -> Floats:

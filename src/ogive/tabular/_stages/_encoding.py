@@ -10,7 +10,6 @@ from sklearn.linear_model import ridge_regression
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Fold
-from ogive.tabular._experts._pooling import CROWD, pooled
 from ogive.tabular._model._encoders import (
     DAY,
     ColumnEncoder,
@@ -26,6 +25,7 @@ from ogive.tabular._model._encoders import (
     side_by_side,
     word_counter,
 )
+from ogive.tabular._pooling import CROWD, pooled
 from ogive.tabular._predictors import Features
 
 _MOST_INDICATORS = 32

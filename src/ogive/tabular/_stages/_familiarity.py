@@ -5,7 +5,6 @@ import numpy as np
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Folds
-from ogive.tabular._experts._pooling import CROWD, pooled
 from ogive.tabular._model import TableEncoder
 from ogive.tabular._model._encoders import LevelEncoder
 from ogive.tabular._model._familiar import (
@@ -14,6 +13,7 @@ from ogive.tabular._model._familiar import (
     column_features,
     normal_scores,
 )
+from ogive.tabular._pooling import CROWD, pooled
 from ogive.tabular._predictors import Features
 
 _BACKGROUND_ROWS = 32

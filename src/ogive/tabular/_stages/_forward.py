@@ -9,11 +9,10 @@ from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.columns import Times, Values, take_rows
 from ogive.crossfit import Folds, Training
 from ogive.distributions import Distribution
-from ogive.tabular._model import Forecast, Outlook, Reshaper, TableEncoder, TableModel
+from ogive.tabular._model import Forecast, Outlook, Reshaper, Scores, TableEncoder, TableModel
 from ogive.tabular._model._encoders import DAY, DateEncoder
 from ogive.tabular._model._familiar import as_numbers, column_features
 from ogive.tabular._model._outlook import Season, at_times, location_and_scale
-from ogive.tabular._stages._pipeline import Scores
 
 _FEWEST_TIMES = 10
 _RECENT = np.array([0.78, 0.85, 0.92, 0.99])  # quantiles of the times

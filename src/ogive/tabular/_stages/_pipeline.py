@@ -9,8 +9,7 @@ from ogive._typing import Floats, Indices
 from ogive._weighting import as_counts
 from ogive.crossfit import N_FOLDS, Folds, Training
 from ogive.metrics import marginal_crps
-from ogive.storage import schema
-from ogive.tabular._model import ScaleModel, Spike, TableModel
+from ogive.tabular._model import ScaleModel, Scores, Spike, TableModel
 from ogive.tabular._stages._hurdle import fit_spike, hurdle_training
 from ogive.tabular._stages._marginal import marginal_beside_spikes, marginal_knots
 from ogive.tabular._stages._matching import Support
@@ -20,17 +19,6 @@ from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._user_models import UserModels
 
 _FENCE = 8  # times the 95th percentile of the errors, past which one is gross
-
-
-@schema("tabular.Scores", rows="int", crps="float", baseline_crps="float", coverage="float")
-@dataclass
-class Scores:
-    """How the model did on held-out rows, and the CRPS of ignoring every column."""
-
-    rows: int
-    crps: float
-    baseline_crps: float
-    coverage: float
 
 
 @dataclass

@@ -11,9 +11,9 @@ from ogive._typing import Indices
 from ogive.crossfit import N_FOLDS, CrossFit, Training
 from ogive.tabular._experts import SMALL_TABLE
 from ogive.tabular._experts._boosting import GradientBoosting
-from ogive.tabular._experts._pooling import pooled
 from ogive.tabular._experts._screening import marginal_evidence, select_features
 from ogive.tabular._model import FeatureTransform
+from ogive.tabular._pooling import pooled
 from ogive.tabular._predictors import Features
 
 _UNSCREENED = 12  # up to this many features, every expert gets them all

@@ -1,6 +1,8 @@
-"""The table model of right-censored times: its grid, its experts, and the mixture of them."""
+"""The table model of right-censored times: its grid, its experts, and the mixture of them.
 
-from ogive.tabular._survival._fitting import fit_survival, risk_scores
+Only what is fitted is imported here, since prediction loads no learner. `_learning` has the fit.
+"""
+
 from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
 
-__all__ = ["SurvivalModel", "SurvivalScores", "fit_survival", "risk_scores"]
+__all__ = ["SurvivalModel", "SurvivalScores"]

@@ -10,7 +10,7 @@ from ogive._typing import Floats
 from ogive.distributions import Distribution, Merged
 from ogive.metrics import Lifetimes
 from ogive.storage import schema
-from ogive.tabular._experts._pooling import CROWD, pooled
+from ogive.tabular._pooling import CROWD, pooled
 
 _INTERVALS = 32
 _MOST_ATOMS = 200

@@ -1,15 +1,14 @@
 """A fitted model of censored times: a mixture of experts' survival curves, and its description."""
 
-import textwrap
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from ogive._estimator import Summary, format_table
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution
 from ogive.storage import schema
+from ogive.tabular._model import Findings, OutcomeModel, Parameters, prose
 from ogive.tabular._predictors import Features
 from ogive.tabular._survival._curves import SurvivalPredictor
 from ogive.tabular._survival._grid import TimeGrid
@@ -43,20 +42,24 @@ class SurvivalScores:
     outlasting="float",
 )
 @dataclass
-class SurvivalModel:
+class SurvivalModel(OutcomeModel):
     """The weighted mean of the experts' curves.
 
     `event_share` of the training rows had the event, and by Kaplan and Meier's estimate the share
     `outlasting` has it after the last follow-up.
     """
 
-    cv_curve: ClassVar[None] = None
+    cv_curve = None
 
     grid: TimeGrid
     experts: dict[str, SurvivalPredictor]
     weights: Floats
     event_share: float
     outlasting: float
+
+    @property
+    def follow_up(self) -> float:
+        return self.grid.follow_up
 
     def shares(self) -> dict[str, float]:
         """Each expert's weight, heaviest first."""
@@ -73,18 +76,21 @@ class SurvivalModel:
         curves = [expert.predict(features) for expert in self.experts.values()]
         return np.tensordot(self.weights, curves, 1)
 
-    def distribution(self, features: Features) -> Distribution:
-        """The distribution of each row's time."""
-        return self.grid.distribution(self.survival(features))
+    def parameters(self, features: Features, exposure: Floats, table: Rows) -> Parameters:
+        """The survival at each node."""
+        return (self.survival(features) if len(features) else np.empty((0, len(self.grid.nodes))),)
+
+    def distribution(self, parameters: Parameters) -> Distribution:
+        return self.grid.distribution(*parameters)
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         """The mean of the time cut off at the last follow-up, and its mean distance from that."""
-        dist = self.distribution(features)
+        dist = self.grid.distribution(self.survival(features))
         mean = dist.restricted_mean(self.grid.follow_up)
         return mean, 2 * (mean - dist.restricted_mean(mean))
 
-    def describe(self, scores: SurvivalScores | None, columns: str) -> Summary:
-        """How well it does, where extrapolation starts, and its parts. `columns` is their table."""
+    def describe(self, scores: SurvivalScores | None, findings: Findings) -> Summary:
+        """How well it does, where extrapolation starts, and its parts."""
         end = f"{self.grid.follow_up:.6g}"
         skill = "There are too few events to learn from the columns, so they are not used."
         if scores:
@@ -101,6 +107,8 @@ class SurvivalModel:
         )
         shares = [(name, round(weight, 3)) for name, weight in self.shares().items()]
         parts = ["DistributionRegressor of censored times"]
-        parts += [textwrap.fill(text, 100) for text in (skill, limit)]
-        parts += [f"The prediction below is that restricted mean.\n{columns}"] * bool(scores)
+        parts += [prose(text) for text in (skill, limit)]
+        parts += [f"The prediction below is that restricted mean.\n{findings.effects}"] * bool(
+            scores
+        )
         return Summary("\n\n".join([*parts, format_table(["expert", "weight"], shares)]))

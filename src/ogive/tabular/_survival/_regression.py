@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtri
 
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, Training
-from ogive.tabular._experts._pooling import pooled
+from ogive.tabular._pooling import pooled
 from ogive.tabular._predictors import Features, Splines
 from ogive.tabular._survival._curves import (
     Link,

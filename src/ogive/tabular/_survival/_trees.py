@@ -14,7 +14,7 @@ from ogive._typing import Floats, Indices
 from ogive.crossfit import Expert, Training
 from ogive.tabular._experts._early_stopping import binned
 from ogive.tabular._experts._forest import next_uniform, pooled_cuts
-from ogive.tabular._experts._pooling import CROWD
+from ogive.tabular._pooling import CROWD
 from ogive.tabular._predictors import Features, TreeSum
 from ogive.tabular._survival._curves import (
     BoostedCurves,
