@@ -8,16 +8,18 @@ from ogive._estimator import feature_names, format_table
 from ogive._typing import Floats
 from ogive.tabular._effects import Effect
 from ogive.tabular._fitted import FittedTable
-from ogive.tabular._model import Findings
+from ogive.tabular._model import ColumnFindings
 
 _MOST_COLUMNS = 12
 _NEGLIGIBLE = 0.02  # of the largest swing
 _MOSTLY = 0.8  # of a curve's swing, which it must make in one direction to be said to rise or fall
 
 
-def findings(table: FittedTable, effects: dict[str, Effect]) -> Findings:
+def findings(table: FittedTable, effects: dict[str, Effect]) -> ColumnFindings:
     """What moves the prediction, which columns act together, and how it did forwards in time."""
-    return Findings(_effects_table(effects, table.column_kinds_), _pairs(table), _forwards(table))
+    return ColumnFindings(
+        _effects_table(effects, table.column_kinds_), _pairs(table), _forwards(table)
+    )
 
 
 def _forwards(table: FittedTable) -> list[str]:

@@ -8,7 +8,7 @@ from ogive.tabular._model._components import (
     OwnForecast,
     ScaledErrors,
 )
-from ogive.tabular._model._description import Findings, Scores, prose
+from ogive.tabular._model._description import ColumnFindings, Scores, prose
 from ogive.tabular._model._encoders import TableEncoder
 from ogive.tabular._model._familiar import Departures, Familiar
 from ogive.tabular._model._interface import OutcomeModel, Parameters
@@ -25,12 +25,12 @@ from ogive.tabular._model._widening import Widening
 __all__ = [
     "STACK",
     "Analogues",
+    "ColumnFindings",
     "Component",
     "ConstantScale",
     "Departures",
     "Familiar",
     "FeatureTransform",
-    "Findings",
     "Forecast",
     "ForestDraws",
     "KnotAdjustment",

@@ -30,7 +30,7 @@ class Scores:
         ]
 
 
-class Findings(NamedTuple):
+class ColumnFindings(NamedTuple):
     """The table of the columns' `effects`, and sentences on `pairs` and the check `forwards`."""
 
     effects: str

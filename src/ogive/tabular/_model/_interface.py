@@ -10,7 +10,7 @@ from ogive._typing import Floats, Indices, Rows
 from ogive.columns import Values
 from ogive.distributions import Distribution
 from ogive.storage import base_schema
-from ogive.tabular._model._description import Findings
+from ogive.tabular._model._description import ColumnFindings
 from ogive.tabular._predictors import Features
 
 # Arrays with a row for each case, so that those of several chunks can be joined.
@@ -43,7 +43,7 @@ class OutcomeModel(ABC):
         """The weight of each component, heaviest first."""
 
     @abstractmethod
-    def describe(self, scores: Any, findings: Findings) -> Summary:
+    def describe(self, scores: Any, findings: ColumnFindings) -> Summary:
         """The model in words, with the out-of-fold `scores` of its fit."""
 
     @property

@@ -11,7 +11,7 @@ from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution, Mixture, Quantiles
 from ogive.storage import schema
 from ogive.tabular._model._components import Component
-from ogive.tabular._model._description import Findings, Scores, prose
+from ogive.tabular._model._description import ColumnFindings, Scores, prose
 from ogive.tabular._model._interface import OutcomeModel, Parameters
 from ogive.tabular._model._recalibration import KnotAdjustment, OutcomeMap
 from ogive.tabular._model._scale import ConstantScale, ScaleModel
@@ -200,7 +200,7 @@ class TableModel(OutcomeModel):
                 pairs.extend(member.features.columns[member.predictor.products.pairs.T])
         return pairs
 
-    def describe(self, scores: Scores | None, findings: Findings) -> Summary:
+    def describe(self, scores: Scores | None, findings: ColumnFindings) -> Summary:
         """How well the model does, what moves it, what it can predict, and how it is built."""
         shares = ((name, round(share, 3)) for name, share in self.shares().items())
         components = format_table(["component", "weight"], shares)

@@ -9,7 +9,7 @@ from ogive._typing import Floats, Rows
 from ogive.columns import Values
 from ogive.distributions import Distribution, expected_excess
 from ogive.storage import schema
-from ogive.tabular._model import Findings, OutcomeModel, Parameters, Scores, prose
+from ogive.tabular._model import ColumnFindings, OutcomeModel, Parameters, Scores, prose
 from ogive.tabular._predictors import FeaturePredictor, Features
 from ogive.tabular._pricing._families import AmountFamily, ChanceFamily, CountFamily
 
@@ -67,7 +67,7 @@ class RateModel(OutcomeModel):
         dist = self.family(self.rates(features), np.ones(len(features)))
         return dist.mean(), 2 * expected_excess(dist, dist.mean(), True)
 
-    def describe(self, scores: Scores, findings: Findings) -> Summary:
+    def describe(self, scores: Scores, findings: ColumnFindings) -> Summary:
         """How well it does, what it promises, what moves it, and how it is built."""
         promises = [
             f"The mean never {'falls' if sign > 0 else 'rises'} as {name!r} rises."

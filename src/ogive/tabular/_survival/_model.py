@@ -8,7 +8,7 @@ from ogive._estimator import Summary, format_table
 from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution
 from ogive.storage import schema
-from ogive.tabular._model import Findings, OutcomeModel, Parameters, prose
+from ogive.tabular._model import ColumnFindings, OutcomeModel, Parameters, prose
 from ogive.tabular._predictors import Features
 from ogive.tabular._survival._curves import SurvivalPredictor
 from ogive.tabular._survival._grid import TimeGrid
@@ -89,7 +89,7 @@ class SurvivalModel(OutcomeModel):
         mean = dist.restricted_mean(self.grid.follow_up)
         return mean, 2 * (mean - dist.restricted_mean(mean))
 
-    def describe(self, scores: SurvivalScores | None, findings: Findings) -> Summary:
+    def describe(self, scores: SurvivalScores | None, findings: ColumnFindings) -> Summary:
         """How well it does, where extrapolation starts, and its parts."""
         end = f"{self.grid.follow_up:.6g}"
         skill = "There are too few events to learn from the columns, so they are not used."
