@@ -55,15 +55,19 @@ class FittedModel:
 
 
 class ModelExpert(Expert):
-    """Fits a fresh copy of `model` each time. It is given weights only if some differ from 1."""
+    """Fits a fresh copy of `model` each time. It is given weights only if some differ from 1.
 
-    def __init__(self, training: Training, name: str, model: Any) -> None:
+    `by_row` are more arguments of its `fit`, each with a value for every row.
+    """
+
+    def __init__(self, training: Training, name: str, model: Any, **by_row: Any) -> None:
         super().__init__(training)
-        self.name, self.model = name, model
+        self.name, self.model, self.by_row = name, model, by_row
 
     def fit(self, rows: Indices, generator: np.random.Generator) -> FittedModel:
         model, weights = clone(self.model, safe=False), self.training.weights[rows]
-        options = {self._weight_option(model): weights} if (weights != 1).any() else {}
+        options = {self._option(model, key): values[rows] for key, values in self.by_row.items()}
+        options |= {self._option(model, "sample_weight"): weights} if (weights != 1).any() else {}
         try:
             model.fit(take_rows(self.training.features, rows), self.training.y[rows], **options)
         except Exception as error:
@@ -71,14 +75,12 @@ class ModelExpert(Expert):
             raise
         return FittedModel(self.name, model)
 
-    def _weight_option(self, model: Any) -> str:
+    def _option(self, model: Any, key: str) -> str:
         if isinstance(model, Pipeline):
             step, last = model.steps[-1]
-            return f"{step}__{self._weight_option(last)}"
+            return f"{step}__{self._option(last, key)}"
         options = inspect.signature(model.fit).parameters
         # A search or a wrapper hands its keyword arguments on to the model inside.
-        if "sample_weight" in options or any(o.kind is o.VAR_KEYWORD for o in options.values()):
-            return "sample_weight"
-        raise ValueError(
-            f"sample_weight was given, but the fit method of {self.name} does not take it."
-        )
+        if key in options or any(o.kind is o.VAR_KEYWORD for o in options.values()):
+            return key
+        raise ValueError(f"{key} was given, but the fit method of {self.name} does not take it.")

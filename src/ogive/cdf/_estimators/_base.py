@@ -269,9 +269,9 @@ class CDFRegressor(DistributionalRegressor):
         return Stream(self._given_basis(), measure, n_folds, self.n_jobs)
 
     def _prepare(
-        self, X: Rows, y: Any, sample_weight: ArrayLike | None, groups: Any
+        self, X: Rows, y: Any, sample_weight: ArrayLike | None, groups: Any, **event: Mask
     ) -> tuple[Components, Floats, Floats, list[Fold]]:
-        """Check the input, and set `basis_` and `measure_`."""
+        """Check the input, and set `basis_` and `measure_`. A learnt basis is given any `event`."""
         self._check_options()
         self.__dict__.pop("weights_", None)  # a failed fit must not leave half of an earlier one
         basis: Any = self._given_basis()
@@ -285,7 +285,7 @@ class CDFRegressor(DistributionalRegressor):
         )
         self.basis_ = basis = clone(basis) if learns else basis
         if learns:
-            batch, is_held_out = basis.cross_fit(X, y, weight, folds)
+            batch, is_held_out = basis.cross_fit(X, y, weight, folds, **event)
             components, weight = Components(Precomputed(), batch), weight * is_held_out
         else:
             components = Components(basis, X)

@@ -103,13 +103,8 @@ class CDFMixture(CDFRegressor):
             return super().fit(X, y, sample_weight, groups=groups)
         if is_partitioned(X):
             raise ValueError("Censored times need their rows in memory, not in Dask.")
-        if hasattr(self._given_basis(), "cross_fit"):
-            raise ValueError(
-                "A learnt basis, as the default is, would take censored times for events. Pass a "
-                "fixed basis, or use DistributionRegressor, which learns from censored times."
-            )
         rows = Lifetimes.read(y, event, sample_weight)
-        prepared = self._prepare(X, rows.time, rows.weights, groups)
+        prepared = self._prepare(X, rows.time, rows.weights, groups, event=rows.event)
         self._finish(*self._gather(*prepared, rows.event))
         self.statistics_, self.follow_up_ = None, rows.follow_up
         return self
