@@ -12,7 +12,6 @@ from itertools import chain, islice
 from numbers import Integral
 from typing import Any, TypeVar, cast
 
-import joblib
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -41,10 +40,12 @@ def within_n_jobs(method: Method) -> Method:
 
     @wraps(method)
     def limited(estimator: Any, *arguments: Any, **options: Any) -> Any:
-        count = thread_count(getattr(estimator, "n_jobs", None))
+        if (n_jobs := getattr(estimator, "n_jobs", None)) is None:
+            return method(estimator, *arguments, **options)
+        count = thread_count(n_jobs)
         token = _allowed.set(count)
         try:
-            with single_threaded_blas() if count < _cores() else nullcontext():
+            with single_threaded_blas() if count == 1 or count < _cores() else nullcontext():
                 return method(estimator, *arguments, **options)
         finally:
             _allowed.reset(token)
@@ -66,11 +67,9 @@ def map_threads(
     `items` is drawn in the calling thread and only a little ahead of the results, so memory stays
     bounded and Ctrl-C is prompt. A single item, or a call from inside a worker, runs in place.
     """
-    workers = thread_count(n_jobs)
     remaining = iter(items)
     first = list(islice(remaining, 2))
-    nested = threading.current_thread().name.startswith(_WORKER_PREFIX)
-    if workers == 1 or len(first) < 2 or nested:
+    if len(first) < 2 or (workers := thread_count(n_jobs)) == 1 or _is_worker():
         yield from map(function, chain(first, remaining))
         return
     pending: deque[Future[Result]] = deque()
@@ -86,12 +85,16 @@ def map_threads(
             pool.shutdown(cancel_futures=True)
 
 
+def _is_worker() -> bool:
+    return threading.current_thread().name.startswith(_WORKER_PREFIX)
+
+
 class _BlasLimit:
     """BLAS's thread count is global: the first user lowers it and the last restores it."""
 
     lock = threading.Lock()
     users = 0
-    restore: Callable[[], None]
+    lowered: list[tuple[Any, int]]
 
 
 @contextmanager
@@ -99,7 +102,10 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS's own threads, which spin when idle, from competing with ours."""
     with _BlasLimit.lock:
         if _BlasLimit.users == 0:
-            _BlasLimit.restore = _blas().limit(limits=1).restore_original_limits
+            counts = [(library, library.num_threads) for library in _blas()]
+            _BlasLimit.lowered = [(library, count) for library, count in counts if count != 1]
+            for library, _ in _BlasLimit.lowered:
+                library.set_num_threads(1)
         _BlasLimit.users += 1
     try:
         yield
@@ -107,14 +113,17 @@ def single_threaded_blas() -> Iterator[None]:
         with _BlasLimit.lock:
             _BlasLimit.users -= 1
             if _BlasLimit.users == 0:
-                _BlasLimit.restore()
+                for library, count in _BlasLimit.lowered:
+                    library.set_num_threads(count)
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
 def _cores() -> int:
+    import joblib  # slow to import, and a small job never asks
+
     return joblib.cpu_count()

@@ -246,12 +246,26 @@ def test_version(ogive):
 
 
 def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "ogive", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "predict" in result.stdout
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    printed, imported = run_noting_imports("--help")
+    assert "predict" in printed
     assert "typer" in imported
     assert not imported & {"sklearn", "numba", "numpy", "duckdb", "matplotlib"}
+
+
+def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file, houses_csv):
+    printed, imported = run_noting_imports("predict", model_file, houses_csv)
+    means = load(model_file).predict(pd.read_csv(houses_csv, dtype={"state": str}))
+    assert pd.read_csv(io.StringIO(printed))["mean"].to_numpy() == pytest.approx(means)
+    assert {"ogive.tabular._pricing._model", "ogive.tabular._survival._model"} <= imported
+    unwanted = "sklearn matplotlib pandas joblib scipy.optimize scipy.stats scipy.sparse ogive.cdf"
+    unwanted += " ogive.crossfit ogive.solvers ogive.tabular._experts ogive.tabular._stages"
+    assert not imported & set(unwanted.split())
+
+
+def run_noting_imports(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "ogive", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return result.stdout, {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -1,6 +1,10 @@
-"""What every estimator shares: its predictions, the checks of its input, and summaries."""
+"""What every estimator shares: its predictions, the checks of its input, and summaries.
 
-from ogive._estimator._base import DistributionalRegressor
+scikit-learn is imported only where it is used, since `ogive predict` starts without it.
+"""
+
+from typing import TYPE_CHECKING, Any
+
 from ogive._estimator._inputs import (
     check_rows,
     check_target,
@@ -20,6 +24,9 @@ from ogive._estimator._sampling import training_partitions as training_partition
 from ogive._estimator._summary import Summary, format_table
 from ogive._estimator._wrapped import final_estimator
 
+if TYPE_CHECKING:
+    from ogive._estimator._base import DistributionalRegressor
+
 __all__ = [
     "CVCurve",
     "DistributionalRegressor",
@@ -35,3 +42,11 @@ __all__ = [
     "numeric_rows",
     "record_columns",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DistributionalRegressor":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ogive._estimator._base import DistributionalRegressor
+
+    return DistributionalRegressor

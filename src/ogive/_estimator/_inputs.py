@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+import scipy
 
 from ogive._checks import as_floats, finite_floats
 from ogive._typing import Floats, Rows
@@ -31,6 +29,8 @@ def check_target(y: Any, n_rows: int) -> Floats:
         raise ValueError("X has no rows (0 sample(s)): at least one is needed.")
     values = finite_floats(collected(y), "y")
     if values.ndim != 1:
+        from sklearn.utils.validation import column_or_1d
+
         values = column_or_1d(values, warn=True)
     if len(values) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of rows: {n_rows} and {len(values)}.")
@@ -43,15 +43,19 @@ def check_rows(X: Rows) -> Rows:
         return collected(X)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # or the numbers among the labels would become text
-    if isinstance(X, np.ndarray) and X.ndim == 2 and (X.dtype.kind in "OUMm" or np.ma.isMA(X)):
-        return X
-    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.size
+        if is_plain or X.dtype.kind in "OUMm" or np.ma.isMA(X):
+            return X
+    return _checked_array(X, dtype=None)
 
 
 def draw_seed(random_state: Any) -> int:
     """One seed for a whole fit, from None, a number, a `RandomState` or a `Generator`."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
+    from sklearn.utils import check_random_state
+
     return int(check_random_state(random_state).randint(2**31))
 
 
@@ -67,7 +71,7 @@ def record_columns(estimator: Any, X: Rows) -> None:
 def match_columns(estimator: Any, X: Rows) -> Rows:
     """X with the columns of the fit: by name where both have names, and otherwise by position."""
     if not hasattr(estimator, "n_features_in_"):
-        check_is_fitted(estimator)
+        _require_fitted(estimator)
     X = collected(X)
     if hasattr(estimator, "feature_names_in_") and is_table(X):
         X = select_columns(X, estimator.feature_names_in_.tolist())
@@ -92,7 +96,7 @@ def numeric_rows(estimator: Any, X: Rows, *, reset: bool, accept_sparse: bool = 
     The error names the column that holds a missing value, an infinity or text.
     """
     if not reset:
-        check_is_fitted(estimator)
+        _require_fitted(estimator)
     X = collected(X) if is_table(X) else _numeric_array(X, accept_sparse)
     if reset:
         record_columns(estimator, X)
@@ -117,7 +121,19 @@ def _numeric_array(X: Rows, accept_sparse: bool) -> Rows:
     elif isinstance(X, np.ndarray) and X.dtype == object:
         X = np.where(missing_rows(X.ravel()).reshape(X.shape), np.nan, X)
     formats = ["csr", "csc"] if accept_sparse else False
-    return check_array(X, formats, dtype=np.float64, ensure_all_finite=False, input_name="X")
+    return _checked_array(X, accept_sparse=formats, dtype=np.float64)
+
+
+def _checked_array(X: Rows, **options: Any) -> Rows:
+    from sklearn.utils.validation import check_array
+
+    return check_array(X, ensure_all_finite=False, input_name="X", **options)
+
+
+def _require_fitted(estimator: Any) -> None:
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(estimator)
 
 
 def _side_by_side(columns: list[Any], names: Sequence[str]) -> Floats:
@@ -130,11 +146,11 @@ def _side_by_side(columns: list[Any], names: Sequence[str]) -> Floats:
 
 
 def _require_finite(X: Rows, estimator: Any) -> None:
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if scipy.sparse.issparse(X) else X
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()) or np.isfinite(values).all():
             return
-    if sparse.issparse(X):
+    if scipy.sparse.issparse(X):
         cells = X.tocoo()
         counts = np.bincount(cells.col[~np.isfinite(cells.data)])
     else:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from narwhals.dependencies import get_pandas
-from scipy import sparse
 
 from ogive._checks import check_sample_weight
 from ogive._estimator._inputs import check_target
@@ -68,7 +68,7 @@ def partition_outcomes(X: Rows, y: Any, weights: Any) -> tuple[Floats, Floats]:
 
 def _stacked(tables: tuple[Rows, ...]) -> Rows:
     if not is_table(tables[0]):
-        return sparse.vstack(tables) if sparse.issparse(tables[0]) else joined(*tables)
+        return scipy.sparse.vstack(tables) if scipy.sparse.issparse(tables[0]) else joined(*tables)
     # Where partitions have different levels, pandas would turn numbered categories into numbers.
     categories = dict.fromkeys(tables[0].select_dtypes("category"), "category")
     return get_pandas().concat(tables).astype(categories)

@@ -13,7 +13,7 @@ from ogive.cli._terminal import note
 from ogive.columns import missing_rows, read_numbers
 from ogive.frames import TableFile, open_table
 from ogive.metrics import read_events
-from ogive.storage import load
+from ogive.storage import load, load_as_base
 
 
 @contextmanager
@@ -28,13 +28,16 @@ def opened(
         note(line)
 
 
-def load_model(path: Path) -> Any:
-    """A saved model that predicts from the columns of a table."""
-    model = load(path)
+def load_model(path: Path, *, only_to_predict: bool = False) -> Any:
+    """A saved model that predicts from the columns of a table.
+
+    If it is `only_to_predict`, a table model comes without its options, and so loads far sooner.
+    """
+    bases = {"tabular.DistributionRegressor": "tabular.FittedTable"} if only_to_predict else {}
+    model = load_as_base(path, bases)
     if not hasattr(model, "predict_distribution") or not hasattr(model, "n_features_in_"):
-        raise ValueError(
-            f"{path} holds a {type(model).__name__}, not a fitted model that predicts from a table."
-        )
+        name = type(load(path)).__name__
+        raise ValueError(f"{path} holds a {name}, not a fitted model that predicts from a table.")
     return model
 
 

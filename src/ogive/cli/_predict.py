@@ -61,7 +61,7 @@ def predict(
     if output:
         check_output(output, names)
         check_destination(output, TABLE, model_path, data)
-    model = load_model(model_path)
+    model = load_model(model_path, only_to_predict=True)
     # A model of censored times says where its extrapolation starts.
     ends = [model.follow_up_] if hasattr(model, "follow_up_") else []
     names += ["restricted_mean", "p_past_follow_up"] * len(ends)

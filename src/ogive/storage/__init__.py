@@ -1,6 +1,7 @@
 """Save and load models as data. Loading a file never runs code that the file names."""
 
 from ogive.storage._archive import FORMAT, ModelFileError, load, save
+from ogive.storage._archive import load_as_base as load_as_base
 from ogive.storage._encode import NotStorableError
 from ogive.storage._fields import UNSAVED as UNSAVED
 from ogive.storage._fields import Field as Field

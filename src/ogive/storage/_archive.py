@@ -4,6 +4,7 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +15,7 @@ from ogive._files import atomic_path
 from ogive.storage._decode import Builder, Decoder
 from ogive.storage._encode import Encoder
 from ogive.storage._migration import read_format_1
+from ogive.storage._records import Record
 from ogive.storage._schemas import SchemaError, UnknownKindError, kinds_of, schema_named
 
 FORMAT = 2
@@ -71,12 +73,20 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises `ModelFileError` for a file that is damaged, of another kind, or from a newer release.
     """
+    return load_as_base(path, {})
+
+
+def load_as_base(path: str | os.PathLike[str], bases: Mapping[str, str]) -> Any:
+    """As `load`, but a model whose kind is in `bases` is built as that base, from its fields alone.
+
+    The model's own class is then never imported.
+    """
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise ModelFileError(f"{path} is not an ogive model file.")
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, path)
+                return Builder().rewrite(_as_base(_read(archive, path), bases))
         except ModelFileError:
             raise
         except UnknownKindError as error:
@@ -112,7 +122,15 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
         records = Decoder(content["objects"], read_array).decode(content["root"])
     else:
         raise ValueError(f"unknown format {content['format']}")
-    return Builder().rewrite(records)
+    return records
+
+
+def _as_base(root: Any, bases: Mapping[str, str]) -> Any:
+    if type(root) is not Record or root.kind not in bases:
+        return root
+    wanted = schema_named(bases[root.kind]).fields
+    fields = {name: value for name, value in root.fields.items() if name in wanted}
+    return Record(bases[root.kind], fields, root.absent)
 
 
 def _new_member(archive: zipfile.ZipFile, name: str, deflate: bool) -> IO[bytes]:

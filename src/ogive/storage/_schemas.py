@@ -174,6 +174,8 @@ def schema_named(kind: str) -> Schema:
     _declare_core()
     if kind not in _by_kind and (home := HOMES.get(kind.partition(".")[0])):
         importlib.import_module(home)
+        if kind not in _by_kind:
+            _import_whole(home)
     if kind not in _by_kind or _by_kind[kind].is_base:
         raise UnknownKindError(kind.removeprefix(USER))
     return _by_kind[kind]
@@ -193,7 +195,7 @@ def all_schemas() -> list[Schema]:
     """The schema of each of ogive's own kinds, bases too, in order of name."""
     _declare_core()
     for home in filter(None, HOMES.values()):
-        importlib.import_module(home)
+        _import_whole(home)
     return [found for kind, found in sorted(_by_kind.items()) if not kind.startswith(USER)]
 
 
@@ -228,6 +230,13 @@ def _register(new: Schema) -> None:
             raise ValueError(f"The stored name {name!r} already belongs to {holder!r}.")
         _by_kind[new.kind] = new
     _by_class[new.cls] = new
+
+
+def _import_whole(home: str) -> None:
+    """Import a package, and the names that it loads only on first use."""
+    package = importlib.import_module(home)
+    for name in package.__all__:
+        getattr(package, name)
 
 
 @cache

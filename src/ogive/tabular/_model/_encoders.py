@@ -1,9 +1,11 @@
 """Fitted encoders, which turn a column of any kind into standardised features."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from ogive.tabular._predictors import Features
 DAY = 86_400.0
 _YEAR = 365.2425 * DAY
 _SHOWN_LEVELS = 20
+_WORD = re.compile(r"\w+")
 
 
 @base_schema("tabular.Encoder")
@@ -180,12 +183,16 @@ class TextEncoder(ColumnEncoder):
     coef: Floats
 
     def encode(self, values: Labels) -> list[np.ndarray]:
-        if not self.words:
-            return [np.zeros(len(values))]
         # Only these rows' texts are read. A missing one, whose code is -1, has no words.
         used, places = np.unique(values.codes, return_inverse=True)
         texts = [values.names[code] if code >= 0 else "" for code in used]
-        return [(word_counter(vocabulary=self.words).transform(texts) @ self.coef)[places]]
+        coef = self._coef_by_word
+        sums = [sum(coef.get(word, 0.0) for word in words_in(text)) for text in texts]
+        return [np.array(sums, dtype=float)[places]]
+
+    @cached_property
+    def _coef_by_word(self) -> dict[str, float]:
+        return dict(zip(self.words, self.coef.tolist(), strict=True))
 
     def examples(self, zone: str) -> Labels:
         telling = np.argsort(-np.abs(self.coef), kind="stable")[:_SHOWN_LEVELS]
@@ -246,11 +253,9 @@ def phase(seconds: Floats, cycle: str) -> Floats:
     return seconds % DAY if cycle == "day" else (days + 1) * DAY % _YEAR
 
 
-def word_counter(**options: Any) -> Any:
-    """scikit-learn's vectoriser, set to mark which words a text holds, in any letter case."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    return CountVectorizer(preprocessor=str.casefold, token_pattern=r"\w+", binary=True, **options)
+def words_in(text: str) -> list[str]:
+    """The different words of a text, in one letter case."""
+    return list(dict.fromkeys(_WORD.findall(text.casefold())))
 
 
 def _each_once(names: list[str]) -> Labels:

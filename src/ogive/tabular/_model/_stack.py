@@ -1,16 +1,18 @@
 """The location of a prediction: a stack, or convex blend, of the experts' predictors."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ogive._checks import finite_floats
 from ogive._typing import Floats, Rows
-from ogive.crossfit import FittedModel
 from ogive.storage import schema
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
 from ogive.tabular._predictors import FeaturePredictor, Features, Forest
+
+if TYPE_CHECKING:  # it needs scikit-learn, as the user's own models do
+    from ogive.crossfit import FittedModel
 
 STACK = "stack"
 
@@ -72,7 +74,7 @@ class UserMember:
     needs_table: ClassVar[bool] = True
     target: ClassVar[TargetTransform] = TargetTransform("identity")
 
-    model: FittedModel
+    model: "FittedModel"
     levels: Floats
 
     def predict(self, name: str, features: Features, table: Rows, into: Predictions) -> Floats:

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+import scipy  # loads `optimize` on first use, which prediction never makes
 from scipy.special import ndtr, ndtri
 
 from ogive._typing import Floats
@@ -41,7 +41,7 @@ class CountFamily:
                 dist = cls(unit * np.exp(log_size), power)(rates, exposure)
                 return -float(weights @ np.log(dist.mass(y) + _TINY))
 
-            found = minimize_scalar(loss, bounds=(-7, 14), options={"xatol": 0.03})
+            found = scipy.optimize.minimize_scalar(loss, bounds=(-7, 14), options={"xatol": 0.03})
             return found.fun, float(unit * np.exp(found.x)), power
 
         return cls(*min(map(best, (0.0, 1.0) if np.ptp(exposure) else (0.0,)))[1:])
@@ -153,7 +153,9 @@ def _frequency(
         return weights @ np.where(paid, -np.log(chances), expected), design @ (weights * slopes)
 
     start = [np.log(weights @ paid), 0.5]
-    level, power = minimize(loss, start, jac=True, bounds=[(-40, 40), (0, 1)], tol=1e-10).x
+    level, power = scipy.optimize.minimize(
+        loss, start, jac=True, bounds=[(-40, 40), (0, 1)], tol=1e-10
+    ).x
     return float(level - power * middle - np.log(exposure.mean())), float(power)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import ridge_regression
 
 from ogive._typing import Floats, Indices
@@ -23,7 +24,7 @@ from ogive.tabular._model._encoders import (
     level_places,
     phase,
     side_by_side,
-    word_counter,
+    words_in,
 )
 from ogive.tabular._pooling import CROWD, pooled
 from ogive.tabular._predictors import Features
@@ -149,7 +150,7 @@ def learn_target_encoding(
 def learn_text(labels: Labels, supervision: Supervision) -> tuple[TextEncoder, list[np.ndarray]]:
     """A ridge regression of the outcome on the words that each text holds, but for rare ones."""
     used, places = np.unique(labels.codes, return_inverse=True)
-    counter = word_counter(min_df=3, max_features=_MOST_WORDS, dtype=float)
+    counter = CountVectorizer(analyzer=words_in, min_df=3, max_features=_MOST_WORDS, dtype=float)
     try:
         matrix = counter.fit_transform([labels.names[k] if k >= 0 else "" for k in used])[places]
         kept = np.flatnonzero(matrix.getnnz(axis=0) >= CROWD)
