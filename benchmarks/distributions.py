@@ -1,19 +1,22 @@
 """Time ogive's distributions beside SciPy and scoringrules, and check that the answers agree.
 
-python benchmarks/distributions.py [families | mixtures | risk]
+python benchmarks/distributions.py [small | families | mixtures | risk | memory]
 """
 
 import argparse
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import scoringrules
 from scipy import stats
 
 from ogive.distributions import (
+    Bernoulli,
     Censored,
     Gamma,
+    Laplace,
     LocationScale,
     Logistic,
     LogNormal,
@@ -71,20 +74,92 @@ def scoring(name, *arguments):
     }
 
 
+def microseconds(jobs):
+    """Each job's best processor time for a call. They take turns, so that noise falls on all."""
+    best = [np.inf] * len(jobs)
+    for _ in range(9):
+        for place, job in enumerate(jobs):
+            start = time.process_time()
+            for _ in range(8):
+                job()
+            best[place] = min(best[place], (time.process_time() - start) / 8 * 1e6)
+    return best
+
+
+def small_cases(n):
+    """Each family with its arguments, and the same for SciPy and for scoringrules."""
+    loc, scale, shape = rng.normal(size=n), rng.lognormal(0, 0.3, n), rng.uniform(3, 9, n)
+    mean, p = 5 * scale, shape / (shape + 5 * scale)
+    both = loc, scale
+    return [
+        (Normal, both, stats.norm, both, "normal", both),
+        (Logistic, both, stats.logistic, both, "logistic", both),
+        (Laplace, both, stats.laplace, both, "laplace", both),
+        (StudentT, (shape, *both), stats.t, (shape, *both), "t", (shape, *both)),
+        (LogNormal, both, stats.lognorm, (scale, 0, np.exp(loc)), "lognormal", both),
+        (Gamma, (shape, scale), stats.gamma, (shape, 0, scale), "gamma", (shape, 1 / scale)),
+        (Poisson, (mean,), stats.poisson, (mean,), "poisson", (mean,)),
+        (NegativeBinomial, (mean, shape), stats.nbinom, (shape, p), "negbinom", (shape, p)),
+        (Bernoulli, (p,), stats.bernoulli, (p,), "binomial", (1, p)),
+    ]
+
+
+def small(n=100):
+    """The peer's time over ours: for a batch that is built already, and with building it."""
+    methods = "cdf", "sf", "ppf", "logpdf", "mean", "crps", "sample"
+    print(f"{'':17}{'build':>6}" + "".join(f"{method:>12}" for method in methods), " scoringrules")
+    for family, ours, source, theirs, name, scored in small_cases(n):
+        dist, frozen = family(*ours), source(*theirs)
+        y, level = dist.sample(random_state=rng), rng.random(n)
+        builders = [partial(source, *theirs)]
+        log_name = "logpmf" if dist.is_step else "logpdf"
+        arguments = {"ppf": (level,), "mean": (), "sample": (None, rng)}
+        peers = {
+            "cdf": [partial(source.cdf, y, *theirs)],
+            "sf": [partial(source.sf, y, *theirs)],
+            "ppf": [partial(source.ppf, level, *theirs)],
+            "logpdf": [partial(getattr(source, log_name), y, *theirs)],
+            "mean": [frozen.mean],
+            "crps": list(scoring(name, y, *scored).values()),
+            "sample": [partial(source.rvs, *theirs, size=n, random_state=rng)],
+        }
+        if family is Normal:  # SciPy's newer interface
+            builders.append(partial(stats.Normal, mu=ours[0], sigma=ours[1]))
+            new = builders[-1]()
+            peers["cdf"].append(partial(new.cdf, y))
+            peers["sf"].append(partial(new.ccdf, y))
+            peers["ppf"].append(partial(new.icdf, level))
+            peers["logpdf"].append(partial(new.logpdf, y))
+            peers["sample"].append(partial(new.sample, rng=rng))
+        if family is Bernoulli:  # scoringrules needs a count for each row
+            peers["crps"] = list(scoring(name, y, np.ones(n), *ours).values())
+        build, *others = microseconds([partial(family, *ours), *builders])
+        line = f"{family.__name__:17}{min(others) / build:6.0f}"
+        for method in methods:
+            job = partial(getattr(dist, method), *arguments.get(method, (y,)))
+            if method != "sample":
+                np.testing.assert_allclose(job(), peers[method][0](), rtol=1e-7, atol=1e-9)
+            call, *others = microseconds([job, *peers[method]])
+            line += f"{min(others) / call:7.1f}{min(others) / (call + build):5.1f}"
+        log_score = partial(getattr(scoringrules, f"logs_{name}"), y, *scored)
+        call, other = microseconds([partial(dist.logpdf, y), log_score])
+        print(line, f"  log score {other / call:.1f} {other / (call + build):.1f}", flush=True)
+
+
 def families():
-    for n in 100, 1_000_000:
-        loc, y, scale = *rng.normal(size=(2, n)), rng.lognormal(0, 0.3, n)
-        race(
-            f"Normal cdf, {n:,}",
-            lambda loc=loc, y=y, scale=scale: Normal(loc, scale).cdf(y),
-            scipy_norm=lambda loc=loc, y=y, scale=scale: stats.norm.cdf(y, loc, scale),
-            scipy_Normal=lambda loc=loc, y=y, scale=scale: stats.Normal(mu=loc, sigma=scale).cdf(y),
-        )
-        race(
-            f"Normal CRPS, {n:,}",
-            lambda loc=loc, y=y, scale=scale: Normal(loc, scale).crps(y),
-            **scoring("normal", y, loc, scale),
-        )
+    n = 1_000_000
+    loc, y, scale = *rng.normal(size=(2, n)), rng.lognormal(0, 0.3, n)
+    race(
+        "Normal cdf, 1,000,000",
+        lambda: Normal(loc, scale).cdf(y),
+        scipy_norm=lambda: stats.norm.cdf(y, loc, scale),
+        scipy_Normal=lambda: stats.Normal(mu=loc, sigma=scale).cdf(y),
+    )
+    race(
+        "Normal CRPS, 1,000,000",
+        lambda: Normal(loc, scale).crps(y),
+        **scoring("normal", y, loc, scale),
+    )
     n = 200_000
     loc, y, scale = loc[:n], abs(y[:n]), scale[:n]
     race(
@@ -187,7 +262,7 @@ def risk():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (families, mixtures, risk)}
+    parts = {part.__name__: part for part in (small, families, mixtures, risk)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -7,6 +7,7 @@ and saved models never grow it to the batch's full size.
 import math
 import operator
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -16,6 +17,9 @@ from ogive._typing import Floats
 Shape = tuple[int, ...]
 Key = tuple[Any, ...]
 Value = TypeVar("Value")
+
+# NumPy takes as long over this as over the arithmetic of a small batch.
+joint_shape = lru_cache(maxsize=256)(np.broadcast_shapes)
 
 
 class Parameter(Generic[Value]):
@@ -50,29 +54,30 @@ class Batch:
 
     def _store(self, **values: Any) -> None:
         """Broadcast the parameters against each other, and keep them without a copy."""
-        shapes = {
-            name: value.shape[: value.ndim - self._fields[name]] for name, value in values.items()
-        }
+        fields, state, shapes = self._fields, vars(self), []
+        for name, value in values.items():
+            shapes.append(value.shape[: -fields[name] or None])
         try:
-            shape = np.broadcast_shapes(*shapes.values())
+            shape = state["shape"] = joint_shape(*shapes)
         except ValueError:
             given = ", ".join(f"{name} {value.shape}" for name, value in values.items())
             raise ValueError(
                 f"The shapes given to {type(self).__name__} do not broadcast together: {given}."
             ) from None
-        vars(self)["shape"] = shape
         for name, value in values.items():
-            vars(self)[name] = _fit(value, shape, self._fields[name])
+            state[name] = _fit(value, shape, fields[name])
 
     def _own(self, name: str) -> Floats:
         """A parameter as stored: it broadcasts to the batch's shape."""
-        return vars(self)[name]
+        return self.__dict__[name]
 
     def _with(self, shape: Shape, change: Callable[[Any, int], Any]) -> Self:
         """A batch of the same family, unchecked, whose parameters are `change(value, axes)`."""
         other = object.__new__(type(self))
-        changed = {name: change(vars(self)[name], axes) for name, axes in self._fields.items()}
-        vars(other).update(vars(self), shape=shape, **changed)
+        state = vars(other)
+        state.update(vars(self), shape=shape)
+        for name, axes in self._fields.items():
+            state[name] = change(state[name], axes)
         return other
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -100,21 +105,18 @@ class Batch:
 
     def _take(self, key: Key, shape: Shape) -> Self:
         def take(value: Any, axes: int) -> Any:
-            tail = value.shape[self.ndim :]
             if isinstance(value, Batch):
-                return value._take(key + (slice(None),) * axes, shape + tail)
-            lengths = iter(value.shape)
-            shared = (
-                on_shared_axis(item) if uses_axis(item) and next(lengths) == 1 else item
-                for item in key
-            )
-            return np.asarray(value[(*shared, *(slice(None),) * axes)])
+                return value._take(key + (slice(None),) * axes, shape + value.shape[self.ndim :])
+            own, lengths = [], iter(value.shape)
+            for item in key:
+                own.append(on_shared_axis(item) if uses_axis(item) and next(lengths) == 1 else item)
+            return np.asarray(value[(*own, *(slice(None),) * axes)])
 
         return self._with(shape, take)
 
     def broadcast_to(self, shape: int | Shape) -> Self:
         """Repeat the batch to `shape` without copying it."""
-        shape = tuple(map(operator.index, np.atleast_1d(shape)))
+        shape = as_shape(shape)
         if shape == self.shape:
             return self
         lengths = zip(reversed(self.shape), reversed(shape), strict=False)
@@ -157,22 +159,40 @@ def brief(value: Any) -> str:
     return f"<{'x'.join(map(str, value.shape))} from {value.min():.4g} to {value.max():.4g}>"
 
 
+def as_shape(lengths: Any) -> Shape:
+    """One length, or several, as a tuple."""
+    return tuple(map(operator.index, lengths if np.iterable(lengths) else (lengths,)))
+
+
 def _fit(value: Any, shape: Shape, axes: int) -> Any:
     if isinstance(value, Batch):
-        return value.broadcast_to(shape + value.shape[value.ndim - axes :])
+        shape += value.shape[value.ndim - axes :]
+        return value if value.shape == shape else value._broadcast(shape)
     return with_ndim(compact(value, axes), len(shape) + axes)
 
 
 def compact(array: Any, axes: int = 0) -> Floats:
     """A view with length 1 wherever `array` was broadcast, its last `axes` aside."""
     array = np.asarray(array)
+    if 0 not in array.strides:
+        return array
     strides = array.strides[: array.ndim - axes]
     return array[(*(slice(None) if stride else slice(1) for stride in strides), ...)]
 
 
-def with_ndim(array: Any, ndim: int) -> Floats:
+def with_ndim(array: Floats, ndim: int) -> Floats:
     """A view with leading axes of length 1."""
-    return np.asarray(array)[(None,) * (ndim - np.ndim(array)) + (...,)]
+    return array if array.ndim >= ndim else array[(None,) * (ndim - array.ndim)]
+
+
+def spread(array: Any, shape: Shape) -> Any:
+    """`array` broadcast to `shape`, which copies it unless it has that shape already."""
+    array = np.asarray(array)
+    if array.shape == shape:
+        return array
+    full = np.empty(shape, array.dtype)
+    full[...] = array
+    return full
 
 
 def uses_axis(item: Any) -> bool:

@@ -1,46 +1,64 @@
 """Checks of parameters, which allocate nothing unless they fail."""
 
+from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import as_floats, require
+from ogive._checks import as_floats, finite_floats, require
 from ogive._typing import Floats
 from ogive.distributions._batch import compact
+
+# Up to this size, `argmin` is far quicker to start than `min`. Past it, it may copy the array.
+_FEW_VALUES = 2048
+
+
+def extremes(array: Floats) -> tuple[float, float]:
+    """The least and the greatest value. Both are NaN if any is."""
+    if 0 < array.size <= _FEW_VALUES:
+        return array.item(array.argmin()), array.item(array.argmax())
+    distinct = compact(array)
+    return distinct.min(initial=inf), distinct.max(initial=-inf)
+
+
+def all_finite(array: Floats) -> bool:
+    """Whether there is no NaN or infinity."""
+    least, most = extremes(array)
+    return least > -inf and most < inf
 
 
 def finite(values: ArrayLike, name: str) -> Floats:
     """Convert to floats, and refuse NaN, infinity and masked values."""
     array = as_floats(values, name)
-    distinct = compact(array)
-    with np.errstate(all="ignore"):
-        if not np.isfinite(distinct.sum()):
-            require(np.isfinite(distinct), distinct, name, "finite (no NaN or infinity)")
+    if not all_finite(array):
+        finite_floats(compact(array), name)
     return array
 
 
 def nonnegative(values: ArrayLike, name: str) -> Floats:
     """Convert to finite floats, and refuse negative ones."""
-    array = finite(values, name)
-    if compact(array).min(initial=0.0) < 0:
-        require(array >= 0, array, name, "non-negative")
+    array = as_floats(values, name)
+    least, most = extremes(array)
+    if not (least >= 0 and most < inf):
+        require(finite(array, name) >= 0, array, name, "non-negative")
     return array
 
 
 def positive(values: ArrayLike, name: str) -> Floats:
     """Convert to finite floats, and refuse any that is zero or less."""
-    array = finite(values, name)
-    if compact(array).min(initial=1.0) <= 0:
-        require(array > 0, array, name, "positive")
+    array = as_floats(values, name)
+    least, most = extremes(array)
+    if not (least > 0 and most < inf):
+        require(finite(array, name) > 0, array, name, "positive")
     return array
 
 
 def probabilities(values: ArrayLike, name: str) -> Floats:
     """Convert to floats, and refuse any that is not from 0 to 1."""
     array = as_floats(values, name)
-    distinct = compact(array)
-    if not (distinct.min(initial=0.0) >= 0 and distinct.max(initial=1.0) <= 1):
+    least, most = extremes(array)
+    if not (least >= 0 and most <= 1):
         require((array >= 0) & (array <= 1), array, name, "between 0 and 1")
     return array
 
@@ -55,10 +73,9 @@ def shares(weights: ArrayLike | None, count: int, things: str) -> Floats:
             f"weights must have one entry on its last axis for each of the {count} {things}, "
             f"got shape {array.shape}."
         )
-    array = compact(array, 1)
-    totals = array.sum(axis=-1, keepdims=True)
-    require(totals > 0, totals, "The sum of weights", "positive")
-    return np.broadcast_to(array / totals, np.shape(weights))
+    distinct = compact(array, 1)
+    scaled = distinct / positive(distinct.sum(axis=-1, keepdims=True), "The sum of weights")
+    return scaled if distinct is array else np.broadcast_to(scaled, array.shape)
 
 
 def one_of_ours(value: object, name: str) -> None:

@@ -24,6 +24,8 @@ _LOG_SMALLEST_TAIL = -620.0
 _LONGEST_MARCH = 200.0
 _SLOWEST_DECAY = 1e-6
 _MOST_EDGES = 1_000_000
+# Past this many whole numbers each step is so small that halving finds what matters of them.
+_MOST_STEPS = 1 << 16
 _MOST_EDGE_WORK = 1e8
 _MOST_HALVINGS = 60
 _VALUES_AT_ONCE = 1 << 20
@@ -95,7 +97,10 @@ def integrate_tail(
     """The integral from x outward, to about 1e-8 of its value. It is inf where it diverges."""
     shape, dist = np.broadcast_shapes(dist.shape, x.shape), dist._for_many_points()
     cells, starts = dist.broadcast_to(shape)._flat(), np.broadcast_to(x, shape).ravel()
-    knots = dist._cost()[1] + 200 * dist.has_integer_atoms
+    knots = dist._cost()[1]
+    if dist.has_integer_atoms:
+        spans = dist.isf(1e-12) - dist.ppf(1e-12)
+        knots += int(np.fmin(spans, _MOST_STEPS).max(initial=0))
 
     def integrate(rows: slice) -> Floats:
         with np.errstate(all="ignore"):
@@ -211,7 +216,7 @@ class _TailIntegral:
         if self.cells.has_integer_atoms:
             origin = self.sign * self.x
             near = np.floor(origin + np.maximum(self.distance(1 - 1e-12), 0.0))
-            counts = np.clip(origin + self.distance(1e-12) - near + 2, 0, _MOST_EDGES).astype(int)
+            counts = np.clip(origin + self.distance(1e-12) - near + 2, 0, _MOST_STEPS).astype(int)
             owners = rows.repeat(counts)
             steps = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
             found.append((owners, near[owners] + steps - origin[owners]))

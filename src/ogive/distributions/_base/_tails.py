@@ -6,7 +6,7 @@ that fit the cache, and share those among threads.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from ogive._checks import as_floats
 from ogive._threads import map_threads
 from ogive._typing import Floats
-from ogive.distributions._batch import Batch, Key, Shape, blocks, cut
-from ogive.distributions._checks import probabilities, random_generator
+from ogive.distributions._batch import Batch, Key, Shape, as_shape, blocks, cut, joint_shape
+from ogive.distributions._checks import all_finite, probabilities, random_generator
 from ogive.distributions._kernels._terms import ONE, Lines, Term
 
 Bounds = tuple[Floats, Floats]
@@ -30,6 +30,8 @@ VALUES_PER_BLOCK = 1 << 16
 KNOTS_PER_BLOCK = 1 << 19
 # A mixture wider than this works through its components in slices.
 _MOST_MEMBERS_AT_ONCE = 64
+# A block of draws needs up to twenty arrays of its size, so it is a small part of the result.
+_BLOCKS_OF_DRAWS, _FEWEST_DRAWS = 32, 1 << 12
 
 
 class Tails(Batch):
@@ -63,19 +65,35 @@ class Tails(Batch):
 
     def quantiles(self, levels: ArrayLike) -> Floats:
         """Every distribution's quantiles at `levels`, on a new last axis, in the order asked."""
-        levels = np.atleast_1d(probabilities(levels, "levels"))
+        levels = probabilities(levels, "levels")
         if levels.ndim > 1:
             raise ValueError(f"levels must be one-dimensional, got shape {levels.shape}.")
-        return self[..., None].ppf(levels)
+        column = self._take((slice(None),) * self.ndim + (None,), (*self.shape, 1))
+        return column._evaluate(lambda d, p: d._quantile(p, False), levels, whole=True)
 
     def sample(self, size: int | Shape | None = None, random_state: Any = None) -> Floats:
         """Independent draws, of shape `size + self.shape`.
 
         `random_state` is a seed, a NumPy `Generator` or a `RandomState`.
         """
-        counts = () if size is None else tuple(np.atleast_1d(size))
-        with np.errstate(all="ignore"):
-            return self._sample(random_generator(random_state), counts + self.shape)[()]
+        generator = random_generator(random_state)
+        result = np.empty(self.shape if size is None else as_shape(size) + self.shape)
+        values = min(max(result.size // _BLOCKS_OF_DRAWS, _FEWEST_DRAWS), VALUES_PER_BLOCK)
+        members, knots = self._cost()
+        load = math.prod(self.shape) * (members + knots) * VALUES_PER_BLOCK / KNOTS_PER_BLOCK
+        excess = max(result.size, load) / values
+
+        def draw(dist: Tails, block: Floats) -> None:
+            block[...] = dist._sample(generator, block.shape)
+
+        if excess > 1 and result.size:
+            # Plain families need no setting up, so they are drawn in the order of the result.
+            axes = self._own_axes_first(result.ndim) if members + knots > 1 else range(result.ndim)
+            for key in blocks(result.shape, excess, list(axes)):
+                _quietly(draw, cut(self, key), result[(*key, ...)])
+        elif result.size:
+            _quietly(draw, self, result)
+        return result[()]
 
     def breakpoints(self) -> Floats:
         """Where the CDF jumps or kinks, integers aside: `(..., k)`, unordered, padded with NaN."""
@@ -125,7 +143,7 @@ class Tails(Batch):
         return NEVER
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
-        return np.asarray(self.ppf(np.maximum(generator.random(shape), 2.0**-54)))
+        return self._quantile(np.asarray(np.maximum(generator.random(shape), 2.0**-54)), False)
 
     def _breakpoints(self) -> Floats:
         return np.empty(0)
@@ -179,22 +197,25 @@ class Tails(Batch):
         whole: bool = False,
     ) -> Floats:
         """Evaluate at any x, given the formula's limits."""
+        x = as_floats(x, "The argument")
+        if all_finite(x):
+            return self._evaluate(formula, x, whole=whole)
 
         def anywhere(dist: Tails, x: Floats) -> Floats:
             known = np.isfinite(x)
-            if known.all():
-                return formula(dist, x)
             limits = np.where(x < 0, far_left, np.where(x > 0, far_right, np.nan))
             return np.where(known, formula(dist, np.where(known, x, 0.0)), limits)
 
-        return self._evaluate(anywhere, as_floats(x, "The argument"), whole=whole)
+        return self._evaluate(anywhere, x, whole=whole)
 
     def _evaluate(
         self, formula: Callable[..., Floats], *arguments: Floats, whole: bool = False
     ) -> Floats:
         """`formula(self, *arguments)`, block by block. `whole` says that it reads every knot."""
+        shape = self.shape
         try:
-            shape = np.broadcast_shapes(self.shape, *(array.shape for array in arguments))
+            for array in arguments:
+                shape = joint_shape(shape, array.shape)
         except ValueError:
             raise ValueError(
                 f"An argument of shape {arguments[0].shape} does not broadcast against "
@@ -205,26 +226,41 @@ class Tails(Batch):
         if not result.size:
             return result
         members, knots = self._cost()
-        if result.size * members > knots * math.prod(self.shape):
+        cells = math.prod(self.shape)
+        if members > 1 and result.size * members > knots * cells:
             self = self._for_many_points()
             members, knots = self._cost()
         excess = result.size * min(members, _MOST_MEMBERS_AT_ONCE) / VALUES_PER_BLOCK
         if whole:
-            excess = max(excess, math.prod(self.shape) * (members + knots) / KNOTS_PER_BLOCK)
-        # Cut between distributions first, so that each is set up once.
-        own = (1,) * (len(shape) - self.ndim) + self.shape
-        axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
+            excess = max(excess, cells * (members + knots) / KNOTS_PER_BLOCK)
+        if excess <= 1:
+            result[...] = _quietly(formula, self, *arguments)
+            return result[()]
+        axes = self._own_axes_first(len(shape))
         if whole and knots > VALUES_PER_BLOCK:
-            axes = [axis for axis in axes if own[axis] > 1]
-
-        def fill(key: Key) -> None:
-            with np.errstate(all="ignore"):
-                part = cut(self, key) if excess > 1 else self
-                result[key] = formula(part, *(cut(array, key) for array in arguments))
-
-        if excess > 1:
-            for _ in map_threads(fill, blocks(shape, excess, axes)):
-                pass
-        else:
-            fill((slice(None),) * len(shape))
+            axes = axes[: sum(length > 1 for length in self.shape)]
+        self._fill(result, blocks(shape, excess, axes), formula, arguments)
         return result[()]
+
+    def _fill(
+        self,
+        result: Floats,
+        keys: Iterable[Key],
+        formula: Callable[..., Floats],
+        arguments: tuple[Floats, ...],
+    ) -> None:
+        def fill(key: Key) -> None:
+            result[key] = _quietly(formula, *(cut(each, key) for each in (self, *arguments)))
+
+        for _ in map_threads(fill, keys):
+            pass
+
+    def _own_axes_first(self, ndim: int) -> list[int]:
+        """The order in which to cut a result, so that each distribution is set up once."""
+        own = (1,) * (ndim - self.ndim) + self.shape
+        return sorted(range(ndim), key=lambda axis: own[axis] == 1)
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)

@@ -1,15 +1,57 @@
 """The Poisson and negative binomial families."""
 
-import numpy as np
-from numpy.typing import ArrayLike
-from scipy import special
+import math
 
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ogive._threads import row_slices
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Bounds
-from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import nonnegative, positive
-from ogive.distributions._kernels._special import log_poisson, pearson_tail_moment
+from ogive.distributions._batch import Parameter, Shape, joint_shape, spread
+from ogive.distributions._checks import extremes, nonnegative, positive
+from ogive.distributions._kernels._special import gamma_tail, log_poisson, pearson_tail_moment
+
+
+def whole_quantile(
+    dist: Distribution, level: Floats, upper: bool, guess: Floats, support: Bounds
+) -> Floats:
+    """The quantiles of whole numbers: gallop from `guess` until each is bracketed, then bisect."""
+    shape = joint_shape(dist.shape, level.shape)
+    result = spread(np.where((level == 0) == upper, support[1], support[0]), shape).flatten()
+    which = spread((level > 0) & (level < 1), shape).ravel().nonzero()[0]
+    # The nearer tail is the one to read, so those that read the upper one go last.
+    from_top = (spread(level, shape).ravel()[which] > 0.5) != upper
+    which, sign = which[from_top.argsort(kind="stable")], 1.0 - 2 * np.sort(from_top)
+    rows = spread(np.arange(math.prod(dist.shape)).reshape(dist.shape), shape).ravel()[which]
+    levels, trial, low, high = (spread(a, shape).ravel()[which] for a in (level, guess, *support))
+    rest = 1 - levels
+    goal = sign * np.minimum(levels, rest) - np.minimum(ROUNDING * levels, rest / 2)
+    trial = np.fmin(np.fmax(np.round(trial), low), high)
+    trial[np.isinf(trial)] = 0.0
+    cells, low, step = dist._flat(), low - 1, 1.0
+    while len(which):
+        tails, first = np.empty(len(which)), np.count_nonzero(sign > 0)
+        for side, few in ((False, slice(first)), (True, slice(first, None))):
+            if count := len(trial[few]):
+                tails[few] = cells._take((rows[few],), (count,))._tail(trial[few], side)
+        if np.count_nonzero(np.isnan(tails)):
+            raise FloatingPointError(
+                f"The CDF of {dist!r} is NaN at {trial[np.isnan(tails)][0]:g}."
+            )
+        reached = sign * tails >= goal
+        low, high = np.where(reached, low, trial), np.where(reached, trial, high)
+        result[which], middle = high, np.floor(low / 2 + high / 2)
+        stride, step = np.maximum(step, abs(trial) * 2.0**-52), 2 * step
+        trial = np.where(
+            reached, np.maximum(trial - stride, middle), np.minimum(trial + stride, middle)
+        )
+        going = ((trial > low) & (trial < high)).nonzero()[0]
+        which, rows, sign, goal = which[going], rows[going], sign[going], goal[going]
+        trial, low, high = trial[going], low[going], high[going]
+    return result.reshape(shape)
 
 
 class _Counts(Distribution):
@@ -31,7 +73,7 @@ class _Counts(Distribution):
         raise NotImplementedError
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        return np.where(x < 0, float(upper), self._count_tail(np.floor(x).clip(0), upper))
+        return np.where(x < 0, float(upper), self._count_tail(np.maximum(np.floor(x), 0.0), upper))
 
     def _log_mass(self, x: Floats) -> Floats:
         return np.where((x >= 0) & (x == np.floor(x)), self._log_count(abs(x)), -np.inf)
@@ -67,34 +109,11 @@ class _Counts(Distribution):
         return whole(y) if np.all((bounds[0] <= 0) & np.isinf(bounds[1])) else None
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        """Gallop away from a skewed normal guess until the level is bracketed, then bisect."""
-        shape = np.broadcast_shapes(self.shape, level.shape)
-        inside = (level > 0) & (level < 1)
-        z = special.ndtri(np.where(inside, level, 0.5)) * (-1 if upper else 1)
+        z = scipy.special.ndtri(level) * (-1 if upper else 1)
         skew = (1 + 2 * self._excess()) * (z * z - 1) / 6
-        guess = np.round(self._mean() + np.sqrt(self._variance()) * z + skew).clip(0)
-        cells, levels = self.broadcast_to(shape)._flat(), np.broadcast_to(level, shape).ravel()
-        low, high = np.full(len(levels), -1.0), np.full(len(levels), np.inf)
-        for side in (False, True):
-            which = np.flatnonzero(((levels > 0.5) != upper) == side)
-            which = which[np.broadcast_to(inside, shape).ravel()[which]]
-            trial, stride = np.broadcast_to(guess, shape).ravel()[which], 1.0
-            while len(which):
-                own = levels[which]
-                gap = cells[which]._count_tail(trial, side) - np.minimum(own, 1 - own)
-                slack = np.minimum(ROUNDING * own, (1 - own) / 2)
-                reached = (-gap if side else gap) >= -slack
-                high[which[reached]], low[which[~reached]] = trial[reached], trial[~reached]
-                middle = np.floor((low[which] + high[which]) / 2)
-                stride = 2 * stride
-                step = np.maximum(stride / 2, np.spacing(trial))
-                trial = np.where(
-                    reached, np.maximum(trial - step, middle), np.minimum(trial + step, middle)
-                )
-                open_ = (trial > low[which]) & (trial < high[which])
-                which, trial = which[open_], trial[open_]
-        ends = np.where(((level == 0) == upper) & (self._mean() > 0), np.inf, 0.0)
-        return np.where(inside, high.reshape(shape), ends)
+        guess = self._mean() + np.sqrt(self._variance()) * z + skew
+        top = np.where(self._mean() > 0, np.inf, 0.0)
+        return whole_quantile(self, level, upper, guess, (np.zeros(()), top))
 
     @property
     def has_integer_atoms(self) -> bool:
@@ -119,14 +138,14 @@ class Poisson(_Counts):
         return np.zeros(())
 
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
-        return (special.gammainc if upper else special.gammaincc)(count + 1, self._mean())
+        return gamma_tail(count + 1, self._mean(), not upper)
 
     def _log_count(self, count: Floats) -> Floats:
         return log_poisson(count, self._mean())
 
     def _half_spread(self) -> Floats:
         rate = self._mean()
-        return rate * (special.i0e(2 * rate) + special.i1e(2 * rate))
+        return rate * (scipy.special.i0e(2 * rate) + scipy.special.i1e(2 * rate))
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return np.asarray(generator.poisson(self._mean(), shape), dtype=float)
@@ -152,15 +171,26 @@ class NegativeBinomial(_Counts):
         a, b, x, rest = size, count + 1, 1 / (1 + excess), excess / (1 + excess)
         if upper:
             a, b, x, rest = b, a, rest, x
-        tail = np.asarray(special.betainc(a, b, x))
-        if (rounded := np.broadcast_to(rest < 1e-4, tail.shape)).any():
+        tail = np.asarray(scipy.special.betainc(a, b, x))
+        if extremes(rest)[0] < 1e-4:
+            rounded = np.broadcast_to(rest < 1e-4, tail.shape)
             # x has lost the digits of 1 - x. The complement keeps them, but is slow.
-            tail[rounded] = special.betaincc(*(v[rounded] for v in np.broadcast_arrays(b, a, rest)))
+            tail[rounded] = scipy.special.betaincc(
+                *(v[rounded] for v in np.broadcast_arrays(b, a, rest))
+            )
         return tail
 
     def _log_count(self, count: Floats) -> Floats:
         size, rate = self._own("size"), self._mean()
         total = size + count
+        if extremes(total)[1] < 1000:  # Larger terms cancel, and need the form below.
+            ways = scipy.special.gammaln(total) - scipy.special.gammaln(size)
+            ways -= scipy.special.gammaln(count + 1)
+            return (
+                ways
+                + scipy.special.xlogy(count, rate / (size + rate))
+                - size * np.log1p(rate / size)
+            )
         share = total / (size + rate)
         both = log_poisson(size, size * share) + log_poisson(count, rate * share)
         return both - log_poisson(total, total) + np.log(size / total)
@@ -174,12 +204,15 @@ class NegativeBinomial(_Counts):
         c = 4 * self._excess() * (1 + self._excess())
         stretch = 1 + c * (size + 1)
         total = np.full(stretch.shape, 0.5)
-        for node in np.arange(step, np.arcsinh(1e4 * np.sqrt(stretch.max())), step):
-            odds = np.sinh(node) ** 2 / stretch
-            decay = np.exp(-(size + 1) * np.log1p(c * odds / (1 + odds)))
-            term = np.cosh(node) * decay / (1 + odds) ** 2
-            total += term
-            if term.max() < 1e-14:
+        nodes = np.arange(step, np.arcsinh(1e4 * np.sqrt(extremes(stretch)[1])), step)
+        for few in row_slices(len(nodes), 4096 // max(stretch.size, 1)):
+            node = nodes[few].reshape(-1, *(1,) * stretch.ndim)
+            squared = np.sinh(node) ** 2
+            inverse = 1 / (stretch + squared)
+            term = np.exp((-1 - size) * np.log1p(c * (squared * inverse)))
+            term *= np.cosh(node) * np.square(stretch * inverse)
+            total += term.sum(axis=0)
+            if extremes(term[-1])[1] < 1e-14:
                 break
         return self._variance() * total * (4 * step / np.pi) / np.sqrt(stretch)
 

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
-from ogive.distributions._base._tails import NEVER, Bounds, Polyline
+from ogive.distributions._base._tails import NEVER, Bounds, Polyline, Tails
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite, nonnegative, one_of_ours
+from ogive.distributions._checks import all_finite, finite, nonnegative, one_of_ours
 from ogive.distributions._kernels._terms import Term, shifted
 
 _MOST_LATTICE_POINTS = 1_000_000
@@ -22,14 +22,14 @@ class Shifted(Distribution):
         raise NotImplementedError
 
     def _placement(self) -> tuple[Floats, Floats]:
-        return self._own("loc"), self._own("scale")
+        return self.__dict__["loc"], self.__dict__["scale"]
 
     def _standardise(self, x: Floats) -> tuple[Floats, Any]:
         """z, and a mask of the cells that are point masses as seen from x (None if none is)."""
         loc, scale = self._placement()
         z = (x - loc) / scale
         point = None
-        if not np.isfinite(z.sum()):
+        if not all_finite(z):
             point = ~np.isfinite(z)
             z = np.where(point, 0.0, z)
         atom = self._standard()._nearest_atom(z)
@@ -43,8 +43,10 @@ class Shifted(Distribution):
 
     def _stretch(self, value: Floats, power: int = 1) -> Floats:
         scale = self._placement()[1]
-        product = scale**power * value
-        return product if scale.all() else np.where(scale == 0, 0.0, product)
+        product = scale * value if power == 1 else scale**power * value
+        return (
+            product if np.count_nonzero(scale) == scale.size else np.where(scale == 0, 0.0, product)
+        )
 
     def _point_tail(self, x: Floats, upper: bool) -> Any:
         return (x < self._placement()[0]) == upper
@@ -64,7 +66,7 @@ class Shifted(Distribution):
     def _log_mass(self, x: Floats) -> Floats:
         loc, scale = self._placement()
         standard = self._standard()
-        if scale.all() and type(standard)._log_mass is Distribution._log_mass:
+        if np.count_nonzero(scale) == scale.size and type(standard)._log_mass is Tails._log_mass:
             return NEVER
         z, point = self._standardise(x)
         value = standard._log_mass(z)
@@ -143,9 +145,6 @@ class Shifted(Distribution):
         terms = self._standard()._terms()
         return None if terms is None else shifted(terms, *self._placement())
 
-    def _cost(self) -> tuple[int, int]:
-        return self._standard()._cost()
-
 
 def _lattice(counts: Distribution) -> Floats:
     """The integers that carry all but 1e-16 of each tail."""
@@ -181,6 +180,9 @@ class LocationScale(Shifted):
 
     def _standard(self) -> Distribution:
         return self.standard
+
+    def _cost(self) -> tuple[int, int]:
+        return self.standard._cost()
 
 
 Distribution._location_scale = LocationScale

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import require
-from ogive._typing import Floats
+from ogive._typing import Floats, Indices
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
 from ogive.distributions._batch import Parameter, brief, compact
@@ -14,28 +14,35 @@ from ogive.distributions._checks import finite, probabilities
 from ogive.distributions._kernels._polyline import SQUARED_AREA, integrate, pick, search
 
 
+def _stretch(x: Floats, p: Floats, after: Indices) -> tuple[Floats, Floats, Floats, Floats]:
+    """The knots before and at `after`, and the CDF at each."""
+    before = after - 1
+    return pick(x, before), pick(x, after), pick(p, before), pick(p, after)
+
+
 def polyline_tail(x: Floats, p: Floats, at: Floats, upper: bool) -> Floats:
     """P(X > at) if `upper`, else P(X <= at)."""
-    after = search(x, at, right=True)
-    left, right = pick(x, after - 1), pick(x, after)
-    start, end = pick(p, after - 1), pick(p, after)
+    left, right, start, end = _stretch(x, p, search(x, at, right=True))
     share = np.where(right > left, (right - at if upper else at - left) / (right - left), 0.0)
     if upper:
         return np.minimum(1 - end + (end - start) * share, 1 - start)
     return np.minimum(start + (end - start) * share, end)
 
 
+def lowered(level: Floats) -> Floats:
+    """Each level less what rounding may have added to it. Only the top of the support reaches 1."""
+    return np.where(level < 1, level * (1 - ROUNDING), level)
+
+
 def first_reaching(p: Floats, level: Floats) -> Any:
     """The first index at which `p` is positive and, but for rounding, at least `level`."""
-    return search(p, np.maximum(level * (1 - ROUNDING * (level < 1)), 5e-324), right=False)
+    return search(p, np.maximum(lowered(level), 5e-324), right=False)
 
 
 def polyline_quantile(x: Floats, p: Floats, level: Floats, upper: bool) -> Floats:
     """The generalised inverse of `polyline_tail`."""
     level = 1 - level if upper else level
-    after = first_reaching(p, level)
-    left, right = pick(x, after - 1), pick(x, after)
-    start, end = pick(p, after - 1), pick(p, after)
+    left, right, start, end = _stretch(x, p, first_reaching(p, level))
     inside = np.minimum(left + (right - left) * ((level - start) / (end - start)), right)
     return np.where(level >= end, right, inside)
 
@@ -139,9 +146,10 @@ class Quantiles(Piecewise):
                 "levels must have shape (k,) with k >= 1, and values (..., k), "
                 f"got {levels.shape} and {values.shape}."
             )
-        require(np.diff(levels) > 0, levels[1:], "levels", "strictly increasing")
+        if np.count_nonzero(levels[1:] <= levels[:-1]):
+            require(np.diff(levels) > 0, levels[1:], "levels", "strictly increasing")
         distinct = compact(values, 1)
-        if (crossed := distinct[..., 1:] < distinct[..., :-1]).any():
+        if np.count_nonzero(crossed := distinct[..., 1:] < distinct[..., :-1]):
             *cell, at = np.argwhere(crossed)[0].tolist()
             row = distinct[tuple(cell)]
             raise ValueError(
@@ -150,18 +158,20 @@ class Quantiles(Piecewise):
                 f"{row[at]} at level {levels[at]} is followed by {row[at + 1]}. "
                 "Sort them with np.sort(values, axis=-1)."
             )
-        levels.flags.writeable = False
+        levels.setflags(write=False)
         vars(self)["levels"] = levels
         self._store(values=values)
 
     def _knots(self) -> Polyline:
         values, levels = self._own("values"), self.levels
+        below, above = int(levels[0] > 0), int(levels[-1] < 1)
+        if not (below or above):
+            return values, levels
         first, last = values[..., :1], values[..., -1:]
         if len(levels) > 1:
             first = first - (values[..., 1:2] - first) * (levels[0] / (levels[1] - levels[0]))
             beyond = (1 - levels[-1]) / (levels[-1] - levels[-2])
             last = last + (last - values[..., -2:-1]) * beyond
-        below, above = int(levels[0] > 0), int(levels[-1] < 1)
         x = np.concatenate([first] * below + [values] + [last] * above, axis=-1)
         return x, np.concatenate([[0.0] * below, levels, [1.0] * above])
 

@@ -1,10 +1,11 @@
 """The gamma and lognormal families."""
 
+import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
@@ -12,7 +13,12 @@ from ogive.distributions._base._tails import NEVER, Bounds
 from ogive.distributions._batch import Parameter, Shape
 from ogive.distributions._checks import finite, nonnegative, positive
 from ogive.distributions._families._location_scale import Shifted
-from ogive.distributions._kernels._special import LOG_ROOT_TWO_PI, log_poisson, pearson_tail_moment
+from ogive.distributions._kernels._special import (
+    LOG_ROOT_TWO_PI,
+    gamma_tail,
+    log_poisson,
+    pearson_tail_moment,
+)
 from ogive.distributions._kernels._terms import LOGNORMAL, ONE, ZERO, Curves, Term, with_points
 
 
@@ -23,10 +29,12 @@ class _GammaForm(Distribution):
     concentration: Floats
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        return (special.gammaincc if upper else special.gammainc)(self.concentration, x.clip(0))
+        return gamma_tail(self.concentration, np.maximum(x, 0.0), upper)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        return (special.gammainccinv if upper else special.gammaincinv)(self.concentration, level)
+        return (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(
+            self.concentration, level
+        )
 
     def _log_density(self, x: Floats) -> Floats:
         return np.where(x < 0, -np.inf, log_poisson(self.concentration - 1, x))
@@ -37,7 +45,7 @@ class _GammaForm(Distribution):
     _variance = _mean
 
     def _pull(self, x: Floats) -> Floats:
-        return self.concentration * np.exp(log_poisson(self.concentration, x.clip(0)))
+        return self.concentration * np.exp(log_poisson(self.concentration, np.maximum(x, 0.0)))
 
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
         mean, tail, pull = self.concentration, self._tail(x, upper), self._pull(x)
@@ -49,7 +57,7 @@ class _GammaForm(Distribution):
         if bounds is not None:
             return None
         distance = (y - self.concentration) * (2 * self._tail(y, False) - 1) + 2 * self._pull(y)
-        return distance - special.poch(self.concentration, 0.5) / np.sqrt(np.pi)
+        return distance - scipy.special.poch(self.concentration, 0.5) / math.sqrt(math.pi)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return generator.standard_gamma(self.concentration, shape)
@@ -101,22 +109,26 @@ class LogNormal(Distribution):
     def _parameters(self) -> tuple[Floats, Floats]:
         return self._own("log_loc"), self._own("log_scale")
 
+    def _is_smooth(self) -> bool:
+        scale = self._own("log_scale")
+        return np.count_nonzero(scale) == scale.size
+
     def _standardise(self, x: Floats) -> Floats:
         loc, scale = self._parameters()
         z = (np.log(np.maximum(x, 0.0)) - loc) / scale
-        if scale.all():
+        if self._is_smooth():
             return z
         return np.where(scale > 0, z, np.where(x < np.exp(loc), -np.inf, np.inf))
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        return special.ndtr(-self._standardise(x) if upper else self._standardise(x))
+        return scipy.special.ndtr(-self._standardise(x) if upper else self._standardise(x))
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
-        return special.log_ndtr(-self._standardise(x) if upper else self._standardise(x))
+        return scipy.special.log_ndtr(-self._standardise(x) if upper else self._standardise(x))
 
     def _log_mass(self, x: Floats) -> Floats:
         loc, scale = self._parameters()
-        return NEVER if scale.all() else np.where((scale == 0) & (x == np.exp(loc)), 0.0, -np.inf)
+        return NEVER if self._is_smooth() else np.log((scale == 0) * (x == np.exp(loc)) * 1.0)
 
     def _log_density(self, x: Floats) -> Floats:
         z = self._standardise(x)
@@ -125,10 +137,14 @@ class LogNormal(Distribution):
 
     def _from_normal(self, z: Any) -> Floats:
         loc, scale = self._parameters()
-        return np.exp(loc + np.where(scale > 0, scale * z, 0.0))
+        return np.exp(
+            loc + (scale * z if self._is_smooth() else np.where(scale > 0, scale * z, 0.0))
+        )
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        return self._from_normal(-special.ndtri(level) if upper else special.ndtri(level))
+        return self._from_normal(
+            -scipy.special.ndtri(level) if upper else scipy.special.ndtri(level)
+        )
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return self._from_normal(generator.standard_normal(shape))
@@ -143,7 +159,7 @@ class LogNormal(Distribution):
         scale, z, sign = self._own("log_scale"), self._standardise(x), 1 if upper else -1
 
         def partial(power: int) -> Floats:
-            share = special.ndtr(sign * (power * scale - z))
+            share = scipy.special.ndtr(sign * (power * scale - z))
             return self._from_normal(power * scale / 2) ** power * share
 
         if order == 1:
@@ -166,8 +182,8 @@ class LogNormal(Distribution):
         if bounds is not None:
             return None
         scale, z = self._own("log_scale"), self._standardise(y)
-        shortfall = special.ndtr(-scale * np.sqrt(0.5)) - special.ndtr(z - scale)
-        return y * special.erf(z * np.sqrt(0.5)) + 2 * self._mean() * shortfall
+        shortfall = scipy.special.ndtr(-scale * math.sqrt(0.5)) - scipy.special.ndtr(z - scale)
+        return y * scipy.special.erf(z * math.sqrt(0.5)) + 2 * self._mean() * shortfall
 
     @property
     def is_step(self) -> bool:
@@ -175,7 +191,7 @@ class LogNormal(Distribution):
 
     def _breakpoints(self) -> Floats:
         loc, scale = self._parameters()
-        return ZERO if scale.all() else np.where(scale == 0, np.exp(loc), 0.0)[..., None]
+        return ZERO if self._is_smooth() else np.where(scale == 0, np.exp(loc), 0.0)[..., None]
 
     def _terms(self) -> list[Term] | None:
         loc, scale = (array[..., None] for array in self._parameters())

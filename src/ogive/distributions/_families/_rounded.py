@@ -7,7 +7,7 @@ from ogive._checks import require
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
-from ogive.distributions._batch import Parameter
+from ogive.distributions._batch import Parameter, Shape, spread
 from ogive.distributions._checks import finite, one_of_ours
 
 
@@ -37,7 +37,7 @@ class Rounded(Distribution):
             raise ValueError(
                 f"grid must be a list of one or more points, got shape {points.shape}."
             )
-        require(np.diff(points) > 0, points[1:], "grid", "increasing")
+        require(points[1:] > points[:-1], points[1:], "grid", "increasing")
         self._store(unrounded=unrounded, grid=points)
 
     @property
@@ -57,7 +57,7 @@ class Rounded(Distribution):
 
     def _borders(self) -> Floats:
         points = self._points()
-        return np.r_[-np.inf, (points[1:] + points[:-1]) / 2, np.inf]
+        return np.concatenate([[-np.inf], (points[1:] + points[:-1]) / 2, [np.inf]])
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
         border = self._borders()[np.searchsorted(self._points(), x, side="right")]
@@ -74,13 +74,13 @@ class Rounded(Distribution):
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         values = self.unrounded._quantile(level, upper)
         # A border belongs to the point below, unless the mass only starts there.
-        if (starts := level == (1 if upper else 0)).any():
+        if np.count_nonzero(starts := level == (1 if upper else 0)):
             values = np.where(starts, np.nextafter(values, np.inf), values)
         points, borders = self._points(), self._borders()[:-1]
         place = np.asarray(np.searchsorted(borders[1:], values))
         # Rounding can carry the level at the very top of an atom just over the border.
         close = values < (borders + 1e-6 * (points - borders))[place]
-        if close.any():
+        if np.count_nonzero(close):
             close = close & ~starts
             place = np.broadcast_to(place, close.shape).copy()
             cells = self.unrounded.broadcast_to(close.shape)[None][close[None]]
@@ -89,15 +89,16 @@ class Rounded(Distribution):
             place[close] -= gap <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
         return points[place]
 
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return nearest(self._points(), self.unrounded._sample(generator, shape))
+
     def _cumulative(self) -> Floats:
         """The CDF at each point of the grid, on a last axis."""
         borders = self._borders()[1:]
         if not self.unrounded._is_polyline:
             return self.unrounded[..., None].cdf(borders)
         x, p = self.unrounded._knots()
-        x, p = (
-            np.broadcast_to(a, self.shape + a.shape[-1:]).reshape(-1, a.shape[-1]) for a in (x, p)
-        )
+        x, p = (spread(a, self.shape + a.shape[-1:]).reshape(-1, a.shape[-1]) for a in (x, p))
         rows = [np.interp(borders, knots, levels) for knots, levels in zip(x, p, strict=True)]
         return np.reshape(rows, (*self.shape, len(borders)))
 

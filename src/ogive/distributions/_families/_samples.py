@@ -5,11 +5,10 @@ from numpy.typing import ArrayLike
 
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats
-from ogive.distributions._base._distribution import Distribution
-from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
-from ogive.distributions._batch import Parameter
+from ogive.distributions._base._tails import NEVER, ROUNDING, Bounds, Polyline
+from ogive.distributions._batch import Parameter, Shape
 from ogive.distributions._checks import finite, probabilities, shares
-from ogive.distributions._families._piecewise import Piecewise, first_reaching
+from ogive.distributions._families._piecewise import Piecewise, first_reaching, lowered
 from ogive.distributions._kernels._polyline import pick, search
 
 
@@ -90,7 +89,7 @@ class Samples(Piecewise):
         return np.log(np.where(after == first + 1, pick(self._own("weights"), first), tied))
 
     def _log_density(self, x: Floats) -> Floats:
-        return Distribution._log_density(self, x)
+        return NEVER
 
     def _mean(self) -> Floats:
         values = self._own("values")
@@ -139,7 +138,19 @@ class Bernoulli(Piecewise):
         p = self._own("p")
         if upper:
             return 1.0 * ((level < p) | (p == 1))
-        return super()._quantile(level, upper)
+        return 1.0 * ((lowered(level) > 1 - p) | (p == 1))
+
+    def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        return 1.0 * (generator.random(shape) >= 1 - self._own("p"))
+
+    def _log_density(self, x: Floats) -> Floats:
+        return NEVER
+
+    def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
+        if bounds is not None:
+            return super()._exact_crps(y, bounds)
+        p, inside = self._own("p"), np.minimum(np.maximum(y, 0.0), 1.0)
+        return inside * (1 - p) ** 2 + (1 - inside) * p**2 + abs(y - inside)
 
     def _log_mass(self, x: Floats) -> Floats:
         p = self._own("p")

@@ -1,16 +1,26 @@
 """SciPy's distributions as batches."""
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ogive._checks import as_floats
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import NEVER
-from ogive.distributions._batch import Parameter, compact
+from ogive.distributions._batch import Parameter, compact, joint_shape, spread
+from ogive.distributions._families._counts import Poisson, whole_quantile
 from ogive.distributions._families._samples import Samples
 from ogive.distributions._families._symmetric import Normal
+from ogive.distributions._kernels._polyline import rows_of
+
+_Parameters = tuple[tuple[str, float], ...]
+
+# A discrete family that has no formula for its CDF is summed over at most this many values.
+_MOST_TERMS = 1 << 20
 
 
 def from_scipy(dist: Any) -> Distribution:
@@ -24,8 +34,7 @@ def from_scipy(dist: Any) -> Distribution:
     >>> from_scipy(stats.uniform(0, [1, 2])).cvar(0.5).round(6)
     array([0.75, 1.5 ])
     """
-    from scipy import stats
-
+    stats = scipy.stats
     source = getattr(dist, "dist", dist)
     is_frozen = source is not dist and isinstance(source, stats.rv_continuous | stats.rv_discrete)
     if not is_frozen and not hasattr(dist, "iccdf"):
@@ -44,16 +53,27 @@ def from_scipy(dist: Any) -> Distribution:
                 "distribution, such as scipy.stats.norm(loc, scale), or stack() single ones."
             )
         discrete = any(base.__name__ == "DiscreteDistribution" for base in type(dist).__mro__)
-        return SciPyDistribution(dist, {}, discrete)
-    discrete = isinstance(source, stats.rv_discrete)
+        return (SciPyCounts if discrete else SciPyDistribution)(dist, {})
     names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {**dict(zip(names, dist.args, strict=False)), **dist.kwds}
-    if not discrete:
-        return SciPyDistribution(source, {"loc": 0.0, **given}, discrete)
+    if not isinstance(source, stats.rv_discrete):
+        return SciPyDistribution(source, {"loc": 0.0, **given})
     loc = given.pop("loc", None)
-    listed = hasattr(source, "xk")
-    counts = Samples(source.xk, source.pk) if listed else SciPyDistribution(source, given, discrete)
+    if hasattr(source, "xk"):
+        counts: Distribution = Samples(source.xk, source.pk)
+    elif type(source) is type(stats.poisson):  # SciPy's loses its digits at a huge mean
+        counts = Poisson(given["mu"])
+    elif type(source) is type(stats.zipf):
+        counts = _Zipf(source, given)
+    else:
+        counts = (SciPyCounts if _gives(source, "_cdf") else _SummedCounts)(source, given)
     return counts if loc is None else counts.affine(loc)
+
+
+def _gives(source: Any, *methods: str) -> bool:
+    """Whether a discrete family has its own formula for any of these, as SciPy's subclasses may."""
+    generic = scipy.stats.rv_discrete
+    return any(getattr(type(source), name, None) is not getattr(generic, name) for name in methods)
 
 
 class SciPyDistribution(Distribution):
@@ -62,10 +82,9 @@ class SciPyDistribution(Distribution):
     parameters = Parameter[Floats](axes=1)
     source: Any
     names: tuple[str, ...]
-    discrete: bool
 
-    def __init__(self, source: Any, parameters: dict[str, Any], discrete: bool) -> None:
-        vars(self).update(source=source, names=tuple(parameters), discrete=discrete)
+    def __init__(self, source: Any, parameters: dict[str, Any]) -> None:
+        vars(self).update(source=source, names=tuple(parameters))
         arrays = np.broadcast_arrays(*(as_floats(v, name) for name, v in parameters.items()))
         self._store(parameters=compact(np.stack(arrays, -1), 1) if arrays else np.empty(0))
 
@@ -78,18 +97,14 @@ class SciPyDistribution(Distribution):
         return np.asarray(result, dtype=float)
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        x = np.floor(x) if self.discrete else x
         return self._call("sf", "ccdf", x) if upper else self._call("cdf", "cdf", x)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         value = self._call("isf", "iccdf", level) if upper else self._call("ppf", "icdf", level)
         return np.clip(value, *self._call("support", "support"))
 
-    def _log_mass(self, x: Floats) -> Floats:
-        return self._call("logpmf", "logpmf", x) if self.discrete else NEVER
-
     def _log_density(self, x: Floats) -> Floats:
-        return NEVER if self.discrete else self._call("logpdf", "logpdf", x)
+        return self._call("logpdf", "logpdf", x)
 
     def _mean(self) -> Floats:
         return self._call("mean", "mean")
@@ -102,17 +117,102 @@ class SciPyDistribution(Distribution):
         ends = np.moveaxis(self._call("support", "support"), 0, -1)
         return np.where(np.isfinite(ends), ends, np.nan)
 
-    @property
-    def has_integer_atoms(self) -> bool:
-        return self.discrete
-
-    @property
-    def is_step(self) -> bool:
-        return self.discrete
-
     def _family(self) -> tuple[Any, ...]:
-        return (SciPyDistribution, id(self.source), self.names)
+        return (type(self), id(self.source), self.names)
 
     def __repr__(self) -> str:
         name = getattr(self.source, "name", None) or repr(self.source)
         return f"from_scipy({name}, batch_shape={self.shape})"
+
+
+class SciPyCounts(SciPyDistribution):
+    """A discrete family. SciPy's own search for a quantile may never end, so it is a guess here."""
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return super()._tail(np.floor(x), upper)
+
+    def _quantile(self, level: Floats, upper: bool) -> Floats:
+        low, high = self._call("support", "support")
+        guess = low
+        if not hasattr(self.source, "iccdf") and _gives(self.source, "_ppf"):
+            guess = super()._quantile(np.clip(level, 1e-9, 1 - 1e-9), upper)
+        return whole_quantile(self, level, upper, guess, (low, high))
+
+    def _log_mass(self, x: Floats) -> Floats:
+        return self._call("logpmf", "logpmf", x)
+
+    def _log_density(self, x: Floats) -> Floats:
+        return NEVER
+
+    @property
+    def has_integer_atoms(self) -> bool:
+        return True
+
+    @property
+    def is_step(self) -> bool:
+        return True
+
+
+class _Zipf(SciPyCounts):
+    """SciPy sums this family's masses, though its tail is Hurwitz's zeta function."""
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        power, first = self._own("parameters")[..., 0], np.maximum(np.floor(x), 0.0) + 1
+        tail = scipy.special.zeta(power, first) / scipy.special.zeta(power, 1)
+        return tail if upper else 1 - tail
+
+
+class _SummedCounts(SciPyCounts):
+    """A family that gives only its masses, which SciPy would sum however many there are."""
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        shape, table = joint_shape(self.shape, x.shape), self._own("parameters")
+        cells = math.prod(table.shape[:-1])
+        rows = rows_of(table.shape[:-1], shape)
+        order = rows.argsort(kind="stable").reshape(cells, len(rows) // max(cells, 1))
+        points, result = spread(np.floor(x), shape).ravel(), np.empty(len(rows))
+        for values, own in zip(table.reshape(cells, -1).tolist(), order, strict=True):
+            parameters = tuple(zip(self.names, values, strict=True))
+            result[own] = _summed_tail(self.source, parameters, points[own], upper)
+        return result.reshape(shape)
+
+    def _mean(self) -> Floats:
+        if _gives(self.source, "_stats", "_munp"):
+            return super()._mean()
+        low = self._call("support", "support")[0, ...]
+        return low + self._tail_moment(low, 1, True)
+
+    def _variance(self) -> Floats:
+        known = _gives(self.source, "_stats", "_munp")
+        return super()._variance() if known else Distribution._variance(self)
+
+
+def _summed_tail(source: Any, parameters: _Parameters, x: Floats, upper: bool) -> Floats:
+    """One distribution's tail, from ever more masses, until they reach x or run out."""
+    low, count = source.support(**dict(parameters))[0], 64
+    while np.isfinite(low) and count <= _MOST_TERMS:
+        below, above, beyond = _sums(source, parameters, count)
+        place = np.clip(x - low + 1, 0, count).astype(np.intp)
+        last = place.max(initial=0)
+        # What lies beyond the masses is known only by subtraction, so it has few digits if small.
+        is_precise = not upper or above[last] + beyond > 1e-4 or count == _MOST_TERMS
+        if beyond == 0 or (last < count and is_precise):
+            return above[place] + beyond if upper else below[place]
+        count *= 4
+    raise ValueError(
+        f"SciPy has no formula for the CDF of {source.name}, and this needs the sum of more than "
+        f"{_MOST_TERMS:,} of its masses: the tail is too long. Use a family that has a CDF."
+    )
+
+
+@lru_cache(maxsize=8)
+def _sums(source: Any, parameters: _Parameters, count: int) -> tuple[Floats, Floats, float]:
+    """The sums of the first `count` masses, before each and from it on, and the mass beyond."""
+    low, high = source.support(**dict(parameters))
+    masses = source.pmf(low + np.arange(count), **dict(parameters))
+    total = masses.sum()
+    has_run_out = low + count > high or (total > 0.999 and masses[count // 2 :].sum() < 1e-30)
+    if has_run_out:
+        masses = masses / total
+    below, above = np.r_[0.0, masses.cumsum()], np.r_[masses[::-1].cumsum()[::-1], 0.0]
+    return np.minimum(below, 1), np.minimum(above, 1), 0 if has_run_out else max(1 - total, 1e-300)

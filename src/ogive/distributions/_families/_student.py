@@ -1,8 +1,8 @@
 """Student's t, whose moments and scores are infinite for few degrees of freedom."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
@@ -29,8 +29,8 @@ class _StudentForm(SymmetricForm):
 
     def _inverse(self, p: Floats) -> Floats:
         df, tail = self.df, np.minimum(p, 1 - p)
-        power_law = np.sqrt(df) * (tail * df * special.beta(df / 2, 0.5)) ** (-1 / df)
-        size = np.where(power_law > 1e9 * np.sqrt(df), power_law, -special.stdtrit(df, tail))
+        power_law = np.sqrt(df) * (tail * df * scipy.special.beta(df / 2, 0.5)) ** (-1 / df)
+        size = np.where(power_law > 1e9 * np.sqrt(df), power_law, -scipy.special.stdtrit(df, tail))
         return np.where(p < 0.5, -size, size)
 
     def _log_density(self, x: Floats) -> Floats:
@@ -43,7 +43,8 @@ class _StudentForm(SymmetricForm):
         return np.where(self.df > 2, self.df / (self.df - 2), np.inf)
 
     def _pull(self, z: Floats) -> Floats:
-        return (self.df + z * z) / (self.df - 1) * np.exp(self._log_density(z))
+        df = self.df
+        return df / (df - 1) * student_peak(df) * np.exp((0.5 - df / 2) * np.log1p(z * z / df))
 
     def _shortfall(self, z: Floats, order: int) -> Floats:
         df = self.df
@@ -61,7 +62,7 @@ class _StudentForm(SymmetricForm):
     def _half_spread(self) -> Floats:
         """E|Z - Z'| / 2, continued to df < 1."""
         df = self.df
-        ratio = special.poch(df / 2, 0.5) ** 2 / special.poch(df - 0.5, 0.5)
+        ratio = scipy.special.poch(df / 2, 0.5) ** 2 / scipy.special.poch(df - 0.5, 0.5)
         return 2 * np.sqrt(df / np.pi) / (df - 1) * ratio
 
     def _squared_area(self, z: Floats) -> Floats:
@@ -78,7 +79,7 @@ class _StudentForm(SymmetricForm):
         if bounds is not None and np.any(df <= 0.5):
             return None
         value = self._bounded_crps(y, bounds)
-        if (cauchy := abs(df - 1) < _NEAR_CAUCHY).any():
+        if np.count_nonzero(cauchy := abs(df - 1) < _NEAR_CAUCHY):
             # The formula is 0 / 0 at df = 1, but smooth across it.
             ends = (_StudentForm(np.array(1 + side * _NEAR_CAUCHY)) for side in (-1, 1))
             below, above = (form._bounded_crps(y, bounds) for form in ends)

@@ -1,10 +1,11 @@
 """The symmetric families: normal, logistic and Laplace."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
@@ -77,11 +78,15 @@ class SymmetricForm(Distribution):
 
 class _NormalForm(SymmetricForm):
     code = _terms.NORMAL
-    _lower = staticmethod(special.ndtr)
-    _inverse = staticmethod(special.ndtri)
+
+    def _lower(self, z: Floats) -> Floats:
+        return scipy.special.ndtr(z)
+
+    def _inverse(self, p: Floats) -> Floats:
+        return scipy.special.ndtri(p)
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
-        return special.log_ndtr(-x if upper else x)
+        return scipy.special.log_ndtr(-x if upper else x)
 
     def _log_density(self, x: Floats) -> Floats:
         return -0.5 * x * x - LOG_ROOT_TWO_PI
@@ -90,17 +95,17 @@ class _NormalForm(SymmetricForm):
         return np.ones(())
 
     def _shortfall(self, z: Floats, order: int) -> Floats:
-        tail, density = special.ndtr(z), np.exp(self._log_density(z))
+        tail, density = scipy.special.ndtr(z), np.exp(self._log_density(z))
         return pearson_tail_moment(
             order, False, offset=z, tail=tail, pull=density, lever=z, variance=1.0
         )
 
     def _squared_area(self, z: Floats) -> Floats:
-        tail, density = special.ndtr(z), np.exp(self._log_density(z))
-        return tail * (z * tail + 2 * density) - special.ndtr(np.sqrt(2) * z) / np.sqrt(np.pi)
+        tail, density = scipy.special.ndtr(z), np.exp(self._log_density(z))
+        return tail * (z * tail + 2 * density) - scipy.special.ndtr(np.sqrt(2) * z) / np.sqrt(np.pi)
 
     def _whole_crps(self, z: Floats) -> Floats:
-        return normal_distance(z) - 1 / np.sqrt(np.pi)
+        return normal_distance(z) - 1 / math.sqrt(math.pi)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return generator.standard_normal(shape)
@@ -108,14 +113,19 @@ class _NormalForm(SymmetricForm):
 
 class _LogisticForm(SymmetricForm):
     code = _terms.LOGISTIC
-    _lower = staticmethod(special.expit)
-    _inverse = staticmethod(special.logit)
+
+    def _lower(self, z: Floats) -> Floats:
+        return scipy.special.expit(z)
+
+    def _inverse(self, p: Floats) -> Floats:
+        return scipy.special.logit(p)
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
-        return special.log_expit(-x if upper else x)
+        return scipy.special.log_expit(-x if upper else x)
 
     def _log_density(self, x: Floats) -> Floats:
-        return -abs(x) - 2 * np.log1p(np.exp(-abs(x)))
+        exponent = -abs(x)
+        return exponent - 2 * np.log1p(np.exp(exponent))
 
     def _variance(self) -> Floats:
         return np.array(np.pi**2 / 3)
@@ -124,13 +134,13 @@ class _LogisticForm(SymmetricForm):
         odds = np.exp(z)
         if order == 1:
             return np.log1p(odds)
-        return np.where(odds < 1e-5, 2 * odds * (1 - odds / 4), -2 * special.spence(1 + odds))
+        return np.where(odds < 1e-5, 2 * odds * (1 - odds / 4), -2 * scipy.special.spence(1 + odds))
 
     def _squared_area(self, z: Floats) -> Floats:
-        return -special.log_expit(-z) - special.expit(z)
+        return -scipy.special.log_expit(-z) - scipy.special.expit(z)
 
     def _whole_crps(self, z: Floats) -> Floats:
-        return -self._log_density(z) - 1
+        return -1 - self._log_density(z)
 
 
 class _LaplaceForm(SymmetricForm):
@@ -145,10 +155,10 @@ class _LaplaceForm(SymmetricForm):
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
         z = -x if upper else x
-        return np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z)))
+        return np.where(z < 0, z - math.log(2), np.log1p(-0.5 * np.exp(-z)))
 
     def _log_density(self, x: Floats) -> Floats:
-        return -abs(x) - np.log(2)
+        return -math.log(2) - abs(x)
 
     def _variance(self) -> Floats:
         return np.array(2.0)
@@ -159,6 +169,10 @@ class _LaplaceForm(SymmetricForm):
     def _squared_area(self, z: Floats) -> Floats:
         decay = np.exp(-abs(z))
         return np.where(z < 0, decay**2 / 8, z + decay - decay**2 / 8 - 0.75)
+
+    def _whole_crps(self, z: Floats) -> Floats:
+        size = abs(z)
+        return size + np.exp(-size) - 0.75
 
     def _breakpoints(self) -> Floats:
         return np.zeros(1)

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import require
 from ogive._jit import inline, kernel
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Polyline
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite
+from ogive.distributions._checks import finite, nonnegative
 from ogive.distributions._families._piecewise import Piecewise
-from ogive.distributions._kernels._polyline import frozen
+from ogive.distributions._kernels._polyline import flat, frozen
 
 
 class Warped(Piecewise):
@@ -44,8 +43,9 @@ class Warped(Piecewise):
             (2,),
         ):
             raise ValueError("points and values must be lists of one length, with two slopes.")
-        rises = np.r_[np.diff(self.points), np.diff(self.values), self.slopes]
-        require(rises >= 0, rises, "Each step of the map", "non-negative")
+        for rising in (self.points, self.values):
+            nonnegative(rising[1:] - rising[:-1], "Each step of the map")
+        nonnegative(self.slopes, "Each step of the map")
         self._store(latent=latent)
 
     def _family(self) -> tuple[Any, ...]:
@@ -55,8 +55,8 @@ class Warped(Piecewise):
         return frozen(self.points), frozen(self.values), frozen(self.slopes)
 
     def _forward(self, z: Floats) -> Floats:
-        result = np.empty(np.shape(z))
-        _map_values(frozen(np.ravel(z)), *self._line(), result.reshape(-1))
+        result = np.empty(z.shape)
+        _map_values(frozen(z.ravel()), *self._line(), result.reshape(-1))
         return result
 
     def _backward(self, x: Floats, side: Any) -> tuple[Floats, Floats]:
@@ -97,16 +97,17 @@ class Warped(Piecewise):
         return np.where(known, density, -np.inf)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        values = self._forward(self.latent._quantile(level, upper))
-        if not (np.diff(self.values) == 0).any():
-            return values
+        z = self.latent._quantile(level, upper)
+        values = self._forward(z)
         # Rounding can carry the level at the very top of an atom just past it.
-        place = np.maximum(np.searchsorted(self.values, values) - 1, 0)
-        below = self.values[place]
-        doubtful = (values > below) & (self.values[np.maximum(place - 1, 0)] == below)
-        if not doubtful.any():
+        place = self.values.searchsorted(values) - 1
+        below = self.values.take(place, mode="clip")
+        doubtful = (place >= 0) & (self.values.take(place - 1, mode="clip") == below)
+        near = 1e-4 * (self.points[-1] - self.points[0])
+        doubtful &= z <= self.points.take(place, mode="clip") + near
+        if not np.count_nonzero(doubtful):
             return values
-        top, level = self._tail(below, upper), np.broadcast_to(level, values.shape)
+        top = self._tail(below, upper)
         on_top = abs(top - level) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
         return np.where(doubtful & on_top & (level > 0) & (level < 1), below, values)
 
@@ -114,8 +115,9 @@ class Warped(Piecewise):
         return self._forward(self.latent._sample(generator, shape))
 
     def _latent_rows(self) -> Polyline:
-        z, p = (frozen(self._along_knots(a).reshape(-1, a.shape[-1])) for a in self.latent._knots())
-        return z, p
+        z, p = self.latent._knots()
+        shape, count = (*self.shape, z.shape[-1]), z.shape[-1]
+        return flat(z, shape).reshape(-1, count), flat(p, shape).reshape(-1, count)
 
     def _mean(self) -> Floats:
         return _means(*self._latent_rows(), *self._line()).reshape(self.shape)

@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ogive._jit import inline, kernel
 from ogive._typing import Floats
+from ogive.distributions._checks import extremes
 from ogive.distributions._kernels._fast_normal import normal_excess
 from ogive.distributions._kernels._polyline import frozen
 
@@ -19,22 +20,24 @@ LARGEST_DF = 1e4
 def normal_distance(z: Floats) -> Floats:
     """E|z + Z| for a standard normal Z."""
     if z.size < WORTH_COMPILING:
-        return z * special.erf(z * np.sqrt(0.5)) + np.sqrt(2 / np.pi) * np.exp(-0.5 * z * z)
+        w = z * math.sqrt(0.5)
+        return z * scipy.special.erf(w) + np.exp(math.log(2 / math.pi) / 2 - w * w)
     return _normal_distance(frozen(z.ravel())).reshape(z.shape)
 
 
 def student_peak(df: Floats) -> Floats:
     """Student's density at 0."""
-    return special.poch(df / 2, 0.5) / np.sqrt(np.pi * df)
+    return scipy.special.poch(df / 2, 0.5) / np.sqrt(np.pi * df)
 
 
 def student_cdf(df: Floats, z: Floats) -> Floats:
     """Student's CDF, with full relative accuracy in the lower tail."""
     if np.size(z) < WORTH_COMPILING or not np.all((df > 0) & (df <= LARGEST_DF)):
         # Past 1e100 the tail is a power law to full precision, and z squared would overflow.
+        if extremes(z)[0] > -1e100:
+            return scipy.special.stdtr(df, z)
         far = np.maximum(-z / 1e100, 1.0)
-        tail = special.stdtr(df, z / far)
-        return tail if far.max(initial=1.0) == 1 else tail * far**-df
+        return scipy.special.stdtr(df, z / far) * far**-df
     arrays = np.broadcast_arrays(z, df, student_peak(df))
     return _student_cdf(*(frozen(array.ravel()) for array in arrays)).reshape(arrays[0].shape)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices
-from ogive.distributions._batch import Shape
-from ogive.distributions._kernels._terms import Lines, Term, as_rows
+from ogive.distributions._batch import Shape, joint_shape, spread, with_ndim
+from ogive.distributions._kernels._terms import Lines, Term
 
 FIRST_MOMENT, SECOND_MOMENT, SQUARED_AREA = 1, 2, 3
 # Merging takes 64 bytes a knot.
@@ -22,13 +22,18 @@ MOST_MERGED_KNOTS = 1 << 22
 def frozen(array: Any) -> Any:
     """A contiguous read-only array, so that a kernel is compiled for one type alone."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
+
+
+def flat(array: Any, shape: Shape) -> Any:
+    """One entry for each cell of `shape`, as a kernel takes them."""
+    return frozen(spread(array, shape).ravel())
 
 
 def rows_of(own: Shape, shape: Shape) -> Indices:
     """For each cell of `shape`, the flat index of the cell of `own` that broadcasts to it."""
-    return frozen(np.broadcast_to(np.arange(math.prod(own)).reshape(own), shape).ravel())
+    return flat(np.arange(math.prod(own)).reshape(own), shape)
 
 
 def _table(table: Floats, shape: Shape) -> tuple[Floats, Indices]:
@@ -37,19 +42,22 @@ def _table(table: Floats, shape: Shape) -> tuple[Floats, Indices]:
 
 def search(table: Floats, values: Any, right: bool) -> Indices:
     """`np.searchsorted` in each row of `table`, whose other axes broadcast against `values`."""
+    values = np.asarray(values)
+    shape = joint_shape(table.shape[:-1], values.shape)
     if table.size == table.shape[-1]:
-        found = np.searchsorted(table.ravel(), values, "right" if right else "left")
-        return np.asarray(found).reshape(np.broadcast_shapes(table.shape[:-1], np.shape(values)))
-    shape = np.broadcast_shapes(table.shape[:-1], np.shape(values))
-    flat = frozen(np.broadcast_to(values, shape).ravel())
-    return _search(*_table(table, shape), flat, bool(right)).reshape(shape)
+        return (
+            table.ravel().searchsorted(values.ravel(), "right" if right else "left").reshape(shape)
+        )
+    return _search(*_table(table, shape), flat(values, shape), bool(right)).reshape(shape)
 
 
 def pick(table: Floats, index: Indices) -> Floats:
     """One entry from each row of `table`. An index past either end gives that end."""
     width = table.shape[-1]
+    if table.size == width:
+        return with_ndim(table.take(index, mode="clip"), table.ndim - 1)
     starts = np.arange(0, table.size, width).reshape(table.shape[:-1])
-    return table.ravel()[starts + np.clip(index, 0, width - 1)]
+    return table.ravel()[starts + np.minimum(np.maximum(index, 0), width - 1)]
 
 
 def integrate(x: Floats, p: Floats, steps: bool, at: Floats, what: int, upper: bool) -> Floats:
@@ -57,9 +65,8 @@ def integrate(x: Floats, p: Floats, steps: bool, at: Floats, what: int, upper: b
 
     With `steps`, the CDF stays at `p[i]` from `x[i]` until the next knot.
     """
-    shape = np.broadcast_shapes(x.shape[:-1], p.shape[:-1], at.shape)
-    flat = frozen(np.broadcast_to(at, shape).ravel())
-    result = _integrate(*_table(x, shape), *_table(p, shape), steps, flat, what, upper)
+    shape = joint_shape(x.shape[:-1], p.shape[:-1], at.shape)
+    result = _integrate(*_table(x, shape), *_table(p, shape), steps, flat(at, shape), what, upper)
     return result.reshape(shape)
 
 
@@ -72,12 +79,12 @@ def merge_lines(terms: list[Term], shape: Shape) -> tuple[Floats, Floats]:
     xs, ps, weights, lengths = [], [], [], []
     for line in lines:
         pieces, knots = line.weight.shape[-1], line.x.shape[-1]
-        xs.append(np.broadcast_to(line.x, (*shape, pieces, knots)).reshape(cells, -1))
-        ps.append(np.broadcast_to(line.p, (*shape, pieces, knots)).reshape(cells, -1))
-        weights.append(as_rows(line.weight, shape))
-        lengths.append(np.full(pieces, knots))
-    x, p, weight = (np.ascontiguousarray(np.hstack(group)) for group in (xs, ps, weights))
-    _merge_rows(x, p, weight, np.concatenate(lengths))
+        xs.append(spread(line.x, (*shape, pieces, knots)).reshape(cells, -1))
+        ps.append(spread(line.p, (*shape, pieces, knots)).reshape(cells, -1))
+        weights.append(spread(line.weight, (*shape, pieces)).reshape(cells, -1))
+        lengths += [knots] * pieces
+    x, p, weight = (np.ascontiguousarray(np.concatenate(group, 1)) for group in (xs, ps, weights))
+    _merge_rows(x, p, weight, np.array(lengths, np.intp))
     return x, p
 
 

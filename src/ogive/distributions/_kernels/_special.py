@@ -1,11 +1,14 @@
 """Formulas that several families share."""
 
+import math
+
 import numpy as np
-from scipy import special
+import scipy
 
 from ogive._typing import Floats
+from ogive.distributions._checks import extremes
 
-LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def pearson_tail_moment(
@@ -31,9 +34,29 @@ def pearson_tail_moment(
 
 def log_poisson(count: Floats, rate: Floats) -> Floats:
     """log(rate^count exp(-rate) / count!) for real `count`, with no cancellation when large."""
-    plain = special.xlogy(count, rate) - rate - special.gammaln(count + 1)
-    if np.max(count, initial=0) < 1000:
+    plain = scipy.special.xlogy(count, rate) - rate - scipy.special.gammaln(count + 1)
+    if extremes(count)[1] < 1000:
         return plain
     stirling = (1 / 12 - 1 / (360 * count**2)) / count + LOG_ROOT_TWO_PI + 0.5 * np.log(count)
-    deviance = count * np.log1p((count - rate) / rate) - (count - rate)
-    return np.where((count < 1000) | (rate > 2 * count), plain, -stirling - deviance)
+    return np.where((count < 1000) | (rate > 2 * count), plain, -stirling - _deviance(count, rate))
+
+
+def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
+    """P(X > x) if `upper`, else P(X <= x), for a gamma distribution of scale 1."""
+    tail = (scipy.special.gammaincc if upper else scipy.special.gammainc)(shape, x)
+    if extremes(shape)[1] < 1e5:
+        return tail
+    # Far below a large mean SciPy cuts its series short, so this is Temme's expansion.
+    offset = (x - shape) / shape
+    z = -np.sqrt(2 * _deviance(shape, x))
+    lower = scipy.special.ndtr(z) + np.exp(-0.5 * z * z - LOG_ROOT_TWO_PI) * (
+        1 / z - 1 / (offset * np.sqrt(shape))
+    )
+    return np.where((shape >= 1e5) & (x < shape) & (z < -4), 1 - lower if upper else lower, tail)
+
+
+def _deviance(count: Floats, rate: Floats) -> Floats:
+    """count log(count / rate) - (count - rate), by a series where the two terms cancel."""
+    v = (count - rate) / (count + rate)
+    series = (count - rate) * v + 2 * count * v**3 * (1 / 3 + v * v * (1 / 5 + v * v / 7))
+    return np.where(abs(v) < 0.01, series, count * np.log(count / rate) - (count - rate))

@@ -9,10 +9,11 @@ from ogive._typing import Floats, Indices
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tail_integral import integrate_crps
 from ogive.distributions._base._tails import Bounds
+from ogive.distributions._batch import joint_shape
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import polyline_crps
 from ogive.distributions._kernels._fast_normal import normal_excess
-from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, frozen, rows_of
+from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, flat, rows_of
 from ogive.distributions._kernels._terms import NORMAL, ONE, ZERO, Curves, Term, curve_table
 from ogive.distributions._mixtures._march import marched_crps
 
@@ -33,9 +34,9 @@ def mixture_crps(mixture: Distribution, y: Floats, bounds: Bounds | None) -> Flo
     normals = _as_normals(terms) if bounds is None else None
     if normals is None:
         return _marched(mixture, terms, y, bounds)
-    shape = np.broadcast_shapes(mixture.shape, y.shape)
+    shape = joint_shape(mixture.shape, y.shape)
     table, rows = curve_table(normals, mixture.shape), rows_of(mixture.shape, shape)
-    return _normal_crps(table, rows, frozen(np.broadcast_to(y, shape).ravel())).reshape(shape)
+    return _normal_crps(table, rows, flat(y, shape)).reshape(shape)
 
 
 def _marched(mixture: Distribution, terms: list[Term], y: Floats, bounds: Bounds | None) -> Floats:

@@ -12,6 +12,7 @@ from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING
+from ogive.distributions._batch import joint_shape
 from ogive.distributions._kernels._polyline import rows_of, search
 
 _LARGEST = float(np.finfo(float).max) / 4
@@ -20,7 +21,7 @@ _VALUES_AT_ONCE = 1 << 21
 
 def invert(dist: Distribution, level: Floats, upper: bool, low: Floats, high: Floats) -> Floats:
     """The quantiles at levels strictly between 0 and 1, known to lie from `low` to `high`."""
-    shape = np.broadcast_shapes(dist.shape, level.shape)
+    shape = joint_shape(dist.shape, level.shape)
     cells, rows = dist._flat(), rows_of(dist.shape, shape)
     levels, low, high = (np.broadcast_to(a, shape).flatten() for a in (level, low, high))
     low, high = np.clip(low, -_LARGEST, _LARGEST), np.clip(high, -_LARGEST, _LARGEST)

@@ -9,7 +9,15 @@ from numpy.lib.array_utils import normalize_axis_index
 from ogive._typing import Floats, Indices
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import NEVER, Polyline
-from ogive.distributions._batch import Batch, Key, Shape, on_shared_axis, uses_axis, with_ndim
+from ogive.distributions._batch import (
+    Batch,
+    Key,
+    Shape,
+    joint_shape,
+    on_shared_axis,
+    uses_axis,
+    with_ndim,
+)
 from ogive.distributions._checks import one_of_ours
 from ogive.distributions._mixtures._mixture import Mixture
 
@@ -51,7 +59,7 @@ def stack(batches: Iterable[Distribution], axis: int = 0) -> Distribution:
     (3, 2)
     """
     batches = _checked(batches)
-    shape = np.broadcast_shapes(*(batch.shape for batch in batches))
+    shape = joint_shape(*(batch.shape for batch in batches))
     axis = normalize_axis_index(axis, len(shape) + 1)
     key = (slice(None),) * axis + (None,)
     return concatenate([batch.broadcast_to(shape)[key] for batch in batches], axis)
@@ -87,7 +95,7 @@ def _merge(batches: Sequence[Any], axis: int) -> Any:
         if isinstance(values[0], Batch):
             vars(merged)[name] = _merge(values, axis)
         elif not all(v.shape[axis] == 1 and np.array_equal(v, values[0]) for v in values):
-            common = np.broadcast_shapes(*(_resized(value.shape, axis, 1) for value in values))
+            common = joint_shape(*(_resized(value.shape, axis, 1) for value in values))
             spread = [
                 np.broadcast_to(value, _resized(common, axis, length))
                 for value, length in zip(values, lengths, strict=True)
@@ -106,7 +114,7 @@ def _in_each_member(name: str) -> Callable[..., Floats]:
             values.append(getattr(member, name)(own, *options))
         if all(value is NEVER for value in values):
             return NEVER
-        return self._assemble(values, np.broadcast_shapes(self.shape, x.shape), axis)
+        return self._assemble(values, joint_shape(self.shape, x.shape), axis)
 
     return method
 
@@ -124,7 +132,7 @@ class Joined(Distribution):
 
     def parts(self) -> list[tuple[Indices, Distribution]]:
         """Indices along the joined axis, each with the batch of one family that lies there."""
-        return [(np.flatnonzero(self.owners == k), part) for k, part in enumerate(self.members)]
+        return [((self.owners == k).nonzero()[0], part) for k, part in enumerate(self.members)]
 
     def _parts_along(self, axis: int) -> list[tuple[Indices, Distribution]]:
         return self.parts() if axis == self.axis else super()._parts_along(axis)
@@ -137,6 +145,12 @@ class Joined(Distribution):
     def _take(self, key: Key, shape: Shape) -> Any:
         at = [place for place, item in enumerate(key) if uses_axis(item)][self.axis]
         item = key[at]
+        if all(other is None or other is ... or isinstance(other, slice) for other in key) and (
+            item == slice(None)
+        ):  # Every member keeps its cells along the joined axis.
+            axis = sum(other is not ... for other in key[:at])
+            parts = [m._take(key, _resized(shape, axis, m.shape[self.axis])) for m in self.members]
+            return Joined(parts, self.owners, axis)
 
         def with_item(new: Any, key: Key = key) -> Key:
             return (*key[:at], new, *key[at + 1 :])

@@ -15,8 +15,8 @@ import numpy as np
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices
 from ogive.distributions._base._tails import Bounds
-from ogive.distributions._batch import Shape
-from ogive.distributions._kernels._polyline import frozen, merge_lines, rows_of
+from ogive.distributions._batch import Shape, joint_shape
+from ogive.distributions._kernels._polyline import flat, merge_lines, rows_of
 from ogive.distributions._kernels._terms import LOGNORMAL, Term, curve_table
 from ogive.distributions._mixtures._roots import expand, student_peaks
 
@@ -31,8 +31,8 @@ def marched_crps(terms: list[Term], shape: Shape, y: Floats, bounds: Bounds | No
     """The CRPS integral between `bounds`, to about 1e-7. NaN where the march did not end."""
     table = curve_table(terms, shape)
     arrays = (y, *(bounds or (np.array(-np.inf), np.array(np.inf))))
-    full = np.broadcast_shapes(shape, *(array.shape for array in arrays))
-    places = (frozen(np.broadcast_to(array, full).ravel()) for array in arrays)
+    full = joint_shape(shape, *(array.shape for array in arrays))
+    places = (flat(array, full) for array in arrays)
     lines = merge_lines(terms, shape)
     return _crps(table, student_peaks(table), *lines, rows_of(shape, full), *places).reshape(full)
 

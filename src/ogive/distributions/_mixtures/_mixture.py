@@ -19,8 +19,8 @@ from ogive.distributions._base._tails import (
     Bounds,
     Polyline,
 )
-from ogive.distributions._batch import Parameter, Shape, with_ndim
-from ogive.distributions._checks import one_of_ours, shares
+from ogive.distributions._batch import Parameter, Shape, joint_shape, spread, with_ndim
+from ogive.distributions._checks import all_finite, extremes, one_of_ours, shares
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import Merged, polyline_quantile
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, merge_lines, search
@@ -30,11 +30,12 @@ from ogive.distributions._mixtures._invert import invert
 from ogive.distributions._mixtures._roots import solve_terms
 
 _FEW, _MANY = 16, 200
-_KNOTS_PER_DRAW = 1 << 20
+# Past this, merging a mixture's polylines costs more than picking one for each draw.
+_MOST_KNOTS_TO_INVERT = 1 << 12
 
 
 def _average(values: Floats, weights: Floats) -> Floats:
-    if not np.isfinite(values.sum()):
+    if not all_finite(values):
         values = np.where(weights > 0, values, 0.0)
     if weights.shape[-1] > _MANY:  # pairwise summation keeps the rounding of long sums small
         return (values * weights).sum(axis=-1)
@@ -82,7 +83,7 @@ class Mixture(Distribution):
         weights, x = self._own("weights"), x[..., None]
         average, add = (_log_average, np.logaddexp) if logs else (_average, np.add)
         members, knots = self.components._cost()
-        values = math.prod(np.broadcast_shapes(self.shape, x.shape[:-1])) * members
+        values = math.prod(joint_shape(self.shape, x.shape[:-1])) * members
         step = VALUES_PER_BLOCK // max(values, 1)
         if whole:
             step = min(step, KNOTS_PER_BLOCK // max(math.prod(self.shape) * knots, 1))
@@ -115,9 +116,10 @@ class Mixture(Distribution):
             inner = self._with(self.shape, lambda value, _: getattr(value, "dist", value))
             low, high = (bound[..., 0] for bound in components._bounds())
             return Censored(inner, low, high)._quantile(level, upper)
-        inside = (level > 0) & (level < 1)
-        if inside.all():
+        least, most = extremes(level)
+        if least > 0 and most < 1:
             return self._inner_quantile(level, upper)
+        inside = (level > 0) & (level < 1)
         ends = self._extreme_quantile(np.array(1.0), False, np.max)
         ends = np.where(
             (level == 0) == upper, ends, self._extreme_quantile(np.array(0.0), False, np.min)
@@ -171,17 +173,20 @@ class Mixture(Distribution):
         return mixture_crps(self, y, bounds)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
+        if self._is_polyline and self._cost()[1] <= _MOST_KNOTS_TO_INVERT:
+            return super()._sample(generator, shape)
         cumulative = np.cumsum(self._own("weights"), axis=-1)
         chosen = search(cumulative / cumulative[..., -1:], generator.random(shape), right=True)
         draws = np.empty(shape)
+        room = max(draws.size, _MOST_KNOTS_TO_INVERT) * KNOTS_PER_BLOCK // VALUES_PER_BLOCK
         cells = np.indices(self.shape, sparse=True)
         for columns, part in self._parts():
             place = np.full(cumulative.shape[-1], -1)
             place[columns] = np.arange(len(columns))
             here = np.asarray(place[chosen] >= 0)
-            key = [np.broadcast_to(index, shape)[here] for index in (*cells, place[chosen])]
+            key = [spread(index, shape)[here] for index in (*cells, place[chosen])]
             picked = []
-            for rows in row_slices(len(key[0]), _KNOTS_PER_DRAW // (1 + part._cost()[1])):
+            for rows in row_slices(len(key[0]), room // sum(part._cost())):
                 few = part[tuple(index[rows] for index in key)]
                 picked.append(few._sample(generator, few.shape))
             draws[here] = np.concatenate([[], *picked])
@@ -213,7 +218,7 @@ class Mixture(Distribution):
 
     def _knots(self) -> Polyline:
         x, p = merge_lines(self._terms() or [], self.shape)
-        p /= p[:, -1:]
+        p /= p[:, -1:].copy()
         return x.reshape(*self.shape, x.shape[-1]), p.reshape(*self.shape, p.shape[-1])
 
     def _for_many_points(self) -> Distribution:
@@ -230,13 +235,16 @@ class Mixture(Distribution):
             terms = part._terms()
             if terms is None:
                 return None
-            weights = self._own("weights")[..., columns]
+            weights = self._own("weights").take(columns, -1)
             result += [pooled(term, weights, part.shape) for term in terms]
         return result
 
     def _cost(self) -> tuple[int, int]:
-        costs = [(len(columns), *part._cost()) for columns, part in self._parts()]
-        return sum(n * members for n, members, _ in costs), sum(n * knots for n, _, knots in costs)
+        members = knots = 0
+        for columns, part in self._parts():
+            each = part._cost()
+            members, knots = members + len(columns) * each[0], knots + len(columns) * each[1]
+        return members, knots
 
 
 Distribution._mixture = Mixture

@@ -16,9 +16,9 @@ import numpy as np
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices
 from ogive.distributions._base._tails import ROUNDING
-from ogive.distributions._batch import Shape
+from ogive.distributions._batch import Shape, joint_shape
 from ogive.distributions._kernels._compiled import student_peak, student_tail
-from ogive.distributions._kernels._polyline import frozen, merge_lines, rows_of
+from ogive.distributions._kernels._polyline import flat, merge_lines, rows_of
 from ogive.distributions._kernels._terms import (
     LAPLACE,
     LOGISTIC,
@@ -38,22 +38,20 @@ def solve_terms(terms: list[Term], shape: Shape, level: Floats, upper: bool) -> 
     """The quantiles, at levels strictly between 0 and 1, of a batch of `shape` with these terms."""
     table = curve_table(terms, shape)
     peaks = student_peaks(table)
-    full = np.broadcast_shapes(shape, level.shape)
-    rows, levels = rows_of(shape, full), frozen(np.broadcast_to(level, full).ravel())
-    in_order = np.all(
-        (rows[1:] > rows[:-1]) | (rows[1:] == rows[:-1]) & (levels[1:] >= levels[:-1])
-    )
-    order = np.arange(len(rows)) if in_order else np.lexsort((levels, rows))
+    full = joint_shape(shape, level.shape)
+    rows, levels = rows_of(shape, full), flat(level, full)
+    falls = (rows[1:] < rows[:-1]) | (rows[1:] == rows[:-1]) & (levels[1:] < levels[:-1])
+    order = np.lexsort((levels, rows)) if np.count_nonzero(falls) else np.arange(len(rows))
     roots = _solve(table, peaks, *merge_lines(terms, shape), rows, levels, order, upper)
-    if np.isnan(roots).any():
+    if np.count_nonzero(np.isnan(roots)):
         raise FloatingPointError("A quantile of the mixture did not converge.")
     return roots.reshape(full)
 
 
 def student_peaks(table: Floats) -> Floats:
     """For each of a `curve_table`'s curves that is Student's, its standard density at 0."""
-    peaks = np.zeros_like(table[:, 0])
-    if (student := table[:, 1] == STUDENT).any():
+    peaks = np.zeros(table.shape[::2])
+    if np.count_nonzero(student := table[:, 1] == STUDENT):
         df, inverse = np.unique(table[:, 4][student], return_inverse=True)
         peaks[student] = student_peak(df)[inverse]
     return peaks
