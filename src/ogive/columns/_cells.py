@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -9,8 +10,9 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
 from ogive._checks import is_missing_value
-from ogive._typing import Indices, Mask
+from ogive._typing import Floats, Indices, Mask
 
+FEW_ROWS = 16  # up to here, a call to NumPy for each column costs more than Python's own loops
 _MANY_ROWS = 1000  # from here on, a frame library codes its text faster than Python does
 _PLAIN_NUMBERS = {float, int, type(None), np.float64, np.int64}
 # NumPy has no categorical type, so an array of a category's labels is marked as one.
@@ -56,6 +58,17 @@ def cells_of(column: Any, *, exact: bool = False) -> Cells:
     if isinstance(series, nw.Series):
         return _from_series(series)
     return _from_array(np.asarray(column), exact)
+
+
+def plain_numbers(columns: Sequence[Any]) -> Floats | None:
+    """Short columns of one length as the rows of one array, if they hold nothing but numbers."""
+    if not columns or len(columns[0]) > FEW_ROWS:
+        return None
+    if set(map(type, columns)) == {np.ndarray}:
+        columns = [c.tolist() if c.dtype.kind in "iufO" else [""] for c in columns]
+    if set(map(type, columns)) == {list} and set(map(type, chain(*columns))) <= _PLAIN_NUMBERS:
+        return np.array(columns, dtype=np.float64)
+    return None
 
 
 def distinct_values(cells: Cells) -> Coded:

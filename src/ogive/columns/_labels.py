@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
@@ -24,6 +25,7 @@ _TRUTHS = {"true": "1", "false": "0"}
 # The curly quotes and long dashes that word processors put in.
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _SHOWN = 3
+_REMEMBERED = 4096  # labels, since a service is asked about the same ones call after call
 
 
 @dataclass(slots=True)
@@ -44,19 +46,20 @@ class Labels:
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels(self.names, self.codes[rows], self.column, self.are_text)
 
-    def among(self, levels: Sequence[str]) -> Indices:
+    def among(self, levels: Sequence[str] | dict[str, int]) -> Indices:
         """Each row's place in `levels`: their count if it is missing, and one more if it is new.
 
         A label that is no level counts as the one level that it spells in another way. Where two
-        levels differ only so, spelling matters in this column, and a third spelling is new.
+        levels differ only so, spelling matters in this column, and a third spelling is new. The
+        levels may come with their places, in order, which saves time if they are often used.
 
         >>> read_labels(["RYE", None, 6, "Wem"], "town").among(["06", "Rye"]).tolist()
         [1, 2, 0, 3]
         """
-        places = dict(zip(levels, range(len(levels)), strict=True))
+        places = levels if isinstance(levels, dict) else {x: k for k, x in enumerate(levels)}
         found = [places.get(name) for name in self.names]
         if None in found or not self.are_text:
-            found = self._places_by_key(levels, found)
+            found = self._places_by_key(list(levels), found)
         return np.array([*found, len(levels)])[self.codes]
 
     def _places_by_key(self, levels: Sequence[str], exact: list[int | None]) -> list[Any]:
@@ -143,6 +146,7 @@ def label_text(value: Any) -> str:
     return str(value) if isinstance(value, Number) else tidy_text(str(value))
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def label_key(label: str) -> str:
     """What all spellings of a label share: not case, width, a final full stop or padding zeros.
 
@@ -183,6 +187,7 @@ def _respelt_time(text: str) -> str:
         return text
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _sort(label: str) -> str:
     if label.isdigit() or (":" not in label and _NUMBER.fullmatch(label_key(label))):
         return "number"

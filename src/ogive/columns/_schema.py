@@ -4,13 +4,14 @@ import datetime
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from ogive._typing import Floats, Mask, Rows
-from ogive.columns._cells import Coded, Zoned, cells_of
+from ogive.columns._cells import Coded, Zoned, cells_of, plain_numbers
 from ogive.columns._labels import Labels, read_labels
 from ogive.columns._names import numbered_names
 from ogive.columns._numbers import DURATION, MISSING_TEXTS, read_numbers
@@ -78,19 +79,33 @@ class TableSchema:
     @property
     def column_kinds(self) -> dict[str, str]:
         """Each column's kind by its name, which is x0, x1, ... for an array."""
-        return dict(zip(self.names or numbered_names(len(self.kinds)), self.kinds, strict=True))
+        return dict(zip(self._names, self.kinds, strict=True))
 
     def read(self, X: Rows) -> list[Values]:
         """The training columns' values in X: by name if both have names, and else by position."""
         columns = native_columns(listed_if_short(X), self.names)
         if len(columns) != len(self.kinds):
             raise ValueError(f"X has {len(columns)} columns, but {len(self.kinds)} are needed.")
-        names = self.names or numbered_names(len(columns))
-        values = list(map(_read_column, columns, self.kinds, names, self.zones))
-        for each, sorts in zip(values, self.label_sorts, strict=True):
-            if isinstance(each, Labels):
-                each.require_sorts(sorts)
+        values: list[Any] = [None] * len(columns)
+        numbers = plain_numbers([columns[place] for place in self._numeric])
+        if numbers is not None and not np.count_nonzero(np.isinf(numbers)):
+            for place, row in zip(self._numeric, numbers, strict=True):
+                values[place] = row
+        for place, name in enumerate(self._names):
+            if values[place] is None:
+                read = _read_column(columns[place], self.kinds[place], name, self.zones[place])
+                if isinstance(read, Labels):
+                    read.require_sorts(self.label_sorts[place])
+                values[place] = read
         return values
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.names or numbered_names(len(self.kinds))
+
+    @cached_property
+    def _numeric(self) -> list[int]:
+        return [place for place, kind in enumerate(self.kinds) if kind == "number"]
 
 
 def column_kind(column: Any, name: str) -> str:

@@ -19,9 +19,9 @@ from narwhals.dependencies import (
 )
 
 from ogive._typing import Indices, Rows
+from ogive.columns._cells import FEW_ROWS
 from ogive.columns._names import find_names, name_text, numbered_names
 
-_FEW_ROWS = 16
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -29,7 +29,9 @@ def is_table(X: Rows) -> bool:
     """Whether each column has a type of its own: a frame, or a dict of columns."""
     if isinstance(X, np.ndarray):
         return False
-    return _is_dict(X) or is_into_dataframe(X) or is_polars_lazyframe(X) or _is_batch(X)
+    if _is_dict(X) or is_pandas_dataframe(X):
+        return True
+    return is_into_dataframe(X) or is_polars_lazyframe(X) or _is_batch(X)
 
 
 def collected(X: Rows) -> Rows:
@@ -37,6 +39,8 @@ def collected(X: Rows) -> Rows:
 
     Anything else comes back as it is. Call this first, so that a lazy frame is computed once.
     """
+    if type(X) in (dict, np.ndarray) or is_pandas_dataframe(X):
+        return X
     if is_polars_lazyframe(X):
         X = X.collect()
     if _is_batch(X):
@@ -68,7 +72,7 @@ def column_names(X: Rows) -> list[str] | None:
 def count_rows(X: Rows) -> int:
     """The number of rows."""
     if _is_dict(X):
-        return _common_length(X)
+        return _common_length(X, list(X))
     X = collected(X)
     shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
     if not shape:
@@ -133,12 +137,12 @@ def native_columns(X: Rows, names: Sequence[str] | None = None) -> list[Any]:
         return list((np.asarray(X) if isinstance(X, np.matrix) else X).T)
     X = collected(X)
     keys = _keys(X)
-    if names is not None and (places := _places(keys, names)) is not None:
-        keys = [keys[place] for place in places]
-    else:
+    if names is None or (places := _places(keys, names)) is None:
         _distinct_names(keys)
+    else:
+        keys = [keys[place] for place in places]
     if _is_dict(X):
-        _common_length({key: X[key] for key in keys})
+        _common_length(X, keys)
     elif not (is_pandas_dataframe(X) or is_polars_dataframe(X) or is_pyarrow_table(X)):
         return [nw.from_native(X, eager_only=True).get_column(key).to_native() for key in keys]
     return [X[key] for key in keys]
@@ -146,9 +150,9 @@ def native_columns(X: Rows, names: Sequence[str] | None = None) -> list[Any]:
 
 def listed_if_short(X: Rows) -> Rows:
     """A frame of a few rows as a dict of lists, which costs far less than a series a column."""
-    if is_pandas_dataframe(X) and 0 < len(X) <= _FEW_ROWS and X.columns.is_unique:
+    if is_pandas_dataframe(X) and 0 < len(X) <= FEW_ROWS and X.columns.is_unique:
         return dict(zip(X.columns.tolist(), X.to_numpy(object).T.tolist(), strict=True))
-    if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
+    if is_polars_dataframe(X) and 0 < len(X) <= FEW_ROWS:
         # A list would hold only the numbers that an extension type stores.
         return {c.name: c if hasattr(c.dtype, "ext_name") else c.to_list() for c in collected(X)}
     return X
@@ -184,8 +188,8 @@ def _distinct_names(keys: list[Any]) -> list[str]:
 
 def _places(keys: list[Any], names: Sequence[str]) -> list[int] | None:
     """Where the named columns are, or None if only their order can tell."""
-    present, names = _distinct_names(keys), list(names)
-    if present == names:
+    names = list(names)
+    if keys == names or (present := _distinct_names(keys)) == names:
         return list(range(len(names)))
     if keys and _are_numbered(keys) and not set(names) <= set(present):
         return None
@@ -194,18 +198,19 @@ def _places(keys: list[Any], names: Sequence[str]) -> list[int] | None:
     return find_names(names, present)
 
 
-def _common_length(columns: Mapping[Any, Any]) -> int:
-    lengths = {}
-    for name, column in columns.items():
-        if isinstance(column, str) or not hasattr(column, "__len__"):
+def _common_length(table: Mapping[Any, Any], names: list[Any]) -> int:
+    lengths = set()
+    for name in names:
+        if isinstance(column := table[name], str) or not hasattr(column, "__len__"):
             raise ValueError(
                 f"Column {name!r} must hold one value for each row, got {column!r}. "
                 "For a single row, put each value in a list."
             )
-        lengths[name] = len(column)
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"The columns differ in length: {lengths}.")
-    return next(iter(lengths.values()), 0)
+        lengths.add(len(column))
+    if len(lengths) > 1:
+        each = {name: len(table[name]) for name in names}
+        raise ValueError(f"The columns differ in length: {each}.")
+    return next(iter(lengths), 0)
 
 
 def _from_list(rows: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from ogive._estimator import check_rows, feature_names, match_columns
 from ogive._threads import map_threads, row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.columns import TableSchema, Values, take_rows
+from ogive.columns import TableSchema, Values, is_table, take_rows
 from ogive.distributions import Distribution
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._explain import Explanation, reading_of, shapley_values
@@ -131,8 +131,11 @@ class FittedTable:
 
     def _columns(self, X: Rows) -> tuple[Rows, list[Values]]:
         """X checked, if the user's own models need it, and the training columns' values in it."""
-        X = match_columns(self, check_rows(X))
-        return X if self.model_.needs_table else None, self.columns_.read(X)
+        X = check_rows(X)
+        needs_table = hasattr(self, "model_") and self.model_.needs_table
+        if needs_table or not (is_table(X) and hasattr(self, "feature_names_in_")):
+            X = match_columns(self, X)  # or else the schema finds the names itself
+        return X if needs_table else None, self.columns_.read(X)
 
     def _chunks(self, n_rows: int) -> list[slice]:
         """Slices that cover the rows: at least one, even if it is empty."""
@@ -156,7 +159,7 @@ class FittedTable:
         """Each chunk's distributions are read while they are in the cache, and then dropped."""
         distribution = self.model_.distribution
         parts = self._in_chunks(table, columns, lambda each: reading(distribution(each)), warn)
-        return np.concatenate(parts)
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def _in_chunks(
         self,
@@ -166,22 +169,24 @@ class FittedTable:
         warn: OneWarning | None,
     ) -> list[Result]:
         exposure = self.model_.exposures(columns)
+        chunks = self._chunks(len(exposure))
 
-        def predict(rows: slice) -> tuple[Result, Counter[str]]:
+        def predict(rows: slice) -> tuple[Result, Counter[str] | None]:
             own = None if table is None else take_rows(table, rows)
-            parameters, counts = self._forecast([v[rows] for v in columns], exposure[rows], own)
+            some = columns if len(chunks) == 1 else [values[rows] for values in columns]
+            parameters, counts = self._forecast(some, exposure[rows], own)
             return finish(parameters), counts
 
         # Users' models may not be safe to call from several threads.
         n_jobs = None if table is None else 1
-        parts = list(map_threads(predict, self._chunks(len(exposure)), n_jobs))
-        if warn:
-            warn(counts for _, counts in parts if counts)
+        parts = list(map_threads(predict, chunks, n_jobs))
+        if warn and (counted := [counts for _, counts in parts if counts]):
+            warn(counted)
         return [result for result, _ in parts]
 
     def _forecast(
         self, columns: list[Values], exposure: Floats, table: Rows
-    ) -> tuple[Parameters, Counter[str]]:
+    ) -> tuple[Parameters, Counter[str] | None]:
         """The rows' parameters, and for each reason how many of them it made much wider."""
         features = self.encoder_.encode(columns)
         parameters = self.model_.parameters(features, exposure, table)
@@ -190,7 +195,7 @@ class FittedTable:
             if found.masks:
                 ratios = widening.widen(Forecast(*parameters), columns, features, table, found)
                 return parameters, material_counts(found, ratios, feature_names(self))
-        return parameters, Counter()
+        return parameters, None
 
     @property
     def _widening(self) -> Widening | None:

@@ -3,14 +3,15 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.columns import (
     MANY_ZONES,
@@ -28,16 +29,43 @@ from ogive.tabular._predictors import Features
 DAY = 86_400.0
 _YEAR = 365.2425 * DAY
 _SHOWN_LEVELS = 20
+_ROWS_IN_CACHE = 128
 _WORD = re.compile(r"\w+")
+
+
+class Recipe(NamedTuple):
+    """How a feature is made from one of a column's inputs, by default its first.
+
+    It is `(input - value) / size`, within `farthest`, or 0 if the input is NaN. One that `marks` is
+    `size` where the input is `value`, which may be NaN, and 0 elsewhere.
+    """
+
+    value: float = 0.0
+    size: float = 1.0
+    farthest: float = np.inf
+    marks: bool = False
+    source: int = 0
 
 
 @base_schema("tabular.Encoder")
 class ColumnEncoder(ABC):
-    """The features of one column."""
+    """The features of one column, as recipes, so that one pass can make those of a whole table."""
+
+    @property
+    def n_inputs(self) -> int:
+        return 1
 
     @abstractmethod
-    def encode(self, values: Any) -> list[np.ndarray]:
+    def inputs(self, values: Any) -> list[np.ndarray]:
+        """The column as `n_inputs` arrays of numbers."""
+
+    def recipes(self) -> list[Recipe]:
+        """One for each feature."""
+        return [Recipe()]
+
+    def encode(self, values: Values) -> list[np.ndarray]:
         """One array for each feature."""
+        return list(_features(self.inputs(values), _recipe_table([self])).T)
 
     @abstractmethod
     def examples(self, zone: str) -> Values:
@@ -65,12 +93,13 @@ class NumberEncoder(ColumnEncoder):
     typical: Floats
     farthest: float = 1e9
 
-    def encode(self, values: Floats) -> list[np.ndarray]:
-        missing, features = np.isnan(values), []
-        if self.unit:
-            standard = np.clip((values - self.middle) / self.unit, -self.farthest, self.farthest)
-            features.append(np.where(missing, 0.0, standard))
-        return [*features, self.missing_mark * missing] if self.missing_mark else features
+    def inputs(self, values: Floats) -> list[np.ndarray]:
+        return [values]
+
+    def recipes(self) -> list[Recipe]:
+        scaled = Recipe(self.middle, self.unit, self.farthest)
+        missing = Recipe(np.nan, self.missing_mark, marks=True)
+        return [recipe for recipe in (scaled, missing) if recipe.size]
 
     def examples(self, zone: str) -> Floats:
         return self.typical
@@ -88,10 +117,15 @@ class DateEncoder(ColumnEncoder):
     time: NumberEncoder
     cycles: dict[str, NumberEncoder]
 
-    def encode(self, values: Times) -> list[np.ndarray]:
-        clock = values.clock_seconds
-        phases = (encoder.encode(phase(clock, name)) for name, encoder in self.cycles.items())
-        return [*self.time.encode(values.seconds), *(each for part in phases for each in part)]
+    @property
+    def n_inputs(self) -> int:
+        return 1 + len(self.cycles)
+
+    def inputs(self, values: Times) -> list[np.ndarray]:
+        return [values.seconds, *phases(values.clock_seconds, self.cycles)]
+
+    def recipes(self) -> list[Recipe]:
+        return _joined_recipes([self.time, *self.cycles.values()])
 
     def examples(self, zone: str) -> Times:
         instants = self.time.typical.astype(np.int64).astype("datetime64[s]")
@@ -141,7 +175,11 @@ class LevelEncoder(ColumnEncoder):
 
     def places(self, values: Labels) -> Indices:
         """Each row's place among the common levels, the rare ones, missing and new, in turn."""
-        return level_places(values, self.levels, self.rare)
+        return level_places(values, self._by_level, self.rare)
+
+    @cached_property
+    def _by_level(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
 
 
 @schema("tabular.OneHotEncoder", marked="int[:]", mark="float")
@@ -152,9 +190,11 @@ class IndicatorEncoder(LevelEncoder):
     marked: Indices
     mark: float
 
-    def encode(self, values: Labels) -> list[np.ndarray]:
-        codes = self.places(values)
-        return [self.mark * (codes == place) for place in self.marked]
+    def inputs(self, values: Labels) -> list[np.ndarray]:
+        return [self.places(values)]
+
+    def recipes(self) -> list[Recipe]:
+        return [Recipe(place, self.mark, marks=True) for place in self.marked]
 
     def examples(self, zone: str) -> Labels:
         return _each_once(self.levels)
@@ -167,7 +207,7 @@ class TargetEncoder(LevelEncoder):
 
     scores: Floats
 
-    def encode(self, values: Labels) -> list[np.ndarray]:
+    def inputs(self, values: Labels) -> list[np.ndarray]:
         return [self.scores[self.places(values)]]
 
     def examples(self, zone: str) -> Labels:
@@ -182,7 +222,7 @@ class TextEncoder(ColumnEncoder):
     words: list[str]
     coef: Floats
 
-    def encode(self, values: Labels) -> list[np.ndarray]:
+    def inputs(self, values: Labels) -> list[np.ndarray]:
         # Only these rows' texts are read. A missing one, whose code is -1, has no words.
         used, places = np.unique(values.codes, return_inverse=True)
         texts = [values.names[code] if code >= 0 else "" for code in used]
@@ -210,7 +250,14 @@ class TableEncoder:
     def encode(self, columns: list[Values]) -> Features:
         """(rows, features)."""
         pairs = zip(self.encoders, columns, strict=True)
-        return side_by_side([encoder.encode(values) for encoder, values in pairs], len(columns[0]))
+        inputs = [each for encoder, values in pairs for each in encoder.inputs(values)]
+        return _features(inputs, self._recipes)
+
+    @cached_property
+    def _recipes(self) -> Floats:
+        """A table with no features gets one of zeros, so that every expert can run."""
+        recipes = _recipe_table(self.encoders)
+        return recipes if len(recipes) else np.array([Recipe(size=0.0, marks=True)])
 
     def columns_of(self, features: Indices) -> Indices:
         """The columns that these features come from."""
@@ -218,10 +265,44 @@ class TableEncoder:
         return np.unique(np.searchsorted(self.starts, real, side="right") - 1)
 
 
-def level_places(values: Labels, levels: list[str], rare: HashedLabels) -> Indices:
+def _joined_recipes(encoders: Sequence[ColumnEncoder]) -> list[Recipe]:
+    """Their recipes, for all their inputs end to end."""
+    recipes, first = [], 0
+    for encoder in encoders:
+        recipes += [each._replace(source=first + each.source) for each in encoder.recipes()]
+        first += encoder.n_inputs
+    return recipes
+
+
+def _recipe_table(encoders: Sequence[ColumnEncoder]) -> Floats:
+    return np.array(_joined_recipes(encoders), dtype=float).reshape(-1, len(Recipe._fields))
+
+
+def _features(inputs: list[np.ndarray], recipes: Floats) -> Features:
+    features = np.empty((len(inputs[0]), len(recipes)), dtype=np.float32)
+    _follow_recipes(np.array(inputs, dtype=float), recipes, features)
+    return features
+
+
+@kernel
+def _follow_recipes(inputs: Floats, recipes: Floats, features: Features) -> None:
+    for start in range(0, len(features), _ROWS_IN_CACHE):
+        for k in range(len(recipes)):
+            value, size, farthest = recipes[k, 0], recipes[k, 1], recipes[k, 2]
+            marks, source = recipes[k, 3] > 0, int(recipes[k, 4])
+            for row in range(start, min(start + _ROWS_IN_CACHE, len(features))):
+                x = inputs[source, row]
+                if marks:
+                    features[row, k] = size if x == value or (x != x and value != value) else 0.0
+                else:
+                    scaled = min(max((x - value) / size, -farthest), farthest)
+                    features[row, k] = scaled if x == x else 0.0
+
+
+def level_places(values: Labels, levels: list[str] | dict[str, int], rare: HashedLabels) -> Indices:
     """As `Labels.among`, with the `rare` levels after the others."""
     places = values.among(levels)
-    if not len(rare):
+    if not len(rare) or places.max(initial=0) < len(levels):
         return places
     rows = np.flatnonzero(places > len(levels))
     places[places >= len(levels)] += len(rare)
@@ -236,21 +317,18 @@ def _digests(names: Iterable[str], salt: str) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(hashlib.sha256(text).digest()[:8] for text in texts), "<u8")
 
 
-def side_by_side(blocks: list[list[np.ndarray]], n_rows: int) -> Features:
-    """A table with no features gets one of zeros, so that every expert can run."""
-    features = [feature for block in blocks for feature in block] or [np.zeros(n_rows)]
-    return np.ascontiguousarray(np.array(features, dtype=np.float32).T)
-
-
-def phase(seconds: Floats, cycle: str) -> Floats:
-    """Where in the day, week, month or year each time lies."""
-    days = np.floor(seconds / DAY)
-    if cycle == "month":
-        dates = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
-        return days - dates.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-    if cycle == "week":
-        return (days + 3) % 7  # Monday is 0, so the weekend lies together
-    return seconds % DAY if cycle == "day" else (days + 1) * DAY % _YEAR
+def phases(seconds: Floats, cycles: Iterable[str]) -> list[Floats]:
+    """Where each time lies in each of these cycles: the day, week, month or year."""
+    days, found = np.floor(seconds / DAY), []
+    for cycle in cycles:
+        if cycle == "month":
+            months = days.astype("datetime64[D]").astype("datetime64[M]")
+            found.append(days - months.astype("datetime64[D]").view(np.int64))
+        elif cycle == "week":
+            found.append((days + 3) % 7)  # Monday is 0, so the weekend lies together
+        else:
+            found.append(seconds % DAY if cycle == "day" else (days + 1) * DAY % _YEAR)
+    return found
 
 
 def words_in(text: str) -> list[str]:

@@ -17,6 +17,7 @@ BLANK = "is blank, which it never was in training"
 NEW = "has a label that is new, or was too rare to learn from"
 BELOW, ABOVE = "is below its range in training", "is above its range in training"
 EARLIER, LATER = "is earlier than the training rows", "is later than the training rows"
+_LABEL_OR_BLANK = np.array([0.0, np.nan])
 _NO_SUCH_LABEL = Labels(["\0"], np.zeros(1, dtype=np.intp))
 
 
@@ -81,12 +82,12 @@ class Familiar:
         """How these rows, whose `features` are given too, differ from the training rows."""
         found = Departures(len(features))
         numbers = np.array([as_numbers(values) for values in columns])
-        low, high = self.ranges.T[:, :, None]
+        below, above = numbers < self.ranges[:, :1], numbers > self.ranges[:, 1:]
         blank = np.isnan(numbers) & self.complete[:, None]
-        below, above = numbers < low, numbers > high
         if self.outlook:
             above[self.outlook.column] = self.outlook.ahead(features) > 0
-        for column in np.flatnonzero((blank | below | above).any(axis=1)).tolist():
+        odd = blank | below | above
+        for column in np.flatnonzero(odd.any(axis=1)).tolist() if np.count_nonzero(odd) else ():
             reasons = (EARLIER, LATER) if isinstance(columns[column], Times) else (BELOW, ABOVE)
             for reason, mask in zip((BLANK, *reasons), (blank, below, above), strict=True):
                 found.add(column, reason, mask[column])
@@ -98,7 +99,7 @@ class Familiar:
                 self._new_features[column] = column_features(encoder, column, _NO_SUCH_LABEL)
             # Looking the labels up again is dear, and the features rule out most rows.
             block = features[:, encoder.starts[column] : encoder.starts[column + 1]]
-            if (block == self._new_features[column]).all(axis=1).any():
+            if np.count_nonzero((block == self._new_features[column]).all(axis=1)):
                 found.add(column, NEW, levels.places(labels) > levels.n_levels)
         return found
 
@@ -134,7 +135,7 @@ class Familiar:
 def as_numbers(values: Values) -> Floats:
     """Numbers as they are, times in seconds, and 0 for any label. A blank is NaN."""
     if isinstance(values, Labels):
-        return np.where(values.codes < 0, np.nan, 0.0)
+        return _LABEL_OR_BLANK[np.minimum(values.codes, 0)]
     return values.seconds if isinstance(values, Times) else values
 
 

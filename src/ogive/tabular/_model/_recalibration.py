@@ -45,28 +45,12 @@ class KnotAdjustment:
         self, knots: Floats, weights: Floats, levels: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The new knots, and each row's mean and mean absolute deviation before it is shifted."""
-        moved, means, deviations = np.empty(knots.shape), *np.empty((2, *knots.shape[:2]))
-        masses = np.gradient(np.r_[0, levels, 1])[1:-1]
-        _reread(
-            np.ascontiguousarray(knots),
-            self.places,
-            self.stretches,
-            masses,
-            moved,
-            means,
-            deviations,
-        )
-        mean = np.sum(means * weights, axis=1)
-        shifts, (low, high) = np.interp(mean, self.anchors, self.shifts), map(float, self.support)
-        _skew(
-            moved,
-            np.clip(shifts, -_MOST_SKEW, _MOST_SKEW),
-            self.jitter * (levels - 0.5),
-            self.unit,
-            low,
-            high,
-        )
-        return moved, mean, np.sum(deviations * weights, axis=1)
+        moved, (means, deviations) = np.empty(knots.shape), np.empty((2, len(knots)))
+        knots, weights = np.ascontiguousarray(knots), np.array(weights, dtype=float, ndmin=2)
+        _reread(knots, weights, self.places, self.stretches, levels, moved, means, deviations)
+        shifts, (low, high) = np.interp(means, self.anchors, self.shifts), map(float, self.support)
+        _skew(moved, shifts, levels, float(self.jitter), self.unit, low, high)
+        return moved, means, deviations
 
 
 @schema("tabular.OutcomeMap", points="float[:]", values="float[:]", slopes="float[:]")
@@ -106,17 +90,25 @@ class OutcomeMap:
 @kernel
 def _reread(
     knots: Floats,
+    weights: Floats,
     places: Floats,
     stretches: Floats,
-    masses: Floats,
+    levels: Floats,
     out: Floats,
     means: Floats,
     deviations: Floats,
 ) -> None:
-    """The far knots keep their distances from the outermost inner ones."""
+    """The far knots keep their distances from the outermost inner ones.
+
+    `weights` has a row for each row of the knots, or one for them all.
+    """
     count, far = knots.shape[2], (knots.shape[2] - len(places)) // 2
     last = count - far - 1
+    masses = np.empty(count)
+    for k in range(count):
+        masses[k] = ((levels[k + 1] if k + 1 < count else 1.0) - (levels[k - 1] if k else 0.0)) / 2
     for row in range(knots.shape[0]):
+        means[row], deviations[row] = 0.0, 0.0
         for component in range(knots.shape[1]):
             old, new = knots[row, component], out[row, component]
             for k in range(len(places)):
@@ -134,23 +126,30 @@ def _reread(
             for k in range(count):
                 excess += masses[k] * (new[k] - median)
                 deviation += masses[k] * abs(new[k] - median)
-            means[row, component], deviations[row, component] = median + excess, deviation
+            weight = weights[min(row, len(weights) - 1), component]
+            means[row] += weight * (median + excess)
+            deviations[row] += weight * deviation
 
 
 @kernel
 def _skew(
-    knots: Floats, shifts: Floats, jitter: Floats, unit: float, low: float, high: float
+    knots: Floats,
+    shifts: Floats,
+    levels: Floats,
+    jitter: float,
+    unit: float,
+    low: float,
+    high: float,
 ) -> None:
     for row in range(knots.shape[0]):
+        shift = min(max(shifts[row], -_MOST_SKEW), _MOST_SKEW)
         for component in range(knots.shape[1]):
             values, reached = knots[row, component], -np.inf  # a running maximum, against rounding
             median = values[len(values) // 2]
             for k in range(len(values)):
-                value = values[k] + jitter[k] * (abs(values[k]) + unit)
+                value = values[k] + jitter * (levels[k] - 0.5) * (abs(values[k]) + unit)
                 # A rise is all made above the median, so that it never narrows the lower side.
-                distance = abs(values[k] - median) + (
-                    values[k] - median if shifts[row] > 0 else 0.0
-                )
-                reached = max(reached, value + shifts[row] * distance)
+                distance = abs(values[k] - median) + (values[k] - median if shift > 0 else 0.0)
+                reached = max(reached, value + shift * distance)
                 values[k] = reached
             values[0], values[-1] = min(values[0], low), max(values[-1], high)

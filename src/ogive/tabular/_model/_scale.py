@@ -6,8 +6,8 @@ import numpy as np
 
 from ogive._typing import Floats, Indices
 from ogive.storage import schema
-from ogive.tabular._model._transforms import FeatureTransform
-from ogive.tabular._predictors import FeaturePredictor, Features
+from ogive.tabular._model._transforms import FeatureTransform, within
+from ogive.tabular._predictors import FeaturePredictor, Features, added
 
 
 @schema(
@@ -35,8 +35,8 @@ class ScaleModel:
 
     def predict(self, features: Features, signals: Features) -> Floats:
         signals = (signals - self.middles) / self.units
-        inputs = self.transform(np.hstack([signals, features.take(self.columns, axis=1)]))
-        return np.exp(np.clip(sum(term.predict(inputs) for term in self.terms), *self.limits))
+        inputs = self.transform(np.concatenate([signals, features.take(self.columns, axis=1)], 1))
+        return np.exp(within(added([term.predict(inputs) for term in self.terms]), *self.limits))
 
 
 @schema("tabular.ConstantScale", size="float")

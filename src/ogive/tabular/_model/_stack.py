@@ -8,8 +8,8 @@ import numpy as np
 from ogive._checks import finite_floats
 from ogive._typing import Floats, Rows
 from ogive.storage import schema
-from ogive.tabular._model._transforms import FeatureTransform, TargetTransform
-from ogive.tabular._predictors import FeaturePredictor, Features, Forest
+from ogive.tabular._model._transforms import FeatureTransform, TargetTransform, within
+from ogive.tabular._predictors import FeaturePredictor, Features, Forest, added
 
 if TYPE_CHECKING:  # it needs scikit-learn, as the user's own models do
     from ogive.crossfit import FittedModel
@@ -133,12 +133,12 @@ class Stack:
         """A location that is on the scale of `target`, moved to the stack's."""
         if target != self.target:
             location = self.target.forward(target.backward(location))
-        return np.clip(location, *self.limits)
+        return within(location, *self.limits)
 
     def blend(self, predictions: Predictions) -> Floats:
         """The weighted mean of the members' locations."""
         parts = [weight * predictions.locations[name] for name, weight in self.weights.items()]
-        return np.sum(parts, axis=0)
+        return added(parts)
 
     def signals(self, predictions: Predictions) -> Features:
         """Hints of how wrong the stack may be.
@@ -147,12 +147,12 @@ class Stack:
         """
         locations = predictions.locations
         gaps = [w * np.abs(locations[name] - locations[STACK]) for name, w in self.weights.items()]
-        signals = [locations[STACK], np.maximum(np.sum(gaps, axis=0), self.least_disagreement)]
+        signals = [locations[STACK], np.maximum(added(gaps), self.least_disagreement)]
         for name, levels in self.draw_levels.items():
             draws = predictions.draws[name]
             draws = self.target.forward(draws[:, (levels * draws.shape[1]).astype(np.intp)])
-            signals.append(np.abs(draws - locations[STACK][:, None]).mean(axis=1))
-        return np.column_stack(signals).astype(np.float32)
+            signals.append(np.abs(draws - locations[STACK][:, None]).sum(axis=1) / len(levels))
+        return np.array(signals).T.astype(np.float32, order="C")
 
     def keep(self, names: set[str]) -> None:
         """Drop every member that is neither in the blend nor named."""

@@ -157,6 +157,8 @@ class TableModel(OutcomeModel):
         """Each spike's chance among all outcomes, from what its own stack predicts."""
         if self.least_rest is not None:
             return chances / np.maximum(chances.sum(axis=1, keepdims=True) + self.least_rest, 1)
+        if chances.shape[1] < 2:
+            return chances
         overall = chances.copy()
         overall[:, 1:] *= np.cumprod(1 - chances, axis=1)[:, :-1]
         return overall

@@ -49,7 +49,7 @@ class TargetTransform:
         elif self.kind == "log":
             value = np.exp(np.minimum(value, 100))
         elif self.kind == "asinh":
-            value = np.sinh(np.clip(value, -100, 100))
+            value = np.sinh(within(value, -100, 100))
         elif self.kind == "logit":
             value = expit(value)
         return self.origin + self.unit * value
@@ -80,6 +80,12 @@ class FeatureTransform:
 
     def __call__(self, features: Features) -> Features:
         kept = features.take(self.columns, axis=1)
-        image = np.arcsinh((kept[:, self.compressed] - self.origins) / self.units)
-        kept[:, self.compressed] = self.gains * image - self.shifts
+        if len(self.compressed):
+            image = np.arcsinh((kept.take(self.compressed, axis=1) - self.origins) / self.units)
+            kept[:, self.compressed] = self.gains * image - self.shifts
         return kept
+
+
+def within(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """As `np.clip`, whose own checks cost more than its work on a few rows."""
+    return np.minimum(np.maximum(values, low), high)

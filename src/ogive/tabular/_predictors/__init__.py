@@ -1,6 +1,6 @@
 """Fitted functions of the features, as data. They know nothing of how they were learnt."""
 
-from ogive.tabular._predictors._base import Average, FeaturePredictor, Features, Sum
+from ogive.tabular._predictors._base import Average, FeaturePredictor, Features, Sum, added
 from ogive.tabular._predictors._boosted_trees import BoostedTrees
 from ogive.tabular._predictors._forest import Forest, TreeSum, descend
 from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
@@ -30,6 +30,7 @@ __all__ = [
     "Sum",
     "TreeSum",
     "activate",
+    "added",
     "descend",
     "kernel_matrix",
     "squashed",

@@ -32,7 +32,7 @@ class Average(FeaturePredictor):
     members: list[FeaturePredictor]
 
     def predict(self, features: Features) -> Floats:
-        return np.mean([member.predict(features) for member in self.members], axis=0)
+        return added([member.predict(features) for member in self.members]) / len(self.members)
 
 
 @schema("tabular.Sum", offset="float", terms="list[tabular.Predictor]")
@@ -44,6 +44,11 @@ class Sum(FeaturePredictor):
     terms: list[FeaturePredictor]
 
     def predict(self, features: Features) -> Floats:
-        return sum(
-            (term.predict(features) for term in self.terms), np.full(len(features), self.offset)
-        )
+        if not self.terms:
+            return np.zeros(len(features)) + self.offset
+        return added([term.predict(features) for term in self.terms]) + self.offset
+
+
+def added(arrays: list[Floats]) -> Floats:
+    """The sum of one or more arrays."""
+    return sum(arrays[1:], arrays[0])

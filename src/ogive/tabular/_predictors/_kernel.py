@@ -4,6 +4,7 @@ The kernel is `1 / (1 + r^2)^2`: a blend of Gaussians of many widths, with no ex
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,15 +37,19 @@ class KernelMachine(FeaturePredictor):
     def predict(self, features: Features) -> Floats:
         points = features * self.precisions
         blocks = row_slices(len(points), _BLOCK_CELLS // len(self.centres))
-        parts = [kernel_matrix(points[rows], self.centres) @ self.coef for rows in blocks]
+        parts = [kernel_matrix(points[r], self.centres, self._lengths) @ self.coef for r in blocks]
         return self.offset + np.concatenate(parts)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        return np.vecdot(self.centres, self.centres)
 
-def kernel_matrix(points: Floats, centres: Floats) -> Floats:
-    """The kernel between each point and each centre."""
+
+def kernel_matrix(points: Floats, centres: Floats, lengths: Floats | None = None) -> Floats:
+    """The kernel between each point and each centre, whose squared `lengths` may be known."""
     products = points @ centres.T
-    lengths = (np.einsum("ij,ij->i", rows, rows) for rows in (points, centres))
-    _products_to_kernel(products, *lengths)
+    lengths = np.vecdot(centres, centres) if lengths is None else lengths
+    _products_to_kernel(products, np.vecdot(points, points), lengths)
     return products
 
 

@@ -1,9 +1,12 @@
 """Readable predictors: a straight line, a linear spline for each feature, and pairs of features."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
@@ -38,10 +41,34 @@ class Splines(FeaturePredictor):
     heights: list[Floats]
 
     def predict(self, features: Features) -> Floats:
-        total = np.full(len(features), self.offset)
-        for column, knots, heights in zip(self.columns, self.knots, self.heights, strict=True):
-            total += np.interp(features[:, column], knots, heights)
+        total = np.empty(len(features))
+        _sum_splines(np.ascontiguousarray(features), float(self.offset), *self._end_to_end, total)
         return total
+
+    @cached_property
+    def _end_to_end(self) -> tuple[Indices, Floats]:
+        """Each line's column, first knot and last; and each knot's place, height and slope."""
+        stops = np.cumsum([len(each) for each in self.knots], dtype=np.intp)
+        lines = np.column_stack([self.columns, np.append(0, stops)[:-1], stops - 1])
+        x, y = (np.concatenate([np.empty(0), *each]) for each in (self.knots, self.heights))
+        runs, rises = np.diff(x, append=x[-1:]), np.diff(y, append=y[-1:])
+        slopes = np.divide(rises, runs, out=np.zeros(len(x)), where=runs > 0)
+        return lines.astype(np.intp), np.array([x, y, slopes])
+
+
+@kernel
+def _sum_splines(features: Any, offset: float, lines: Any, knots: Any, total: Any) -> None:
+    for row in range(len(total)):
+        value = offset
+        for line in range(len(lines)):
+            at, last = lines[line, 1], lines[line, 2]
+            x = min(max(features[row, lines[line, 0]], knots[0, at]), knots[0, last])
+            count = last - at + 1
+            while count > 1:  # to the last knot that is not past x
+                half = count >> 1
+                at, count = at + half * (knots[0, at + half] <= x), count - half
+            value += knots[1, at] + knots[2, at] * (x - knots[0, at])
+        total[row] = value
 
 
 @schema("tabular.SingleIndex", line="tabular.Linear", knots="float[:]", heights="float[:]")

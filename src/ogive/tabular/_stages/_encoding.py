@@ -22,8 +22,7 @@ from ogive.tabular._model._encoders import (
     TargetEncoder,
     TextEncoder,
     level_places,
-    phase,
-    side_by_side,
+    phases,
     words_in,
 )
 from ogive.tabular._pooling import CROWD, pooled
@@ -67,7 +66,8 @@ def learn_encoders(
         encoders.append(encoder)
         blocks.append([feature.astype(np.float32) for feature in block])
     starts = np.cumsum([0, *map(len, blocks)])
-    return TableEncoder(encoders, starts), side_by_side(blocks, len(rows))
+    features = [each for block in blocks for each in block] or [np.zeros(len(rows), np.float32)]
+    return TableEncoder(encoders, starts), np.ascontiguousarray(np.array(features).T)
 
 
 def _learn_column(
@@ -119,7 +119,7 @@ def _learn_date(times: Times) -> DateEncoder:
     for name, days in (("day", 1), ("week", 7), ("month", 31), ("year", 365)):
         if span > 1.5 * days * DAY:
             cycles[name] = replace(
-                _learn_number(phase(times.clock_seconds, name)), missing_mark=0.0
+                _learn_number(*phases(times.clock_seconds, [name])), missing_mark=0.0
             )
     return DateEncoder(time, cycles)
 
