@@ -29,7 +29,7 @@ class Partition(NamedTuple):
 
 def is_partitioned(X: Rows) -> bool:
     """Whether this is a Dask collection."""
-    return hasattr(X, "__dask_graph__")
+    return hasattr(type(X), "__dask_graph__")
 
 
 def partitions(X: Rows, **columns: Any) -> list[Partition]:

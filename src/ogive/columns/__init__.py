@@ -18,6 +18,7 @@ from ogive.columns._tables import (
     select_columns,
     take_rows,
 )
+from ogive.columns._tables import listed_if_short as listed_if_short
 from ogive.columns._times import MANY_ZONES, NO_ZONE, ZONE_IGNORED, Times, read_times
 
 __all__ = [

@@ -44,9 +44,9 @@ def cells_of(column: Any, *, exact: bool = False) -> Cells:
     """A series, an array or a list. With `exact`, integers beside a gap do not become floats."""
     if isinstance(column, np.ndarray):
         return _from_array(column, exact)
-    if isinstance(column, Zoned | Coded):
+    if isinstance(column, (Zoned, Coded)):
         return column
-    if isinstance(column, list | tuple):
+    if isinstance(column, (list, tuple)):
         return _from_objects(column, exact)
     if (pd := get_pandas()) and isinstance(column, pd.Series | pd.Index):
         return _from_pandas(column, exact)
@@ -129,6 +129,8 @@ def _from_objects(objects: Sequence[Any], exact: bool) -> Cells:
         types = set(map(type, objects))
         if types <= _PLAIN_NUMBERS and types != {type(None)}:
             return np.array(objects, dtype=np.float64)
+    if len(objects) < 2:
+        return _each_apart(objects)
     try:
         places = {value: place for place, value in enumerate(dict.fromkeys(objects))}
     except TypeError:  # such as lists in the cells

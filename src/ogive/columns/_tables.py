@@ -150,6 +150,8 @@ def native_columns(X: Rows, names: Sequence[str] | None = None) -> list[Any]:
 
 def listed_if_short(X: Rows) -> Rows:
     """A frame of a few rows as a dict of lists, which costs far less than a series a column."""
+    if type(X) in (dict, np.ndarray):
+        return X
     if is_pandas_dataframe(X) and 0 < len(X) <= FEW_ROWS and X.columns.is_unique:
         return dict(zip(X.columns.tolist(), X.to_numpy(object).T.tolist(), strict=True))
     if is_polars_dataframe(X) and 0 < len(X) <= FEW_ROWS:

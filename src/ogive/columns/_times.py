@@ -26,8 +26,8 @@ _ISO_MONTH = re.compile(r"\d{4}-\d\d")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _NOT_A_TIME = np.iinfo(np.int64).min
-_SECOND, _DAY = np.timedelta64(1, "s"), np.timedelta64(1, "D")
-_ZERO = np.datetime64(0, "s")
+_SECOND, _DAY = np.timedelta64(10**6, "us"), np.timedelta64(1, "D")
+_ZERO = np.datetime64(0, "us")
 # Python's own times end here, and placeholders such as 9999-12-31 are common.
 _FIRST, _LAST = np.datetime64("0001-01-03", "us"), np.datetime64("9999-12-29", "us")
 
@@ -137,7 +137,7 @@ def _in_zone(written: _Written, zone: str, name: str) -> Times:
     clock, offset, _ = written
     is_zoned = ~np.isnat(offset)
     if zone in (NO_ZONE, ZONE_IGNORED):
-        if zone == NO_ZONE and is_zoned.any():
+        if zone == NO_ZONE and np.count_nonzero(is_zoned):
             raise ValueError(
                 f"Column {name!r} has a time zone, but the training times had none. Convert it to "
                 "the zone that they were in and drop the zone, or fit on times that have one."

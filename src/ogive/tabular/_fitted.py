@@ -9,7 +9,7 @@ import numpy as np
 from ogive._estimator import check_rows, feature_names, match_columns
 from ogive._threads import map_threads, row_slices, single_threaded_blas, within_n_jobs
 from ogive._typing import Floats, Indices, Rows
-from ogive.columns import TableSchema, Values, is_table, take_rows
+from ogive.columns import TableSchema, Values, is_table, listed_if_short, take_rows
 from ogive.distributions import Distribution
 from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._explain import Explanation, reading_of, shapley_values
@@ -112,7 +112,7 @@ class FittedTable:
             return reading(model.distribution(model.parameters(features, rows[:, -1], None)))
 
         # The exposure rides along as a last feature, which is 1 if there is none.
-        features = self.encoder_.encode(columns)
+        features = self.encoder_.features(inputs := self.encoder_.inputs(columns))
         rows = np.column_stack([features, model.exposures(columns)])
         background = np.column_stack([self.background_, np.ones(len(self.background_))])
         owners = np.searchsorted(self.encoder_.starts[1:-1], range(rows.shape[1]), side="right")
@@ -122,7 +122,7 @@ class FittedTable:
         if (widening := self._widening) and len(rows):
             # What widening an unfamiliar row changes is put down to the columns that cause it.
             causes = np.zeros(values.shape)
-            found = widening.familiar.departures(columns, features, self.encoder_)
+            found = widening.familiar.departures(inputs, features, self.encoder_)
             for (column, _), mask in found.masks.items():
                 causes[mask, column] = 1
             rest = self._readings(None, columns, reading) - baseline - values.sum(axis=1)
@@ -131,8 +131,8 @@ class FittedTable:
 
     def _columns(self, X: Rows) -> tuple[Rows, list[Values]]:
         """X checked, if the user's own models need it, and the training columns' values in it."""
-        X = check_rows(X)
         needs_table = hasattr(self, "model_") and self.model_.needs_table
+        X = check_rows(X if needs_table else listed_if_short(X))
         if needs_table or not (is_table(X) and hasattr(self, "feature_names_in_")):
             X = match_columns(self, X)  # or else the schema finds the names itself
         return X if needs_table else None, self.columns_.read(X)
@@ -188,10 +188,10 @@ class FittedTable:
         self, columns: list[Values], exposure: Floats, table: Rows
     ) -> tuple[Parameters, Counter[str] | None]:
         """The rows' parameters, and for each reason how many of them it made much wider."""
-        features = self.encoder_.encode(columns)
+        features = self.encoder_.features(inputs := self.encoder_.inputs(columns))
         parameters = self.model_.parameters(features, exposure, table)
         if widening := self._widening:
-            found = widening.familiar.departures(columns, features, self.encoder_)
+            found = widening.familiar.departures(inputs, features, self.encoder_)
             if found.masks:
                 ratios = widening.widen(Forecast(*parameters), columns, features, table, found)
                 return parameters, material_counts(found, ratios, feature_names(self))

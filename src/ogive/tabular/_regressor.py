@@ -235,8 +235,8 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
             raise ValueError("A model saved by ogive 0.1.0 cannot tell unfamiliar rows: refit it.")
         texts, names = [], feature_names(self)
         for rows in self._chunks(len(columns[0])):
-            values = [each[rows] for each in columns]
-            found = self.familiar_.departures(values, self.encoder_.encode(values), self.encoder_)
+            inputs = self.encoder_.inputs([each[rows] for each in columns])
+            found = self.familiar_.departures(inputs, self.encoder_.features(inputs), self.encoder_)
             texts.append(reasons(found, names))
         return np.concatenate(texts)
 

@@ -8,7 +8,9 @@ import numpy as np
 from ogive._typing import Floats
 from ogive.storage import base_schema, schema
 from ogive.tabular._model._stack import Predictions
-from ogive.tabular._model._transforms import TargetTransform
+from ogive.tabular._model._transforms import TargetTransform, within
+
+_STEP = np.array([0, 1e-6])
 
 
 @schema("tabular.LocalQuantiles", anchors="float[:]", table="float[:, :]")
@@ -25,8 +27,8 @@ class LocalQuantiles:
             return self.table
         place = np.interp(locations, self.anchors, np.arange(len(self.anchors)))
         below = np.minimum(place.astype(np.intp), len(self.anchors) - 2)
-        steps = np.diff(self.table, axis=0)
-        return self.table[below] + (place - below)[:, None] * steps[below]
+        low, high = self.table.take(below, axis=0), self.table.take(below + 1, axis=0)
+        return low + (place - below)[:, None] * (high - low)
 
 
 @base_schema("tabular.Component", source="str")
@@ -64,18 +66,22 @@ class ScaledErrors(Component):
         values = locations[:, None] + scale[:, None] * self.shape.at(locations)
         if target.kind == "identity":
             return target.backward(values)
-        top = np.maximum(
-            np.minimum(locations + scale * self.largest[0], self.largest[1]), locations
-        )
-        bottom = np.minimum(np.maximum(locations + scale * self.least[0], self.least[1]), locations)
-        if target.kind != "asinh":  # the others shrink as they fall
-            bottom = np.full(len(top), -np.inf)
-        turns = np.clip(values, bottom[:, None], top[:, None])
-        ends = np.column_stack([np.maximum(bottom, values[:, 0]), top])
-        slopes = (target.backward(ends + 1e-6) - target.backward(ends)) / 1e-6
-        return target.backward(turns) + np.where(values < turns, slopes[:, :1], slopes[:, 1:]) * (
-            values - turns
-        )
+        location, scale = locations[:, None], scale[:, None]
+        top = np.maximum(np.minimum(location + scale * self.largest[0], self.largest[1]), location)
+        turns = np.minimum(values, top)
+        onward = _slope(target, top) * (values - turns)
+        if target.kind == "asinh":  # the others shrink as they fall
+            bottom = np.maximum(location + scale * self.least[0], self.least[1])
+            bottom = np.minimum(bottom, location)
+            onward += _slope(target, bottom) * np.minimum(values - bottom, 0)
+            turns = np.maximum(turns, bottom)
+        return target.backward(turns) + onward
+
+
+def _slope(target: TargetTransform, at: Floats) -> Floats:
+    """Of the outcome, at a column of transformed values."""
+    pair = target.backward(at + _STEP)
+    return (pair[:, 1:] - pair[:, :1]) / _STEP[1]
 
 
 @schema("tabular.Analogues", shape="tabular.LocalQuantiles", seen="tuple[float, float]")
@@ -88,7 +94,7 @@ class Analogues(Component):
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         locations = predictions.locations[self.source]
-        beyond = target.backward(locations) - target.backward(np.clip(locations, *self.seen))
+        beyond = target.backward(locations) - target.backward(within(locations, *self.seen))
         return self.shape.at(locations) + beyond[:, None]
 
 
@@ -102,9 +108,9 @@ class ForestDraws(Component):
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         draws = predictions.draws[self.source]
         count = draws.shape[1]
-        place = np.clip(self.levels * (count + 1) - 1, 0, count - 1)
+        place = within(self.levels * (count + 1) - 1, 0, count - 1)
         below = np.minimum(place.astype(np.intp), count - 2)
-        low, high = draws[:, below], draws[:, below + 1]
+        low, high = draws.take(below, axis=1), draws.take(below + 1, axis=1)
         return np.minimum(low + (place - below) * (high - low), high)
 
 

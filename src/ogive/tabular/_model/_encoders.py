@@ -55,9 +55,13 @@ class ColumnEncoder(ABC):
     def n_inputs(self) -> int:
         return 1
 
+    @property
+    def blank(self) -> float:
+        return np.nan
+
     @abstractmethod
     def inputs(self, values: Any) -> list[np.ndarray]:
-        """The column as `n_inputs` arrays of numbers."""
+        """The column as `n_inputs` arrays of numbers. The first is `blank` where the column is."""
 
     def recipes(self) -> list[Recipe]:
         """One for each feature."""
@@ -65,7 +69,7 @@ class ColumnEncoder(ABC):
 
     def encode(self, values: Values) -> list[np.ndarray]:
         """One array for each feature."""
-        return list(_features(self.inputs(values), _recipe_table([self])).T)
+        return list(_features(np.array(self.inputs(values), dtype=float), _recipe_table([self])).T)
 
     @abstractmethod
     def examples(self, zone: str) -> Values:
@@ -173,6 +177,13 @@ class LevelEncoder(ColumnEncoder):
     def n_levels(self) -> int:
         return len(self.levels) + len(self.rare)
 
+    @property
+    def blank(self) -> float:
+        return self.n_levels
+
+    def inputs(self, values: Labels) -> list[np.ndarray]:
+        return [self.places(values)]
+
     def places(self, values: Labels) -> Indices:
         """Each row's place among the common levels, the rare ones, missing and new, in turn."""
         return level_places(values, self._by_level, self.rare)
@@ -190,9 +201,6 @@ class IndicatorEncoder(LevelEncoder):
     marked: Indices
     mark: float
 
-    def inputs(self, values: Labels) -> list[np.ndarray]:
-        return [self.places(values)]
-
     def recipes(self) -> list[Recipe]:
         return [Recipe(place, self.mark, marks=True) for place in self.marked]
 
@@ -207,8 +215,16 @@ class TargetEncoder(LevelEncoder):
 
     scores: Floats
 
+    @property
+    def n_inputs(self) -> int:
+        return 2
+
     def inputs(self, values: Labels) -> list[np.ndarray]:
-        return [self.scores[self.places(values)]]
+        places = self.places(values)
+        return [places, self.scores[places]]
+
+    def recipes(self) -> list[Recipe]:
+        return [Recipe(source=1)]
 
     def examples(self, zone: str) -> Labels:
         return _each_once(self.levels[:_SHOWN_LEVELS])
@@ -223,12 +239,12 @@ class TextEncoder(ColumnEncoder):
     coef: Floats
 
     def inputs(self, values: Labels) -> list[np.ndarray]:
-        # Only these rows' texts are read. A missing one, whose code is -1, has no words.
-        used, places = np.unique(values.codes, return_inverse=True)
-        texts = [values.names[code] if code >= 0 else "" for code in used]
-        coef = self._coef_by_word
-        sums = [sum(coef.get(word, 0.0) for word in words_in(text)) for text in texts]
+        used, places = np.unique(values.codes, return_inverse=True)  # only these rows' texts
+        sums = [self._sum(values.names[code]) if code >= 0 else np.nan for code in used.tolist()]
         return [np.array(sums, dtype=float)[places]]
+
+    def _sum(self, text: str) -> float:
+        return sum(self._coef_by_word.get(word, 0.0) for word in words_in(text))
 
     @cached_property
     def _coef_by_word(self) -> dict[str, float]:
@@ -249,9 +265,21 @@ class TableEncoder:
 
     def encode(self, columns: list[Values]) -> Features:
         """(rows, features)."""
+        return self.features(self.inputs(columns))
+
+    def inputs(self, columns: list[Values]) -> Floats:
+        """(inputs, rows): those of every column, end to end."""
         pairs = zip(self.encoders, columns, strict=True)
-        inputs = [each for encoder, values in pairs for each in encoder.inputs(values)]
+        return np.array([each for own, values in pairs for each in own.inputs(values)], dtype=float)
+
+    def features(self, inputs: Floats) -> Features:
+        """(rows, features), from the `inputs`."""
         return _features(inputs, self._recipes)
+
+    @cached_property
+    def first_inputs(self) -> Indices:
+        """Where each column's inputs start."""
+        return np.cumsum([0, *(encoder.n_inputs for encoder in self.encoders[:-1])])
 
     @cached_property
     def _recipes(self) -> Floats:
@@ -278,9 +306,9 @@ def _recipe_table(encoders: Sequence[ColumnEncoder]) -> Floats:
     return np.array(_joined_recipes(encoders), dtype=float).reshape(-1, len(Recipe._fields))
 
 
-def _features(inputs: list[np.ndarray], recipes: Floats) -> Features:
-    features = np.empty((len(inputs[0]), len(recipes)), dtype=np.float32)
-    _follow_recipes(np.array(inputs, dtype=float), recipes, features)
+def _features(inputs: Floats, recipes: Floats) -> Features:
+    features = np.empty((inputs.shape[1], len(recipes)), dtype=np.float32)
+    _follow_recipes(inputs, recipes, features)
     return features
 
 
@@ -302,7 +330,7 @@ def _follow_recipes(inputs: Floats, recipes: Floats, features: Features) -> None
 def level_places(values: Labels, levels: list[str] | dict[str, int], rare: HashedLabels) -> Indices:
     """As `Labels.among`, with the `rare` levels after the others."""
     places = values.among(levels)
-    if not len(rare) or places.max(initial=0) < len(levels):
+    if not len(rare) or not np.count_nonzero(places >= len(levels)):
         return places
     rows = np.flatnonzero(places > len(levels))
     places[places >= len(levels)] += len(rare)

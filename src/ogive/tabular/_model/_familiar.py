@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import Labels, Times, Values
 from ogive.storage import schema
-from ogive.tabular._model._encoders import LevelEncoder, TableEncoder
+from ogive.tabular._model._encoders import DateEncoder, LevelEncoder, TableEncoder, TextEncoder
 from ogive.tabular._model._outlook import Outlook
 from ogive.tabular._predictors import Features
 
@@ -17,8 +17,6 @@ BLANK = "is blank, which it never was in training"
 NEW = "has a label that is new, or was too rare to learn from"
 BELOW, ABOVE = "is below its range in training", "is above its range in training"
 EARLIER, LATER = "is earlier than the training rows", "is later than the training rows"
-_LABEL_OR_BLANK = np.array([0.0, np.nan])
-_NO_SUCH_LABEL = Labels(["\0"], np.zeros(1, dtype=np.intp))
 
 
 @dataclass
@@ -76,36 +74,38 @@ class Familiar:
     precision: Features
     outlook: Outlook | None = None
 
-    def departures(
-        self, columns: list[Values], features: Features, encoder: TableEncoder
-    ) -> Departures:
-        """How these rows, whose `features` are given too, differ from the training rows."""
-        found = Departures(len(features))
-        numbers = np.array([as_numbers(values) for values in columns])
-        below, above = numbers < self.ranges[:, :1], numbers > self.ranges[:, 1:]
-        blank = np.isnan(numbers) & self.complete[:, None]
+    def departures(self, inputs: Floats, features: Features, encoder: TableEncoder) -> Departures:
+        """How rows with these `inputs` and `features` of the encoder's differ from training's."""
+        if not self._limits:
+            self._limits[:] = self._limits_of_inputs(encoder)
+        found, (low, high, blanks, complete) = Departures(len(features)), self._limits
+        values = inputs.take(encoder.first_inputs, axis=0)
+        blank = (np.isnan(values) | (values == blanks)) & complete
+        below, above = values < low, values > high
         if self.outlook:
             above[self.outlook.column] = self.outlook.ahead(features) > 0
         odd = blank | below | above
         for column in np.flatnonzero(odd.any(axis=1)).tolist() if np.count_nonzero(odd) else ():
-            reasons = (EARLIER, LATER) if isinstance(columns[column], Times) else (BELOW, ABOVE)
-            for reason, mask in zip((BLANK, *reasons), (blank, below, above), strict=True):
-                found.add(column, reason, mask[column])
-        for column in self.closed.tolist():
-            labels, levels = columns[column], encoder.encoders[column]
-            assert isinstance(labels, Labels)
-            assert isinstance(levels, LevelEncoder)
-            if column not in self._new_features:
-                self._new_features[column] = column_features(encoder, column, _NO_SUCH_LABEL)
-            # Looking the labels up again is dear, and the features rule out most rows.
-            block = features[:, encoder.starts[column] : encoder.starts[column + 1]]
-            if np.count_nonzero((block == self._new_features[column]).all(axis=1)):
-                found.add(column, NEW, levels.places(labels) > levels.n_levels)
+            own = encoder.encoders[column]
+            less, more = (EARLIER, LATER) if isinstance(own, DateEncoder) else (BELOW, ABOVE)
+            found.add(column, BLANK, blank[column])
+            found.add(column, less, below[column])
+            found.add(column, NEW if isinstance(own, LevelEncoder) else more, above[column])
         return found
 
     @cached_property
-    def _new_features(self) -> dict[int, Features]:
-        return {}
+    def _limits(self) -> list[np.ndarray]:
+        """Filled on first use, since that needs the encoder."""
+        return []
+
+    def _limits_of_inputs(self, encoder: TableEncoder) -> list[np.ndarray]:
+        """The least, greatest and blank value of each column's first input, and `complete`."""
+        low, high = self.ranges.T.copy()
+        blanks = np.array([own.blank for own in encoder.encoders], dtype=float)
+        labelled = [isinstance(own, LevelEncoder | TextEncoder) for own in encoder.encoders]
+        low[labelled], high[labelled] = -np.inf, np.inf
+        high[self.closed] = blanks[self.closed]  # only a new label's place is past a blank's
+        return [each[:, None] for each in (low, high, blanks, self.complete)]
 
     def impute(self, rows: Features, unknown: Mask, background: Features, count: int) -> Features:
         """(rows, count, features): values that the `unknown` features could have, given the rest.
@@ -135,7 +135,7 @@ class Familiar:
 def as_numbers(values: Values) -> Floats:
     """Numbers as they are, times in seconds, and 0 for any label. A blank is NaN."""
     if isinstance(values, Labels):
-        return _LABEL_OR_BLANK[np.minimum(values.codes, 0)]
+        return np.where(values.codes < 0, np.nan, 0.0)
     return values.seconds if isinstance(values, Times) else values
 
 

@@ -82,8 +82,8 @@ class OutcomeMap:
 
     def points_of(self, atoms: Floats) -> Floats:
         """For outcomes at which the line is flat, a point that is mapped to each."""
-        first = np.searchsorted(self.values, atoms)
-        last = np.searchsorted(self.values, atoms, "right") - 1
+        first = self.values.searchsorted(atoms)
+        last = self.values.searchsorted(atoms, "right") - 1
         return (self.points[first] + self.points[last]) / 2
 
 

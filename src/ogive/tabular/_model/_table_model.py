@@ -172,10 +172,11 @@ class TableModel(OutcomeModel):
             knots = self.adjustment(knots, weights, self.layout.knot_levels)[0]
         if chances is not None and self.spikes:
             values = np.array([spike.value for spike in self.spikes])
-            values = (self.outcome_map.points_of(values) if self.outcome_map else values)[:, None]
-            knots = np.hstack([knots, np.broadcast_to(values, (*chances.shape, knots.shape[2]))])
+            flat = np.empty((*chances.shape, knots.shape[2]))
+            flat[:] = (self.outcome_map.points_of(values) if self.outcome_map else values)[:, None]
             rest = np.maximum(1 - chances.sum(axis=1, keepdims=True), 0)
-            weights = np.hstack([rest * weights, chances])
+            knots = np.concatenate([knots, flat], axis=1)
+            weights = np.concatenate([rest * weights, chances], axis=1)
         if knots.shape[1] == 1:  # its quantiles are far cheaper to read than a mixture's
             mixture = self.layout.distributions(knots[:, 0])
         else:

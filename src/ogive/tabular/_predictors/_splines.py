@@ -97,11 +97,20 @@ class PairProducts:
     mean_square: float = 0.7
 
     def __call__(self, features: Features) -> Floats:
-        columns, places = np.unique(self.pairs, return_inverse=True)
-        lines = squashed(features.T[columns], self.bound)
-        terms = np.stack([lines, lines * lines - self.mean_square], axis=1)
-        first, second = terms[places.reshape(self.pairs.shape)]
+        columns, places = self._distinct
+        first, second = self.terms(features, columns).take(places, axis=0)
         return (first[:, :, None] * second[:, None]).reshape(-1, len(features)).T
+
+    def terms(self, features: Features, columns: Indices) -> Floats:
+        """(columns, 2, rows): the line and the square."""
+        lines = squashed(features.T[columns], self.bound)[:, None]
+        return np.concatenate([lines, lines * lines - self.mean_square], axis=1)
+
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        """The features that are in any pair, and `pairs` as places among them."""
+        columns, places = np.unique(self.pairs, return_inverse=True)
+        return columns, places.reshape(self.pairs.shape)
 
 
 @schema(
