@@ -1,6 +1,8 @@
 """Checks of input, sharing of memory, and joining."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -122,3 +124,9 @@ def test_rounding_a_normal_gives_each_point_its_interval(upper):
     assert_allclose(rounded.mass(grid), np.diff(stats.norm.cdf(borders, 0.1, 1.3)))
     back = rounded.isf(rounded.sf(grid)) if upper else rounded.ppf(rounded.cdf(grid))
     assert_array_equal(back, grid)
+
+
+def test_importing_loads_none_of_scipy_s_subpackages():
+    heavy = {"scipy.special", "scipy.stats", "scipy.fft"}
+    code = f"import sys, ogive.distributions; sys.exit(bool({heavy} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

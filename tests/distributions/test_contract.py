@@ -1,6 +1,7 @@
 """What every family and composite must do."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -118,6 +119,20 @@ def test_samples_follow_the_cdf(dist):
     assert_allclose((draws <= at[:, None]).mean(axis=1), dist.cdf(at), atol=0.045)
     assert dist.sample().shape == (3,)
     assert np.ndim(dist[0].sample()) == 0
+
+
+@pytest.mark.parametrize("name", ["laplace", "warped quantiles", "expert mixture", "joined"])
+def test_a_large_sample_is_drawn_in_blocks_that_repeat(name):
+    dist = CASES[name]
+    dist.sample(2)
+    tracemalloc.start()
+    draws = dist.sample(45_000, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * draws.nbytes
+    assert_array_equal(dist.sample(45_000, random_state=0), draws)
+    at = dist.ppf(0.4)
+    assert_allclose((draws <= at).mean(axis=0), dist.cdf(at), atol=0.01)
 
 
 def test_hooks_describe_the_cdf(dist):

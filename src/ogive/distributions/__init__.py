@@ -8,6 +8,7 @@ from ogive.distributions._base._tails import Bounds as Bounds
 from ogive.distributions._base._tails import Polyline as Polyline
 from ogive.distributions._batch import Parameter
 from ogive.distributions._batch import compact as compact
+from ogive.distributions._batch import unchecked as unchecked
 from ogive.distributions._checks import one_of_ours as one_of_ours
 from ogive.distributions._checks import probabilities as probabilities
 from ogive.distributions._checks import random_generator as random_generator

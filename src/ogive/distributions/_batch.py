@@ -17,6 +17,7 @@ from ogive._typing import Floats
 Shape = tuple[int, ...]
 Key = tuple[Any, ...]
 Value = TypeVar("Value")
+Family = TypeVar("Family", bound="Batch")
 
 # NumPy takes as long over this as over the arithmetic of a small batch.
 joint_shape = lru_cache(maxsize=256)(np.broadcast_shapes)
@@ -146,6 +147,15 @@ class Batch:
         if self.shape:
             shown.append(f"batch_shape={self.shape}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def unchecked(family: type[Family], **values: Any) -> Family:
+    """A batch from attributes known to be valid: float arrays, and weights that sum to 1."""
+    batch = object.__new__(family)
+    parameters = {name: values.pop(name) for name in family._fields}
+    vars(batch).update(values)
+    batch._store(**parameters)
+    return batch
 
 
 def brief(value: Any) -> str:

@@ -8,7 +8,7 @@ Small totals come from small values alone, so where they are likely they get fin
 from typing import Any
 
 import numpy as np
-from scipy import fft, special
+import scipy
 
 from ogive._jit import kernel
 from ogive._threads import row_slices
@@ -50,7 +50,7 @@ def total(dist: Distribution) -> Distribution:
     low = max(mean.sum() - spread - 3 * mean.max(), 0.0)
     span = min(mean.sum() + spread + 3 * np.max(most - mean), most.sum()) - low
     if is_whole := not fractions.any() and span < _MOST_WHOLE_NUMBERS:
-        step, size = 1.0, fft.next_fast_len(int(span) + 3, real=True)
+        step, size = 1.0, scipy.fft.next_fast_len(int(span) + 3, real=True)
     else:
         size = 1 << int(np.log2(np.clip(16 * _ATOMS / len(dist), _LEAST_GRID, _MOST_GRID)))
         step = span / (size - 64)
@@ -107,7 +107,7 @@ def _atoms(dist: Distribution, count: int) -> Atoms:
     # An atom at the bottom keeps its own mass, and the quantiles are those of the rest.
     bottom = dist.ppf(0.0)
     rest, shares = dist.sf(bottom)[:, None], np.exp(-(scores**2) / 2)
-    values = dist[:, None].isf(rest * special.ndtr(-scores))
+    values = dist[:, None].isf(rest * scipy.special.ndtr(-scores))
     least = np.where(rest < 1, bottom[:, None], values[:, :1])
     rises = np.c_[np.zeros(len(dist)), np.where(rest > 0, values - least, 0.0)]
     masses = np.c_[1 - rest, rest * shares / shares.sum()]
@@ -150,7 +150,7 @@ def _convolve(parts: list[Atoms], step: float, size: int, damping: float = 0.0) 
         cells, upper = places.astype(np.intp), masses * (places % 1)
         grid = np.bincount(cells % size, masses - upper, size)
         grid += np.bincount((cells + 1) % size, upper, size)
-        product[:alive] *= fft.rfft(grid / copies)[:alive] ** copies
+        product[:alive] *= scipy.fft.rfft(grid / copies)[:alive] ** copies
         return int(np.flatnonzero(np.abs(product[:alive]) > _NEGLIGIBLE)[-1]) + 1
 
     for values, masses in parts:
@@ -171,7 +171,7 @@ def _convolve(parts: list[Atoms], step: float, size: int, damping: float = 0.0) 
             alive, row = multiply(places[row], masses[row], 1), row + 1
         rest = np.ascontiguousarray(places[row:]), np.array(masses[row:], order="C")
         alive = _multiply(product, alive, *rest, size)
-    sums = fft.irfft(product[:alive], size)
+    sums = scipy.fft.irfft(product[:alive], size)
     sums[sums < max(-2 * sums.min(), 1e-16)] = 0  # rounding
     return sums * np.exp(damping * np.arange(size))
 

@@ -6,45 +6,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import require
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
 from ogive.distributions._batch import Parameter, brief, compact
 from ogive.distributions._checks import finite, probabilities
-from ogive.distributions._kernels._polyline import SQUARED_AREA, integrate, pick, search
-
-
-def _stretch(x: Floats, p: Floats, after: Indices) -> tuple[Floats, Floats, Floats, Floats]:
-    """The knots before and at `after`, and the CDF at each."""
-    before = after - 1
-    return pick(x, before), pick(x, after), pick(p, before), pick(p, after)
+from ogive.distributions._kernels._polyline import (
+    SQUARED_AREA,
+    integrate,
+    invert_lines,
+    pick,
+    search,
+)
 
 
 def polyline_tail(x: Floats, p: Floats, at: Floats, upper: bool) -> Floats:
     """P(X > at) if `upper`, else P(X <= at)."""
-    left, right, start, end = _stretch(x, p, search(x, at, right=True))
+    after = search(x, at, right=True)
+    left, right = pick(x, after - 1), pick(x, after)
+    start, end = pick(p, after - 1), pick(p, after)
     share = np.where(right > left, (right - at if upper else at - left) / (right - left), 0.0)
     if upper:
         return np.minimum(1 - end + (end - start) * share, 1 - start)
     return np.minimum(start + (end - start) * share, end)
 
 
-def lowered(level: Floats) -> Floats:
-    """Each level less what rounding may have added to it. Only the top of the support reaches 1."""
-    return np.where(level < 1, level * (1 - ROUNDING), level)
-
-
-def first_reaching(p: Floats, level: Floats) -> Any:
-    """The first index at which `p` is positive and, but for rounding, at least `level`."""
-    return search(p, np.maximum(lowered(level), 5e-324), right=False)
-
-
 def polyline_quantile(x: Floats, p: Floats, level: Floats, upper: bool) -> Floats:
     """The generalised inverse of `polyline_tail`."""
-    level = 1 - level if upper else level
-    left, right, start, end = _stretch(x, p, first_reaching(p, level))
-    inside = np.minimum(left + (right - left) * ((level - start) / (end - start)), right)
-    return np.where(level >= end, right, inside)
+    return invert_lines(x, p, 1 - level if upper else level, ROUNDING)
 
 
 def polyline_crps(x: Floats, p: Floats, steps: bool, y: Floats, bounds: Bounds | None) -> Floats:

@@ -15,6 +15,7 @@ from ogive.distributions._checks import finite, nonnegative, positive
 from ogive.distributions._families._location_scale import Shifted
 from ogive.distributions._kernels._special import (
     LOG_ROOT_TWO_PI,
+    gamma_quantile,
     gamma_tail,
     log_poisson,
     pearson_tail_moment,
@@ -32,9 +33,7 @@ class _GammaForm(Distribution):
         return gamma_tail(self.concentration, np.maximum(x, 0.0), upper)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        return (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(
-            self.concentration, level
-        )
+        return gamma_quantile(self.concentration, level, upper)
 
     def _log_density(self, x: Floats) -> Floats:
         return np.where(x < 0, -np.inf, log_poisson(self.concentration - 1, x))

@@ -8,7 +8,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._tails import NEVER, ROUNDING, Bounds, Polyline
 from ogive.distributions._batch import Parameter, Shape
 from ogive.distributions._checks import finite, probabilities, shares
-from ogive.distributions._families._piecewise import Piecewise, first_reaching, lowered
+from ogive.distributions._families._piecewise import Piecewise
 from ogive.distributions._kernels._polyline import pick, search
 
 
@@ -24,6 +24,11 @@ def _sorted(values: Floats) -> Floats:
 
     list(map_threads(sort, row_slices(len(rows), (1 << 17) // rows.shape[1])))
     return result.reshape(values.shape)
+
+
+def _lowered(level: Floats) -> Floats:
+    """Each level less what rounding may have added to it. Only the top of the support reaches 1."""
+    return np.where(level < 1, level * (1 - ROUNDING), level)
 
 
 class Samples(Piecewise):
@@ -79,7 +84,7 @@ class Samples(Piecewise):
             reached = np.minimum(level * (1 + ROUNDING), np.nextafter(1, 0))
             after = search(-self._cumulative(upper), -reached, right=False)
         else:
-            after = first_reaching(self._cumulative(), level)
+            after = search(self._cumulative(), np.maximum(_lowered(level), 5e-324), right=False)
         return pick(self._own("values"), after - 1)
 
     def _log_mass(self, x: Floats) -> Floats:
@@ -138,7 +143,7 @@ class Bernoulli(Piecewise):
         p = self._own("p")
         if upper:
             return 1.0 * ((level < p) | (p == 1))
-        return 1.0 * ((lowered(level) > 1 - p) | (p == 1))
+        return 1.0 * ((_lowered(level) > 1 - p) | (p == 1))
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return 1.0 * (generator.random(shape) >= 1 - self._own("p"))

@@ -65,9 +65,21 @@ def from_scipy(dist: Any) -> Distribution:
         counts = Poisson(given["mu"])
     elif type(source) is type(stats.zipf):
         counts = _Zipf(source, given)
+    elif type(source) is type(stats.zipfian):  # each of SciPy's values is a sum over all n
+        counts = _zipfian(as_floats(given["a"], "a"), as_floats(given["n"], "n"))
     else:
         counts = (SciPyCounts if _gives(source, "_cdf") else _SummedCounts)(source, given)
     return counts if loc is None else counts.affine(loc)
+
+
+def _zipfian(power: Floats, last: Floats) -> Distribution:
+    if last.max() > _MOST_TERMS:
+        raise ValueError(
+            f"SciPy has no formula for zipfian, so its n may be at most {_MOST_TERMS:,}, "
+            f"got {last.max():,.0f}. Use scipy.stats.zipf, which has no upper end."
+        )
+    ranks = np.arange(1, last.max() + 1)
+    return Samples(ranks, ranks ** -power[..., None] * (ranks <= last[..., None]))
 
 
 def _gives(source: Any, *methods: str) -> bool:

@@ -33,7 +33,10 @@ def flat(array: Any, shape: Shape) -> Any:
 
 def rows_of(own: Shape, shape: Shape) -> Indices:
     """For each cell of `shape`, the flat index of the cell of `own` that broadcasts to it."""
-    return flat(np.arange(math.prod(own)).reshape(own), shape)
+    count = math.prod(own)
+    if count == 1:
+        return frozen(np.zeros(math.prod(shape), np.intp))
+    return flat(np.arange(count).reshape(own), shape)
 
 
 def _table(table: Floats, shape: Shape) -> tuple[Floats, Indices]:
@@ -58,6 +61,14 @@ def pick(table: Floats, index: Indices) -> Floats:
         return with_ndim(table.take(index, mode="clip"), table.ndim - 1)
     starts = np.arange(0, table.size, width).reshape(table.shape[:-1])
     return table.ravel()[starts + np.minimum(np.maximum(index, 0), width - 1)]
+
+
+def invert_lines(x: Floats, p: Floats, level: Floats, rounding: float) -> Floats:
+    """The first x at which p is positive and, but for a share `rounding`, at least `level`."""
+    shape = joint_shape(x.shape[:-1], p.shape[:-1], level.shape)
+    return _invert(*_table(x, shape), *_table(p, shape), flat(level, shape), rounding).reshape(
+        shape
+    )
 
 
 def integrate(x: Floats, p: Floats, steps: bool, at: Floats, what: int, upper: bool) -> Floats:
@@ -106,6 +117,23 @@ def _search(table: Floats, rows: Indices, values: Floats, right: bool) -> Indice
     for i in range(len(values)):
         found[i] = _count_below(table, rows[i], values[i], right)
     return found
+
+
+@kernel
+def _invert(
+    x: Floats, x_rows: Indices, p: Floats, p_rows: Indices, levels: Floats, rounding: float
+) -> Floats:
+    result = np.empty(len(levels))
+    for i in range(len(levels)):
+        level, row, p_row = levels[i], x_rows[i], p_rows[i]
+        least = level * (1 - rounding) if level < 1 else level
+        after = min(_count_below(p, p_row, least, least == 0.0), p.shape[1] - 1)
+        result[i] = right = x[row, after]
+        if after and level < p[p_row, after]:
+            left, start = x[row, after - 1], p[p_row, after - 1]
+            inside = left + (right - left) * ((level - start) / (p[p_row, after] - start))
+            result[i] = inside if inside < right else right
+    return result
 
 
 @inline

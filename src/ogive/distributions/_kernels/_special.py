@@ -9,6 +9,8 @@ from ogive._typing import Floats
 from ogive.distributions._checks import extremes
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+# From here on, SciPy's incomplete gamma function cuts its series short far below the mean.
+_LARGE_SHAPE = 1e5
 
 
 def pearson_tail_moment(
@@ -44,15 +46,30 @@ def log_poisson(count: Floats, rate: Floats) -> Floats:
 def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
     """P(X > x) if `upper`, else P(X <= x), for a gamma distribution of scale 1."""
     tail = (scipy.special.gammaincc if upper else scipy.special.gammainc)(shape, x)
-    if extremes(shape)[1] < 1e5:
+    if extremes(shape)[1] < _LARGE_SHAPE:
         return tail
-    # Far below a large mean SciPy cuts its series short, so this is Temme's expansion.
+    # The first term of Temme's expansion.
     offset = (x - shape) / shape
     z = -np.sqrt(2 * _deviance(shape, x))
     lower = scipy.special.ndtr(z) + np.exp(-0.5 * z * z - LOG_ROOT_TWO_PI) * (
         1 / z - 1 / (offset * np.sqrt(shape))
     )
-    return np.where((shape >= 1e5) & (x < shape) & (z < -4), 1 - lower if upper else lower, tail)
+    return np.where(
+        (shape >= _LARGE_SHAPE) & (x < shape) & (z < -4), 1 - lower if upper else lower, tail
+    )
+
+
+def gamma_quantile(shape: Floats, level: Floats, upper: bool) -> Floats:
+    """The inverse of `gamma_tail`."""
+    found = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(shape, level)
+    if extremes(shape)[1] < _LARGE_SHAPE:
+        return found
+    # Wilson and Hilferty's cube is nearly right, and is moved by its miss in normal scores.
+    z = scipy.special.ndtri(1 - level if upper else level)
+    x = shape * (1 - 1 / (9 * shape) + z / (3 * np.sqrt(shape))) ** 3
+    for _ in range(5):
+        x = x + (z - scipy.special.ndtri(gamma_tail(shape, x, False))) * np.sqrt(x)
+    return np.where((shape >= _LARGE_SHAPE) & (z < -4) & np.isfinite(x), x, found)
 
 
 def _deviance(count: Floats, rate: Floats) -> Floats:

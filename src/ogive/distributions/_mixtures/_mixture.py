@@ -173,12 +173,14 @@ class Mixture(Distribution):
         return mixture_crps(self, y, bounds)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
-        if self._is_polyline and self._cost()[1] <= _MOST_KNOTS_TO_INVERT:
+        members, knots = self._cost()
+        is_repeated = math.prod(shape) >= members * math.prod(self.shape)
+        if is_repeated and knots <= _MOST_KNOTS_TO_INVERT and self._is_polyline:
             return super()._sample(generator, shape)
         cumulative = np.cumsum(self._own("weights"), axis=-1)
         chosen = search(cumulative / cumulative[..., -1:], generator.random(shape), right=True)
         draws = np.empty(shape)
-        room = max(draws.size, _MOST_KNOTS_TO_INVERT) * KNOTS_PER_BLOCK // VALUES_PER_BLOCK
+        room = 8 * max(draws.size, _MOST_KNOTS_TO_INVERT)  # knots to gather at once
         cells = np.indices(self.shape, sparse=True)
         for columns, part in self._parts():
             place = np.full(cumulative.shape[-1], -1)
