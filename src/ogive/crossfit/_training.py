@@ -23,6 +23,7 @@ class Training:
     A row of weight zero is in no fold's training rows, but is tested like any other. That is how
     a stage that learns from some outcomes only still predicts every row in the same way.
     `outcomes` are the rows' outcomes in the user's units, where `y` is a transform of them.
+    `directions`, if the fit is monotone, has 1 (rising), -1 (falling) or 0 for each feature.
     """
 
     features: Rows
@@ -32,6 +33,7 @@ class Training:
     outcomes: Floats
     seed: int = 0
     loss: Loss = field(default_factory=SquaredError)
+    directions: Indices | None = None
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

@@ -24,6 +24,7 @@ from ogive.distributions._families._samples import Bernoulli, Samples
 from ogive.distributions._families._scipy import from_scipy
 from ogive.distributions._families._student import StudentT
 from ogive.distributions._families._symmetric import Laplace, Logistic, Normal
+from ogive.distributions._families._warped import Pinned as Pinned
 from ogive.distributions._families._warped import Warped as Warped
 from ogive.distributions._kernels._fast_normal import normal_cdf as normal_cdf
 from ogive.distributions._kernels._fast_normal import normal_excess as normal_excess

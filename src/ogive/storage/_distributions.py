@@ -40,6 +40,7 @@ KINDS: _Table = {
     "distributions.Mixture": (distributions.Mixture, {"components": _BATCH, **_arrays("weights")}),
     "distributions.NegativeBinomial": (distributions.NegativeBinomial, _arrays("rate", "size")),
     "distributions.Normal": (distributions.Normal, _arrays("loc", "scale")),
+    "distributions.Pinned": (distributions.Pinned, _arrays("centre")),
     "distributions.Poisson": (distributions.Poisson, _arrays("rate")),
     "distributions.Quantiles": (
         distributions.Quantiles,

@@ -193,13 +193,14 @@ class FittedTable:
         if widening := self._widening:
             found = widening.familiar.departures(inputs, features, self.encoder_)
             if found.masks:
-                ratios = widening.widen(Forecast(*parameters), columns, features, table, found)
+                ratios = widening.widen(Forecast(*parameters[:2]), columns, features, table, found)
                 return parameters, material_counts(found, ratios, feature_names(self))
         return parameters, None
 
     @property
     def _widening(self) -> Widening | None:
         """Widening moves knots, which only the model of plain outcomes has."""
-        if self.familiar_ is None or not isinstance(self.model_, TableModel):
+        model = getattr(self.model_, "plain", self.model_)  # a monotone model holds one
+        if self.familiar_ is None or not isinstance(model, TableModel):
             return None
-        return Widening(self.model_, self.encoder_, self.familiar_, self.background_)
+        return Widening(model, self.encoder_, self.familiar_, self.background_)

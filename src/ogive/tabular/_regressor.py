@@ -31,7 +31,7 @@ from ogive.tabular._dask import learn_from_partitions
 from ogive.tabular._effects import Effect, partial_dependence
 from ogive.tabular._fitted import FittedTable
 from ogive.tabular._pricing import RatingTable, rating_table
-from ogive.tabular._pricing._learning import learn_rates
+from ogive.tabular._pricing._learning import learn_constrained
 from ogive.tabular._stages._forward_check import learn_and_check
 from ogive.tabular._stages._outcome import resolve_bounds
 from ogive.tabular._stages._race import Progress
@@ -150,7 +150,7 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
             lives = Lifetimes.read(y, event, sample_weight)
             table = learn_censored(read(X, lives.time, lives.weights), lives.event)
         elif has_rates:
-            table = learn_rates(read(X, y, sample_weight), self.exposure, self.monotone)
+            table = learn_constrained(read(X, y, sample_weight), self.exposure, self.monotone)
         elif not is_partitioned(X):
             table = learn_and_check(read(X, y, sample_weight))
         elif groups is not None or self.cv is not None:

@@ -131,6 +131,20 @@ class Warped(Piecewise):
         return members, knots + len(self.points)
 
 
+class Pinned(Warped):
+    """The same, where the mean is known to be `centre`, which then has no rounding error."""
+
+    centre = Parameter[Floats]()
+
+    def __init__(self, warped: Distribution, centre: Floats) -> None:
+        assert isinstance(warped, Warped)
+        vars(self).update(points=warped.points, values=warped.values, slopes=warped.slopes)
+        self._store(latent=warped.latent, centre=centre)
+
+    def _mean(self) -> Floats:
+        return self.centre
+
+
 @inline
 def _points_below(points: Floats, z: float) -> int:
     low, high = 0, len(points)

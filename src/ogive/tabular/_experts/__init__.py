@@ -1,7 +1,7 @@
 """The built-in experts, and the table that lists them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ogive.crossfit import Expert
@@ -11,6 +11,11 @@ from ogive.tabular._experts._forest import ExtraTrees
 from ogive.tabular._experts._kernel import ExactProcess, InducedProcess
 from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._linear import RidgeRegression, SparseLine
+from ogive.tabular._experts._monotone import (
+    MonotoneBoosting,
+    MonotonePairs,
+    MonotoneSplines,
+)
 from ogive.tabular._experts._network import NeuralNetwork
 from ogive.tabular._experts._pairwise import PairwiseSplines
 
@@ -112,4 +117,12 @@ EXPERTS = [
     Entry("extra trees", ExtraTrees, "trees", order="raced"),
     Entry("extra trees on a few columns", ExtraTrees, "few", order="raced", when=_large),
     Entry("extra trees on every column", ExtraTrees, "many", order="raced"),
+]
+
+# In their place, where some features must have a monotone effect.
+MONOTONE_EXPERTS = [
+    replace(EXPERTS[0], expert=MonotoneSplines),
+    replace(EXPERTS[1], expert=MonotoneSplines),
+    Entry("pairwise", MonotonePairs, readable=True, most_rows=40_000),
+    Entry("boosted trees", MonotoneBoosting, "trees", order="raced"),
 ]

@@ -1,9 +1,11 @@
 """The additive model, plus the interactions of two features that ScHeL finds in its errors."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from ogive._typing import Floats, Indices
-from ogive.crossfit import LogLoss, SquaredError, Training
+from ogive.crossfit import LogLoss, Loss, SquaredError, Training
 from ogive.tabular._experts._additive import AdditiveSplines
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
 from ogive.tabular._experts._screening import marginal_evidence, select_groups, thinned
@@ -17,11 +19,11 @@ _TERM_GROUPS = [0, 1, 1, 2]  # line by line, the two lines by a square, and squa
 class PairwiseSplines(PenalisedExpert):
     """Not worth fitting if no pair stands out from the noise."""
 
-    losses = (SquaredError, LogLoss)
+    losses: ClassVar[tuple[type[Loss], ...]] = (SquaredError, LogLoss)
 
     def __init__(self, training: Training) -> None:
-        additive = training.shared(AdditiveSplines, by_target=True)
-        self.additive, self.products = additive.design, PairProducts(_select_pairs(additive))
+        additive, self.products = self.choose(training)
+        self.additive = additive.design
         if not self.is_worth_fitting:
             return
         matrix = np.hstack([self.additive.matrix, self.products(training.features)])
@@ -29,6 +31,11 @@ class PairwiseSplines(PenalisedExpert):
         super().__init__(
             training, WeightedDesign(matrix, training.weights), np.r_[self.additive.groups, added]
         )
+
+    def choose(self, training: Training) -> tuple[AdditiveSplines, PairProducts]:
+        """The additive fit, and the pairs to add to it."""
+        additive = training.shared(AdditiveSplines, by_target=True)
+        return additive, PairProducts(_select_pairs(additive))
 
     @property
     def is_worth_fitting(self) -> bool:

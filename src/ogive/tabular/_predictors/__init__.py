@@ -7,6 +7,7 @@ from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
 from ogive.tabular._predictors._network import Network, activate
 from ogive.tabular._predictors._splines import (
     Interactions,
+    KnotProducts,
     Linear,
     PairProducts,
     SingleIndex,
@@ -22,6 +23,7 @@ __all__ = [
     "Forest",
     "Interactions",
     "KernelMachine",
+    "KnotProducts",
     "Linear",
     "Network",
     "PairProducts",

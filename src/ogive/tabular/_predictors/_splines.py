@@ -1,6 +1,6 @@
 """Readable predictors: a straight line, a linear spline for each feature, and pairs of features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -111,6 +111,27 @@ class PairProducts:
         """The features that are in any pair, and `pairs` as places among them."""
         columns, places = np.unique(self.pairs, return_inverse=True)
         return columns, places.reshape(self.pairs.shape)
+
+
+@schema("tabular.KnotProducts", knots="list[float[:]]")
+@dataclass
+class KnotProducts(PairProducts):
+    """The same at each feature's `knots`, and straight between, so that a table can list them."""
+
+    knots: list[Floats] = field(default_factory=list)
+
+    def table(self, column: int) -> Floats:
+        """(knots, 2): the line and the square."""
+        knots: Any = self.knots[column][:, None]
+        return super().terms(knots, np.zeros(1, np.intp))[0].T
+
+    def terms(self, features: Features, columns: Indices) -> Floats:
+        return np.array(
+            [
+                [np.interp(features[:, k], self.knots[k], t) for t in self.table(k).T]
+                for k in columns
+            ]
+        )
 
 
 @schema(

@@ -9,7 +9,7 @@ import scipy  # loads `optimize` on first use, which prediction never makes
 from scipy.special import ndtr, ndtri
 
 from ogive._typing import Floats
-from ogive.distributions import Bernoulli, Distribution, Mixture, NegativeBinomial, Quantiles
+from ogive.distributions import Distribution, Mixture, NegativeBinomial, Quantiles
 from ogive.storage import schema
 from ogive.tabular._pooling import CROWD, pooled
 
@@ -49,17 +49,6 @@ class CountFamily:
     def __call__(self, rates: Floats, exposure: Floats) -> Distribution:
         sizes = self.size * np.where(exposure > 0, exposure, 1.0) ** self.power
         return NegativeBinomial(rates * exposure, sizes)
-
-
-@schema("tabular.ChanceFamily")
-@dataclass
-class ChanceFamily:
-    """Outcomes of 0 or 1, where there is no exposure."""
-
-    name = "outcomes of 0 or 1"
-
-    def __call__(self, rates: Floats, exposure: Floats) -> Distribution:
-        return Bernoulli(np.minimum(rates, 1.0))
 
 
 @schema(

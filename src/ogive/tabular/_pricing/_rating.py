@@ -1,8 +1,9 @@
 """An additive model of a rate, as a table of factors."""
 
 import os
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,73 +13,101 @@ from ogive.columns import Labels, Values
 from ogive.frames import write_table
 from ogive.tabular._model import TableEncoder
 from ogive.tabular._model._encoders import LevelEncoder, NumberEncoder
-from ogive.tabular._model._familiar import column_features
-from ogive.tabular._predictors import Splines
-from ogive.tabular._pricing._model import RateModel
+from ogive.tabular._predictors import Interactions, Splines
+from ogive.tabular._pricing._rate_model import RateModel
 
-_HEADER = ("column", "kind", "level", "knot", "factor")
+_Key = tuple[str, str, str, float]  # column, kind, level, knot
+_NO_KEY = ("", "", "", np.nan)
 
 
 @dataclass(frozen=True, repr=False)
 class RatingTable:
-    """A row's mean is its exposure, times the "base" factor, times one factor for each column.
+    """A row's mean is its exposure, times the "base" factor, times one for each column and pair.
 
     Each entry is of one `kind`: "base", a "level", a "knot", a "missing" value, or any "other"
-    label. Between knots the logarithm of the factor is linear, and past them it is flat.
+    label. An entry for a pair of columns also has `column2`, `kind2`, `level2` and `knot2`. Between
+    a column's knots the logarithm of the factor is linear, and past them it is flat.
     """
 
     column: np.ndarray
     kind: np.ndarray
     level: np.ndarray
     knot: Floats
+    column2: np.ndarray
+    kind2: np.ndarray
+    level2: np.ndarray
+    knot2: Floats
     factor: Floats
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        """The five columns, as pandas and Polars take them."""
-        return {name: getattr(self, name) for name in _HEADER}
+        """The columns, as pandas and Polars take them."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the table, with every digit."""
-        write_table(self.to_dict() | {"knot": np.ma.masked_invalid(self.knot)}, path)
+        knots = {name: np.ma.masked_invalid(getattr(self, name)) for name in ("knot", "knot2")}
+        write_table(self.to_dict() | knots, path)
 
     def __repr__(self) -> str:
-        knots = ["" if np.isnan(knot) else knot for knot in self.knot]
-        rows = zip(self.column, self.kind, self.level, knots, self.factor, strict=True)
-        return format_table(_HEADER, rows)
+        cells = {n: [c if c == c else "" for c in each] for n, each in self.to_dict().items()}
+        shown = {name: each for name, each in cells.items() if any(c != "" for c in each)}
+        return format_table(list(shown), zip(*shown.values(), strict=True))
+
+
+class _Entries(NamedTuple):
+    """The `keys` of a column, and the (keys, features) `change` that each makes to the base row."""
+
+    keys: list[_Key]
+    change: Floats
 
 
 def rating_table(model: Any, encoder: TableEncoder, names: list[str]) -> RatingTable:
-    """Each column's factors are 1 at its median, or at its first level."""
-    if not (isinstance(model, RateModel) and model.exposure and [*model.experts] == ["additive"]):
+    """The base row has each column at its median or its first level, where every factor is 1."""
+    experts = list(model.experts.values()) if isinstance(model, RateModel) else [None]
+    curves = [each.splines if isinstance(each, Interactions) else each for each in experts]
+    if not all(isinstance(each, Splines) for each in curves):
         raise ValueError('A rating table needs a fit with experts="additive" and an exposure.')
-    splines, entries = model.experts["additive"], []
-    assert isinstance(splines, Splines)
-    base = splines.offset + np.log(model.factor)
-
-    def heights(column: int, values: Values) -> Floats:
-        block = enumerate(column_features(encoder, column, values).T, encoder.starts[column])
-        return np.sum([np.interp(v, splines.knots[k], splines.heights[k]) for k, v in block], 0)
-
+    usual, columns = np.zeros(len(curves[0].knots)), {}
     for column, (name, own) in enumerate(zip(names, encoder.encoders, strict=True)):
-        if (first := encoder.starts[column]) == encoder.starts[column + 1]:
-            continue
-        if isinstance(own, NumberEncoder):
-            knots = own.middle + own.unit * (splines.knots[first] if own.unit else np.zeros(1))
-            keys = [*(("knot", "", knot) for knot in knots), ("missing", "", np.nan)]
-            *logs, usual = heights(column, np.r_[knots, np.nan, own.middle])
-        elif isinstance(own, LevelEncoder):
-            keys = [("level", level, np.nan) for level in own.levels]
-            keys += [("other", "", np.nan), ("missing", "", np.nan)]
-            codes = np.r_[np.arange(len(own.levels) + 1), -1]
-            logs = list(heights(column, Labels([*own.levels, "\0"], codes)))
-            usual = logs[0]
-        else:
-            raise ValueError(
-                f"A rating table cannot list column {name!r}, which holds dates or free text. "
-                "Fit on numbers or labels made from it."
-            )
-        base += usual
-        entries += [(name, *key, np.exp(log - usual)) for key, log in zip(keys, logs, strict=True)]
-    *texts, places, factors = zip(("", "base", "", np.nan, np.exp(base)), *entries, strict=True)
-    columns, kinds, levels = (np.array(each, dtype=object) for each in texts)
-    return RatingTable(columns, kinds, levels, np.array(places), np.array(factors))
+        first, stop = encoder.starts[column : column + 2]
+        if first < stop:
+            keys, values = _listed(name, own, curves[0].knots[first])
+            block, change = np.transpose(own.encode(values)), np.zeros((len(keys), len(usual)))
+            usual[first:stop], change[:, first:stop] = block[-1], block[:-1] - block[-1]
+            columns[column] = _Entries(keys, change)
+
+    def rates(changes: Any) -> Floats:
+        return model.rates((usual + changes).astype(np.float32))
+
+    base = rates(np.zeros((1, len(usual))))[0]
+    entries = [("", "base", "", np.nan, *_NO_KEY, base)]
+    for keys, change in columns.values():
+        entries += [(*k, *_NO_KEY, f) for k, f in zip(keys, rates(change) / base, strict=True)]
+    pairs = {tuple(encoder.columns_of(pair)) for pair in model.interactions()}
+    for one, other in ((columns[p[0]], columns[p[1]]) for p in sorted(pairs) if len(p) == 2):
+        both = np.array([rates(change + other.change) for change in one.change])
+        factors = both * base / np.outer(rates(one.change), rates(other.change))
+        cells = zip(product(one.keys, other.keys), factors.ravel(), strict=True)
+        entries += [(*first, *second, factor) for (first, second), factor in cells]
+    parts = zip(*entries, strict=True)
+    return RatingTable(*(np.array(p, object if isinstance(p[0], str) else float) for p in parts))
+
+
+def _listed(name: str, encoder: Any, knots: Floats) -> tuple[list[_Key], Values]:
+    """A column's keys, and a value for each of them, followed by the base row's."""
+    missing = (name, "missing", "", np.nan)
+    if isinstance(encoder, NumberEncoder):
+        knots = encoder.middle + encoder.unit * (knots if encoder.unit else np.zeros(1))
+        # Features are held to seven digits, beyond which a knot would show only their rounding.
+        digits = 6 - int(np.floor(np.log10(np.abs(knots - encoder.middle).max() or 1.0)))
+        knots = np.unique(knots.round(digits)) + 0.0
+        keys = [(name, "knot", "", knot) for knot in knots]
+        return [*keys, missing], np.r_[knots, np.nan, encoder.middle]
+    if isinstance(encoder, LevelEncoder):
+        keys = [(name, "level", level, np.nan) for level in encoder.levels]
+        values = Labels([*encoder.levels, "\0"], np.r_[np.arange(len(keys) + 1), -1, 0])
+        return [*keys, (name, "other", "", np.nan), missing], values
+    raise ValueError(
+        f"A rating table cannot list column {name!r}, which holds dates or free text. "
+        "Fit on numbers or labels made from it."
+    )

@@ -36,6 +36,8 @@ class Stages:
     def run(self, table: Training) -> tuple[TableModel, Scores | None]:
         """Fit the outcomes that are no spike, and then each spike's chance."""
         strengths, y = spike_strengths(table.outcomes), table.outcomes
+        if table.directions is not None:  # one location must then carry the whole mean
+            strengths = {}
         # Row k has the weights that are left once the first k spikes have taken their shares.
         shares = [strength * (y == value) for value, strength in strengths.items()]
         weights = np.cumprod([table.weights, *(1 - share for share in shares)], axis=0)

@@ -1,5 +1,7 @@
 """Learn the model of plain outcomes, which have no exposure and are not censored."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive._threads import map_threads, single_threaded_blas
@@ -25,6 +27,8 @@ def learn_plain(task: Task, prune: bool = True) -> tuple[FittedTable, RowPlan]:
     transformed = candidate_transforms(outcomes)[-1].forward(outcomes)
     encoder, features = task.learn_encoders(task.columns, plan, transformed)
     training = Training(features, outcomes, plan.weights, plan.folds, outcomes, task.seed)
+    if task.monotone:
+        training = replace(training, directions=task.directions(encoder))
     if round(plan.weights.sum()) < N_FOLDS or np.ptp(outcomes) == 0:
         model = marginal_model(outcomes, plan.weights, task.bounds)
         scores, selected = None, np.empty(0, dtype=np.intp)

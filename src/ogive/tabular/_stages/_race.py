@@ -9,7 +9,7 @@ import numpy as np
 from ogive._threads import map_threads
 from ogive._typing import Floats
 from ogive.crossfit import CrossFit, LogLoss, SquaredError, Training
-from ogive.tabular._experts import EXPERTS, SMALL_TABLE, Entry, Situation
+from ogive.tabular._experts import EXPERTS, MONOTONE_EXPERTS, SMALL_TABLE, Entry, Situation
 from ogive.tabular._model import FeatureTransform, Member, Predictions, Stack, TargetTransform
 from ogive.tabular._predictors import Forest, Linear
 from ogive.tabular._stages._dictionary import LEVELS, QuantileWindows, window_count
@@ -63,7 +63,8 @@ class Race:
             live.with_target(transforms[-1].forward(live.outcomes), SquaredError())
         )
         self.progress("Fitting additive experts", 0.1)
-        chooser = EXPERTS[0]
+        experts = EXPERTS if self.training.directions is None else MONOTONE_EXPERTS
+        chooser = experts[0]
         trials = {target: self._start(chooser, target) for target in transforms}
         chosen = self._best_transform(trials)
         self.stack = Stack(chosen, _limits(chosen, live.outcomes, self.bounds))
@@ -74,7 +75,7 @@ class Race:
         def entrants(order: str, situation: Situation) -> dict[str, tuple[Entry, TargetTransform]]:
             """By name. No expert enters twice on the same transforms."""
             found = {}
-            for entry in EXPERTS:
+            for entry in experts:
                 target = targets[entry.target if flexible else "chosen"]
                 wanted = entry.order == order and (flexible or entry.readable)
                 key = entry.expert, target, id(self._features.get(entry.features))
@@ -112,9 +113,10 @@ class Race:
         transform = self._features.get(entry.features)
         if (key := (id(transform), entry.most_rows)) not in self._tables:
             rows = self.training.capped(entry.most_rows or len(self.training.y))
-            self._tables[key] = (
-                replace(rows, features=transform(rows.features)) if transform else rows
-            )
+            if transform:
+                signs = None if rows.directions is None else rows.directions[transform.columns]
+                rows = replace(rows, features=transform(rows.features), directions=signs)
+            self._tables[key] = rows
         return self._tables[key]
 
     def _start(self, entry: Entry, target: TargetTransform) -> Runner | None:

@@ -1,6 +1,6 @@
 """What a fit is given, and the first and last stages, which every kind of model shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class Task:
     """The rows to learn from and the options, all checked. Every stage draws from `generator`.
 
     `columns` are the values in `X`, which is kept for the user's own `models`. `flexible` says
-    whether more than the additive experts are wanted.
+    whether more than the additive experts are wanted. `monotone` has signs, by a column's place.
     """
 
     X: Rows
@@ -42,6 +42,7 @@ class Task:
     seed: int
     n_jobs: int | None
     progress: Progress
+    monotone: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.generator = np.random.default_rng(self.seed)
@@ -64,6 +65,14 @@ class Task:
         """The encoder, and the planned rows' features. Labels and words are scored by `y`."""
         supervision = Supervision(y, plan.weights, plan.folds.covering(self.generator))
         return learn_encoders(columns, self.schema.kinds, plan.table_rows, supervision)
+
+    def directions(self, encoder: TableEncoder) -> Indices:
+        """The sign for each feature. A number's first feature is its value, if that varies."""
+        signs = np.zeros(max(encoder.starts[-1], 1), dtype=np.intp)
+        for column, sign in self.monotone.items():
+            if getattr(encoder.encoders[column], "unit", 0):
+                signs[encoder.starts[column]] = sign
+        return signs
 
     def fitted_table(
         self,

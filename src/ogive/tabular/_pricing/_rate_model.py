@@ -5,23 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive._estimator import Summary, format_table
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive.columns import Values
 from ogive.distributions import Distribution, expected_excess
 from ogive.storage import schema
 from ogive.tabular._model import ColumnFindings, OutcomeModel, Parameters, Scores, prose
-from ogive.tabular._predictors import FeaturePredictor, Features
-from ogive.tabular._pricing._families import AmountFamily, ChanceFamily, CountFamily
+from ogive.tabular._predictors import FeaturePredictor, Features, Interactions
+from ogive.tabular._pricing._families import AmountFamily, CountFamily
+from ogive.tabular._pricing._monotone_model import promises
 
 
 @schema(
     "tabular.RateModel",
-    exposure="tuple[int, str] | None",
+    exposure="tuple[int, str]",
     monotone="dict[str, int]",
     experts="dict[str, tabular.Predictor]",
     weights="float[:]",
     factor="float",
-    family="tabular.CountFamily | tabular.AmountFamily | tabular.ChanceFamily",
+    family="tabular.CountFamily | tabular.AmountFamily",
 )
 @dataclass
 class RateModel(OutcomeModel):
@@ -30,12 +31,12 @@ class RateModel(OutcomeModel):
     `exposure` is that column's place and name.
     """
 
-    exposure: tuple[int, str] | None
+    exposure: tuple[int, str]
     monotone: dict[str, int]
     experts: dict[str, FeaturePredictor]
     weights: Floats
     factor: float
-    family: CountFamily | AmountFamily | ChanceFamily
+    family: CountFamily | AmountFamily
 
     cv_curve = None
 
@@ -50,7 +51,7 @@ class RateModel(OutcomeModel):
 
     @property
     def exposure_column(self) -> int | None:
-        return self.exposure[0] if self.exposure else None
+        return self.exposure[0]
 
     def exposures(self, columns: list[Values]) -> Floats:
         return read_exposure(columns, self.exposure)
@@ -67,29 +68,32 @@ class RateModel(OutcomeModel):
         dist = self.family(self.rates(features), np.ones(len(features)))
         return dist.mean(), 2 * expected_excess(dist, dist.mean(), True)
 
+    def interactions(self) -> list[Indices]:
+        paired = (each for each in self.experts.values() if isinstance(each, Interactions))
+        return [pair for each in paired for pair in each.products.pairs.T]
+
     def describe(self, scores: Scores, findings: ColumnFindings) -> Summary:
         """How well it does, what it promises, what moves it, and how it is built."""
-        promises = [
-            f"The mean never {'falls' if sign > 0 else 'rises'} as {name!r} rises."
-            for name, sign in self.monotone.items()
-        ]
-        if self.exposure:
-            name = self.exposure[1]
-            promises.insert(0, f"The mean is proportional to {name!r}. Effects are for one unit.")
+        proportion = f"The mean is proportional to {self.exposure[1]!r}. Effects are for one unit."
+        kept = [proportion, *promises(self.monotone)]
         build = (
             f"It predicts {self.family.name}. The logarithm of their mean is a weighted "
             "average of these experts."
         )
-        parts = [prose(*scores.sentences()), prose(*promises), findings.effects, prose(build)]
+        parts = [
+            prose(*scores.sentences()),
+            prose(*kept),
+            findings.effects,
+            prose(*findings.pairs),
+            prose(build),
+        ]
         experts = zip(self.experts, self.weights.round(3), strict=True)
         table = format_table(["expert", "weight"], experts)
-        return Summary("\n\n".join(["DistributionRegressor", *parts, table]))
+        return Summary("\n\n".join(filter(None, ["DistributionRegressor", *parts, table])))
 
 
-def read_exposure(columns: list[Values], exposure: tuple[int, str] | None) -> Floats:
-    """The checked values of the column with this place and name, or ones if there is none."""
-    if exposure is None:
-        return np.ones(len(columns[0]))
+def read_exposure(columns: list[Values], exposure: tuple[int, str]) -> Floats:
+    """The checked values of the column with this place and name."""
     values, name = columns[exposure[0]], exposure[1]
     if not isinstance(values, np.ndarray):
         raise ValueError(f"The exposure, column {name!r}, must hold numbers.")
