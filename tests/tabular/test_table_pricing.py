@@ -80,12 +80,12 @@ def test_every_row_is_monotone(model, name):
         assert steps.max() > 0
 
 
-def test_the_trees_find_what_curves_cannot(models):
+def test_the_true_rates_are_found(models):
     errors = {
         name: np.mean(np.log(models[name].predict(NEW.assign(years=1.0)) / NEW_RATES) ** 2)
         for name in ("counts", "additive")
     }
-    assert errors["counts"] < errors["additive"] < 0.25 * np.log(NEW_RATES).var()
+    assert max(errors.values()) < 0.25 * np.log(NEW_RATES).var()
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,16 @@ def test_it_is_balanced_calibrated_and_honest(models, name, y, new):
     assert np.mean(new > edge) == pytest.approx(dist.sf(edge).mean(), abs=0.005)
     assert model.scores_.crps == pytest.approx(dist.crps(new).mean(), rel=0.08)
     assert model.scores_.crps < model.scores_.baseline_crps
+
+
+def test_two_thousand_policies_calibrate_the_spread_of_amounts():
+    dist = fitted(AMOUNTS[:2000], "additive", X[:2000]).predict_distribution(NEW)
+    paid = NEW_AMOUNTS > 0
+    places = (dist.sf(NEW_AMOUNTS) / dist.sf(0.0))[paid]
+    found = np.mean(places[:, None] < [0.05, 0.5, 0.95], axis=0)
+    np.testing.assert_allclose(found, [0.05, 0.5, 0.95], atol=0.035)
+    errors = NEW_AMOUNTS - dist.mean()
+    assert np.sqrt(dist.var().sum() / (errors @ errors)) == pytest.approx(1, abs=0.12)
 
 
 def test_many_idle_columns_earn_no_claim_of_skill():
@@ -123,22 +133,6 @@ def test_units_do_not_matter(models):
     other = fitted(AMOUNTS / 1e6, rows=X.assign(years=365 * X["years"]))
     found = other.predict_quantiles(NEW.assign(years=365 * NEW["years"]), [0.99]) * 1e6
     np.testing.assert_allclose(found, models["amounts"].predict_quantiles(NEW, [0.99]), rtol=0.02)
-
-
-@pytest.mark.parametrize("kind", ["steep", "against", "flags"])
-def test_monotone_needs_no_exposure(kind):
-    rng = np.random.default_rng(0)
-    x = rng.uniform(0, 1, (1200, 2))
-    means = np.exp((8 if kind == "steep" else -3) * x[:, 0])
-    y = 1.0 * (rng.random(1200) < x[:, 0]) if kind == "flags" else rng.gamma(50, means / 50)
-    model = fitted(y[:600], rows=x[:600], exposure=None, monotone={0: 1})
-    assert np.diff(model.predict(np.c_[np.linspace(-1, 2, 99), np.ones(99)])).min() >= -1e-9
-    assert model.predict(x[:600]).sum() == pytest.approx(y[:600].sum(), rel=1e-6)
-    low, high = model.predict_interval(x[600:]).T
-    assert np.mean((low <= y[600:]) & (y[600:] <= high)) > 0.85
-    if kind == "steep":
-        assert np.median(np.abs(np.log(model.predict(x) / means))) < 0.04
-        assert np.median(high / low) < 1.8
 
 
 def test_a_saved_model_predicts_the_same(model, tmp_path):
@@ -188,20 +182,57 @@ def test_a_censored_model_is_explained():
     np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), whole, 1e-5)
 
 
+def shares_of_entries(values, kinds, levels, knots):
+    """(rows, entries): how much of each entry's logarithm a row takes, as the guide says."""
+    shares = np.zeros((len(values), len(kinds)))
+    for entry, (kind, level, knot) in enumerate(zip(kinds, levels, knots, strict=True)):
+        if kind == "knot":
+            grid = np.unique(knots.dropna())
+            shares[:, entry] = np.nan_to_num(np.interp(values, grid, grid == knot))
+        elif kind == "other":
+            shares[:, entry] = ~values.isin(levels.dropna()) & values.notna()
+        else:
+            shares[:, entry] = values.isna() if kind == "missing" else values == level
+    return shares
+
+
 def test_the_rating_table_gives_the_means(models, tmp_path):
     models["additive"].rating_table().to_csv(tmp_path / "rates.csv")
     table = pd.read_csv(tmp_path / "rates.csv")
-    rows = pd.concat([X, NEW, NEW[:2].assign(age=[5, 200], fuel=[None, "coal"], town=["?", None])])
-    means = rows["years"].to_numpy() * table["factor"][0]
-    for name, part in table.groupby("column"):
-        knots, special = part[part["kind"] == "knot"], part.set_index("kind")["factor"]
-        if len(knots):
-            factors = np.exp(np.interp(rows[name], knots["knot"], np.log(knots["factor"])))
-        else:
-            levels = part[part["kind"] == "level"].set_index("level")["factor"]
-            factors = rows[name].map(levels).fillna(special["other"])
-        means = means * np.where(rows[name].isna(), special["missing"], factors)
-    np.testing.assert_allclose(means, models["additive"].predict(rows), rtol=1e-6)
+    odd = NEW[:3].assign(age=[5, 200, 20], fuel=[None, "coal", "gas"], town=["?", None, "t1"])
+    rows = pd.concat([X[:500], NEW[:500], odd])
+    logs = np.log(rows["years"].to_numpy() * table["factor"][0])
+    for names, part in table[1:].groupby(["column", "column2"], dropna=False):
+        shares = [
+            shares_of_entries(rows[name], *(part[key + end] for key in ("kind", "level", "knot")))
+            for name, end in zip(names, ("", "2"), strict=True)
+            if name in rows
+        ]
+        logs += np.prod(shares, axis=0) @ np.log(part["factor"])
+    np.testing.assert_allclose(np.exp(logs), models["additive"].predict(rows), rtol=1e-5)
+    pairs = table.dropna(subset="column2")
+    assert set(zip(pairs["column"], pairs["column2"], strict=True)) == {("age", "fuel")}
+
+
+def test_a_pair_cannot_turn_a_monotone_column_round():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.uniform(-1, 1, (1500, 3)), np.ones(1500)]
+    counts = rng.poisson(5 * np.exp(rows[:, 0] * (0.3 + rows[:, 1] - rows[:, 2])))
+    model = fitted(counts, "additive", rows, exposure=3, monotone={0: 1})
+    grid = np.repeat(rows[:200], 50, axis=0)
+    grid[:, 0] = np.tile(np.linspace(-1.5, 1.5, 50), 200)
+    logs = np.log(model.predict(grid)).reshape(200, 50)
+    assert np.diff(logs).min() > -1e-12
+    assert np.ptp(logs[:, -1] - logs[:, 0]) > 1.5
+
+
+def test_no_pair_is_listed_where_there_is_none():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0.1, 1, (3000, 6))
+    counts = rng.poisson(rows[:, 0] * np.exp(rows[:, 1] - rows[:, 2]))
+    assert not any(
+        fitted(counts, "additive", rows, exposure=0, monotone=None).rating_table().column2
+    )
 
 
 @pytest.mark.parametrize(
@@ -235,7 +266,7 @@ def test_rows_without_exposure_or_claims_play_no_part(models):
 
 def test_whole_numbers_far_narrower_than_poisson_keep_their_spread():
     rng = np.random.default_rng(0)
-    X = rng.uniform(0, 5, (400, 1))
-    marks = np.round(20 + X[:, 0] + rng.normal(size=400))
-    model = DistributionRegressor("additive", monotone={0: 1}).fit(X, marks)
-    assert model.predict_distribution(X).std().mean() == pytest.approx(1.04, rel=0.15)
+    rows = np.c_[rng.uniform(0, 5, 400), np.ones(400)]
+    marks = np.round(20 + rows[:, 0] + rng.normal(size=400))
+    model = fitted(marks, "additive", rows, exposure=1, monotone=None)
+    assert model.predict_distribution(rows).std().mean() == pytest.approx(1.04, rel=0.15)

@@ -14,6 +14,8 @@ from ogive.storage import schema
 from ogive.tabular._pooling import CROWD, pooled
 
 _SCORES = np.r_[-4, -3, np.arange(-2.5, 4.1, 0.2), 4.5, 5]  # normal scores of the knots
+_SLOPES = np.linspace(0.3, 1, 8)  # of the unseen upper tail, where a lognormal's is 1
+_PRIOR_AMOUNTS = 200
 _TINY = 1e-300
 
 
@@ -98,21 +100,48 @@ class AmountFamily:
                 squares, rates, exposure, weights
             )
         widths = family._widths(rates, exposure)
-        family.shape = _shape(np.log(ratios) / widths + widths / 2, weights)
+        seen, beyond = _shape(np.log(ratios) / widths + widths / 2, weights)
+        family._fit_tail(seen, beyond, ratios, rates, exposure, weights * (y / ratios) ** 2)
         return family
+
+    def _fit_tail(
+        self,
+        seen: Floats,
+        beyond: Floats,
+        ratios: Floats,
+        rates: Floats,
+        exposure: Floats,
+        weights: Floats,
+    ) -> None:
+        """Set `shape`, with the upper tail thinned until amounts vary as much as these `ratios`.
+
+        A few amounts seldom show all their variance, so then it stays nearer to a lognormal's.
+        """
+        some, variances = slice(None, None, len(ratios) // 500 + 1), []
+        for slope in _SLOPES:
+            self.shape = seen + beyond * np.where(beyond > 0, slope, 1)
+            dist = Quantiles(self.levels, self._relative_sizes(rates[some], exposure[some]))
+            variances.append(np.average(dist.var(), weights=weights[some]))
+        wanted = np.average((ratios - 1) ** 2, weights=weights)
+        slope = np.interp(wanted, np.maximum.accumulate(variances), _SLOPES)
+        slope += (1 - slope) * _PRIOR_AMOUNTS / (_PRIOR_AMOUNTS + len(ratios))
+        self.shape = seen + beyond * np.where(beyond > 0, slope, 1)
 
     def __call__(self, rates: Floats, exposure: Floats) -> Distribution:
         means, exposure = rates * exposure, np.where(exposure > 0, exposure, 1.0)
         chances = np.where(means > 0, self._claims(rates, exposure)[0], 1.0)
         knots = np.zeros((len(rates), 1 + self.has_zeros, len(self.levels)))
-        sizes = knots[:, -1]
-        logs = np.outer(self._widths(rates, exposure), self.shape - self.shape[-1])
-        sizes[:, 1:] = np.exp(logs)
-        own_means = np.sum((sizes[:, 1:] + sizes[:, :-1]) * np.diff(self.levels), axis=1) / 2
-        sizes *= (means / chances / own_means)[:, None]
+        knots[:, -1] = self._relative_sizes(rates, exposure) * (means / chances)[:, None]
         if not self.has_zeros:
-            return Quantiles(self.levels, sizes)
+            return Quantiles(self.levels, knots[:, 0])
         return Mixture(Quantiles(self.levels, knots), np.column_stack([1 - chances, chances]))
+
+    def _relative_sizes(self, rates: Floats, exposure: Floats) -> Floats:
+        """The quantiles of a positive sum at `levels`, over its mean."""
+        sizes = np.zeros((len(rates), len(self.levels)))
+        sizes[:, 1:] = np.exp(np.outer(self._widths(rates, exposure), self.shape - self.shape[-1]))
+        means = np.sum((sizes[:, 1:] + sizes[:, :-1]) * np.diff(self.levels), axis=1) / 2
+        return sizes / means[:, None]
 
     def _claims(self, rates: Floats, exposure: Floats) -> tuple[Floats, Floats, Floats]:
         """The chance of any claim, and then their mean number, and its variance over that mean."""
@@ -163,11 +192,11 @@ def _spread(
     return min(trials)[1:]
 
 
-def _shape(values: Floats, weights: Floats) -> Floats:
-    """Quantiles at `_SCORES`. Past the last few values they go on as a normal's would."""
+def _shape(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Quantiles at `_SCORES` as far as the values reach, and how far a normal's would go on."""
     order = np.argsort(values)
     ordered, weights = pooled(values[order]), weights[order]
     reach = -ndtri(min(CROWD / 2 / len(values), 0.4))
     inner = np.clip(_SCORES, -reach, reach)
     seen = np.interp(ndtr(inner), (np.cumsum(weights) - weights / 2) / weights.sum(), ordered)
-    return seen + (_SCORES - inner) * values.std()
+    return seen, (_SCORES - inner) * values.std()

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from ogive._typing import Floats
+from ogive._typing import Floats, Indices
 from ogive.tabular._fitted import FittedTable
-from ogive.tabular._model import STACK, TableModel
+from ogive.tabular._model import STACK, Predictions, TableModel
 from ogive.tabular._pricing._monotone_model import MonotoneModel
 from ogive.tabular._stages._balance import balancing_sample
 from ogive.tabular._stages._dictionary import window_count
@@ -13,6 +13,7 @@ from ogive.tabular._stages._plain import learn_plain
 from ogive.tabular._stages._task import Task
 
 _MARGIN = 1e-3  # of the way from a bound to the nearest mean seen, which is left to every mean
+_OUTWARDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)  # standard deviations of the transformed outcome
 
 
 def learn_monotone(task: Task, monotone: dict[str, int]) -> FittedTable:
@@ -32,7 +33,7 @@ def learn_monotone(task: Task, monotone: dict[str, int]) -> FittedTable:
     ends, extremes = plain.outcome_map.values[[0, -1]], np.array([means.min(), means.max()])
     inside = ends + _MARGIN * (extremes - ends)
     low, high = np.where(plain.outcome_map.slopes, [-np.inf, np.inf], inside).tolist()
-    model = MonotoneModel(monotone, plain, *_link(plain, locations, means, weights), (low, high))
+    model = MonotoneModel(monotone, plain, *_link(plain, predictions, means, weights), (low, high))
     wanted = np.average(task.y, weights=task.weights)
 
     def gap(shift: float) -> float:
@@ -47,13 +48,27 @@ def learn_monotone(task: Task, monotone: dict[str, int]) -> FittedTable:
 
 
 def _link(
-    plain: TableModel, locations: Floats, means: Floats, weights: Floats
+    plain: TableModel, predictions: Predictions, means: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Rising locations, and how far the model's own means lie above each, on the stack's scale."""
-    target = plain.stack.target
+    """Rising locations, and how far the model's own means lie above each, on the stack's scale.
+
+    They are averages over groups of rows. The end groups are also moved outwards, which shows how
+    the mean levels off where the outcomes end.
+    """
+    stack, locations = plain.stack, predictions.locations[STACK]
     groups = np.array_split(np.argsort(locations), max(2 * window_count(len(means)), 1))
-    pairs = np.array([target.backward(locations), means])
-    averages = np.array([np.average(pairs[:, g], axis=1, weights=weights[g]) for g in groups])
-    own, wanted = np.maximum.accumulate(target.forward(averages)).T
+
+    def average(rows: Indices, shift: float = 0.0) -> Floats:
+        some = predictions[rows]
+        some.locations = {n: np.clip(v + shift, *stack.limits) for n, v in some.locations.items()}
+        own = plain.mixture(plain.knots(some)).mean() if shift else means[rows]
+        pair = [stack.target.backward(some.locations[STACK]), own]
+        return np.average(pair, axis=1, weights=weights[rows])
+
+    below, above = (
+        [average(groups[k], sign * s) for s in _OUTWARDS] for k, sign in [(0, -1), (-1, 1)]
+    )
+    averages = np.array([*below[::-1], *map(average, groups), *above])
+    own, wanted = np.maximum.accumulate(stack.target.forward(averages)).T
     own, first = np.unique(own, return_index=True)
     return own, wanted[first] - own
