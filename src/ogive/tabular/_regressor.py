@@ -62,9 +62,9 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
         adds models or (name, model) pairs of your own, and may hold "additive" too.
     exposure : None or a column's name or position
         The mean is proportional to this column of X, such as the years that a policy ran.
+        y is then a count or an amount, and its mean is a stack of Poisson regressions.
     monotone : None or {column: 1 or -1}
-        The mean never falls (1) or never rises (-1) with these columns. With this or `exposure`,
-        y is a count or an amount, and its mean is a stack of Poisson regressions.
+        The mean never falls (1) or never rises (-1) with these columns.
     bounds : "auto", None or (low, high)
         Limits on every prediction. "auto" takes 0 if y never changes sign, and an extreme of y at
         which the rows pile up. None stands for no limit.
