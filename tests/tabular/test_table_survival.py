@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ogive
 from ogive import DistributionRegressor, metrics
-from ogive.tabular._survival._regression import _IntervalLikelihood
+from ogive.tabular._survival._likelihood import IntervalLikelihood
 
 TIMES = np.array([0.3, 0.6, 1.0])
 
@@ -83,7 +83,9 @@ def test_a_saved_model_predicts_the_same_and_describes_itself(fitted, tmp_path):
     model.save(tmp_path / "model.ogive")
     loaded = ogive.load(tmp_path / "model.ogive")
     assert np.array_equal(loaded.predict(X), model.predict(X))
-    assert loaded.follow_up_ == time.max()
+    assert np.sort(time)[-5] < loaded.follow_up_ < time.max()
+    grid = loaded.model_.grid
+    assert not np.isin(time, [*grid.nodes, *grid.times, loaded.scores_.horizon]).any()
     assert "extrapolation" in str(loaded.summary())
     assert next(iter(loaded.effects())) == "x0"
     assert loaded.unfamiliar(np.array([[0, 0, 0], [50, 0, 0]])).astype(bool).tolist() == [0, 1]
@@ -105,7 +107,7 @@ def test_pipelines_groups_time_order_and_weights_work():
         model = make_pipeline(StandardScaler(), DistributionRegressor(**options))
         given |= {"event": event, "sample_weight": weights}
         model.fit(X, time, **{f"distributionregressor__{k}": v for k, v in given.items()})
-        assert model[-1].follow_up_ == time[:400].max()
+        assert model[-1].follow_up_ <= time[:400].max()
         assert np.abs(curves(model, X) - true_survival(X)).mean() < 0.06
 
 
@@ -175,10 +177,10 @@ def test_what_cannot_be_done_is_refused(options, time, message):
 def test_the_likelihoods_gradient_matches_finite_differences(link):
     rng = np.random.default_rng(0)
     y = np.r_[np.c_[rng.integers(1, 4, 20), np.ones(20)], np.c_[rng.uniform(0, 3, 20), [0] * 20]]
-    problem = _IntervalLikelihood(link, 3, y, rng.random(40), *rng.normal(size=(2, 2, 40)))
-    coef = np.array([-1, 0, 0.7, 0.3, -0.2, 0.1, 0.2])
-    gradient, _ = problem._derivatives(coef, *problem._loss(coef)[1])
-    assert gradient == pytest.approx(approx_fprime(coef, lambda c: problem._loss(c)[0]), abs=1e-4)
+    problem = IntervalLikelihood(link, 3, y, rng.random(40), rng.normal(size=(40, 4)), 2)
+    coef, given = np.array([-1, 0, 0.7, 0.3, -0.2, 0.1, 0.2]), (np.ones(7), np.arange(40))
+    expected = approx_fprime(coef, lambda c: problem.at(c, *given)[0])
+    assert problem.at(coef, *given)[1] == pytest.approx(expected, abs=1e-4)
 
 
 def test_rows_censored_on_a_plateau_stay_at_risk_of_the_last_events():

@@ -30,6 +30,7 @@ from ogive.metrics._scores import (
 )
 from ogive.metrics._scores import marginal_crps as marginal_crps
 from ogive.metrics._survival import brier_score, concordance, integrated_brier_score
+from ogive.metrics._survival import even_times as even_times
 from ogive.metrics._survival import integrated_brier as integrated_brier
 
 __all__ = [

@@ -94,9 +94,13 @@ def integrated_brier(
     rows: Lifetimes, dist: Distribution, horizon: float, censoring: StepCurve
 ) -> Floats:
     """`integrated_brier_score` of rows that have been read."""
-    times = horizon * (np.arange(_NODES) + 0.5) / _NODES
-    parts = row_slices(len(rows), _ROWS_AT_ONCE)
+    times, parts = even_times(horizon), row_slices(len(rows), _ROWS_AT_ONCE)
     return np.concatenate([_brier(rows[p], dist[p], times, censoring).mean(axis=1) for p in parts])
+
+
+def even_times(horizon: float) -> Floats:
+    """The times over which the Brier score is averaged."""
+    return horizon * (np.arange(_NODES) + 0.5) / _NODES
 
 
 def _brier(rows: Lifetimes, dist: Distribution, times: Floats, censoring: StepCurve) -> Floats:

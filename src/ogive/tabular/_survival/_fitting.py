@@ -9,16 +9,17 @@ from ogive._threads import map_threads, single_threaded_blas
 from ogive._typing import Floats, Indices
 from ogive.cdf import mixture_weights
 from ogive.crossfit import CrossFit, Expert, Training
-from ogive.metrics import Lifetimes, concordance, integrated_brier
+from ogive.metrics import Lifetimes, concordance, even_times
 from ogive.solvers import DenseQuadratic
 from ogive.tabular._model import STACK
+from ogive.tabular._pooling import pooled
 from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._stacking import Stacking
 from ogive.tabular._survival._curves import Link, StackedCurves, SurvivalPredictor, with_first
-from ogive.tabular._survival._grid import TimeGrid, at_places
+from ogive.tabular._survival._grid import TimeGrid
 from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
 from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression
-from ogive.tabular._survival._trees import BoostedHazards, SurvivalForest
+from ogive.tabular._survival._trees import BoostedHazards, CoxStarts, SurvivalForest
 
 _BASELINE = "Kaplan-Meier"
 _FEWEST_EVENTS = 10
@@ -39,7 +40,7 @@ def fit_survival(
 ) -> tuple[SurvivalModel, SurvivalScores | None]:
     """The model of these `rows`, whose features and folds are in `table`, and its scores."""
     grid = TimeGrid.learn(rows)
-    n_nodes, outlasting = len(grid.nodes), float(rows.survival.heights[-1])
+    n_nodes, outlasting = len(grid.nodes), float(rows.survival.at(grid.follow_up))
     shares = float(np.average(rows.event, weights=rows.weights)), outlasting
     # The user's outcomes ride along, so that they stay with their rows.
     outcomes = np.column_stack([rows.time, rows.event])
@@ -64,7 +65,8 @@ def fit_survival(
     _, cox, odds = regressions.values()
     if flexible:
         progress("Fitting trees", 0.4)
-        trees = {"survival forest": SurvivalForest(cox), "boosted hazards": BoostedHazards(cox)}
+        start = CoxStarts(cox)
+        trees = {"survival forest": SurvivalForest(start), "boosted hazards": BoostedHazards(start)}
         fits |= _cross_fit(trees, n_jobs)
     curves = {name: fit.out_of_fold() for name, fit in fits.items()}
     later = table.next_stage()
@@ -107,13 +109,13 @@ def _cell_weights(table: Training, grid: TimeGrid) -> Floats:
     rows, tested = _lifetimes(table), table.folds.tested
     reverse = replace(rows, event=~rows.event)
     own_grid, some = TimeGrid.learn(reverse), rows[tested]
-    training, count = replace(table, y=own_grid.outcomes(reverse)), len(own_grid.nodes)
+    training, count = table.with_target(own_grid.outcomes(reverse)), len(own_grid.nodes)
     expert: Expert = KaplanMeier(training, count)
     if np.count_nonzero(reverse.event) >= _FEWEST_EVENTS:
         expert = LinkedRegression(training, count, "cloglog", False, False)
     followed = expert.fit(table.live, table.generator()).predict(table.features[tested])
     times = np.column_stack([np.nextafter(some.time, -1), np.tile(grid.nodes, (len(some), 1))])
-    chances = at_places(followed, np.interp(times, own_grid.times, own_grid.places))
+    chances = own_grid.at(followed, times)
     ended = some.event[:, None] * chances[:, 1:] / np.maximum(chances[:, :1], 1e-300)
     known = np.where(some.time[:, None] > grid.nodes, 1.0, ended)
     edges = np.r_[0.0, grid.nodes, grid.follow_up]
@@ -184,10 +186,20 @@ def _scores(
     tested = later.folds.tested
     mixed = np.einsum("ji,ijk->jk", weights, list(curves.values()))
     rows = _lifetimes(later)[tested]
-    own, plain = (grid.distribution(each[tested]) for each in (mixed, curves[_BASELINE]))
+    horizon = min(_pooled_horizon(rows), grid.follow_up)
+    times = even_times(horizon)
+    cells, alive = rows.inverse_weights(times, rows.censoring), rows.time[:, None] > times
     brier, baseline = (
-        np.average(integrated_brier(rows, dist, rows.horizon, rows.censoring), weights=rows.weights)
-        for dist in (own, plain)
+        np.average((cells * (grid.at(each[tested], times) - alive) ** 2).mean(1), 0, rows.weights)
+        for each in (mixed, curves[_BASELINE])
     )
-    order = concordance(rows.time, own, event=rows.event, sample_weight=rows.weights)
-    return SurvivalScores(len(rows), rows.horizon, float(brier), float(baseline), order)
+    means = grid.area(mixed[tested])
+    order = concordance(rows.time, means, event=rows.event, sample_weight=rows.weights)
+    return SurvivalScores(len(rows), horizon, float(brier), float(baseline), order)
+
+
+def _pooled_horizon(rows: Lifetimes) -> float:
+    """The usual end of scoring, moved to a time that several rows stand behind."""
+    order = np.argsort(rows.time)
+    rows = rows[order[rows.time[order] > 0]]
+    return replace(rows, time=pooled(rows.time)).horizon

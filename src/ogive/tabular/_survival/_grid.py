@@ -34,13 +34,15 @@ class TimeGrid:
     @classmethod
     def learn(cls, rows: Lifetimes) -> Self:
         """Nodes at quantiles of the events' times, closer together in both tails."""
-        events, end = np.sort(rows.time[rows.event]), rows.follow_up
+        events = np.sort(rows.time[rows.event])
+        # Follow-up ends among the last few times, so that none of them is stored.
+        end = -pooled(np.sort(-rows.time[rows.time > 0]))[0]
         values, counts = np.unique(events, return_counts=True)
         atoms = values[counts >= max(CROWD, len(events) / _MOST_ATOMS)]
+        atoms = atoms[atoms <= end]
         levels = (1 - np.cos(np.linspace(0, np.pi, 2 * _INTERVALS + 1))) / 2
-        knots = (
-            pooled(events)[(levels * (len(events) - 1)).astype(int)] if len(events) else events
-        ).clip(max=end)
+        crowd = pooled(events if len(events) >= CROWD else np.sort(rows.time))
+        knots = crowd[(levels * (len(crowd) - 1)).astype(int) if len(events) else []].clip(max=end)
         nodes = np.union1d(knots[::2], end)
         times = np.sort(np.r_[0.0, atoms, np.union1d(np.r_[knots, atoms], end)])
         is_foot = np.diff(times, append=np.inf) == 0
@@ -52,12 +54,8 @@ class TimeGrid:
         return float(self.nodes[-1])
 
     def outcomes(self, rows: Lifetimes) -> Floats:
-        """(rows, 2): the place of the node after the event, or of the censoring; and the event.
-
-        A lone last event counts as outlasting the follow-up, as a new row may well do.
-        """
-        is_last = rows.time == self.follow_up
-        event = rows.event & ~(is_last & (np.count_nonzero(is_last) == 1))
+        """(rows, 2): the place of the node after the event, or of the censoring; and the event."""
+        event = rows.event & (rows.time <= self.follow_up)
         after = np.searchsorted(self.nodes, rows.time) + 1
         # Not by the broken line: it would take rows out of the risk set of events they outlasted.
         reached = _places(rows, self.nodes, rows.time, rows.survival.at(rows.time))
@@ -69,15 +67,20 @@ class TimeGrid:
         Past the follow-up, each keeps the mean hazard that it had over about the second half.
         """
         survival = np.minimum.accumulate(np.clip(survival, 1e-300, 1), axis=1)
-        survival = np.column_stack([np.ones(len(survival)), survival])
         start, last = self._half_way, survival[:, -1:]
-        span = self.follow_up - np.r_[0.0, self.nodes][start]
-        hazard = np.maximum(np.log(survival[:, [start]] / last), 1e-9) / span
-        below = np.minimum(self.places.astype(np.intp), len(self.nodes) - 1)
-        inside = survival[:, below] + (self.places - below) * np.diff(survival)[:, below]
+        height, time = (survival[:, [start - 1]], self.nodes[start - 1]) if start else (1.0, 0.0)
+        hazard = np.maximum(np.log(height / last), 1e-9) / (self.follow_up - time)
         x = np.hstack([np.tile(self.times, (len(last), 1)), self.follow_up + _TAIL / hazard])
-        p = 1 - np.hstack([inside, last * np.exp(-_TAIL[:-1]), 0 * last])
+        p = 1 - np.hstack([at_places(survival, self.places), last * np.exp(-_TAIL[:-1]), 0 * last])
         return Merged(x, np.maximum.accumulate(p, axis=1))
+
+    def at(self, survival: Floats, times: Floats) -> Floats:
+        """Each row's survival at (k,) or (rows, k) times within the follow-up."""
+        return at_places(survival, np.interp(times, self.times, self.places))
+
+    def area(self, survival: Floats) -> Floats:
+        """The area under each row's curve, which is its restricted mean."""
+        return np.trapezoid(at_places(survival, self.places), self.times)
 
     @cached_property
     def _half_way(self) -> int:
@@ -96,8 +99,9 @@ def _places(rows: Lifetimes, nodes: Floats, times: Floats, survival: Floats) -> 
 
 
 def at_places(survival: Floats, places: Floats) -> Floats:
-    """Each row's (rows, nodes) survival at its (rows, k) places."""
+    """Each row's (rows, nodes) survival at (k,) or (rows, k) places."""
     curves = np.column_stack([np.ones(len(survival)), survival])
     below = np.minimum(places.astype(np.intp), survival.shape[1] - 1)
-    left, right = (np.take_along_axis(curves, below + step, axis=1) for step in (0, 1))
+    rows = np.arange(len(curves))[:, None] if places.ndim > 1 else slice(None)
+    left, right = curves[rows, below], curves[rows, below + 1]
     return left + (places - below) * (right - left)
