@@ -76,7 +76,7 @@ def accuracy(folder):
 
 
 def speed(folder):
-    """A fit and the survival curves of the test rows, on each table's first fold."""
+    """A fit and the test rows' curves, on each table's first fold: the best of up to three runs."""
     X, train, new, test = next(folds(folder, "veteran"))
     for method in (ours, survival_forest):  # loads the code
         method(X, train, new, published_grid(test))
@@ -84,13 +84,14 @@ def speed(folder):
     DistributionRegressor(n_jobs=1).fit(X, life, event=np.ones(len(life)))
     for name in pd.read_csv(folder / "peers.csv")["table"]:
         X, train, new, test = next(folds(folder, name))
-        seconds = []
-        for method in (ours, survival_forest):
-            start = time.process_time()
-            method(X, train, new, published_grid(test))
-            seconds.append(time.process_time() - start)
-        own, peer = seconds
-        print(f"{name:17} {own:6.2f} s {peer:6.2f} s {peer / own:5.1f}x", flush=True)
+        seconds = {ours: [], survival_forest: []}
+        for method, runs in 3 * list(seconds.items()):
+            if sum(runs) < 1:
+                start = time.process_time()
+                method(X, train, new, published_grid(test))
+                runs.append(time.process_time() - start)
+        own, peer = map(min, seconds.values())
+        print(f"{name:17} {own:6.3f} s {peer:6.3f} s {peer / own:5.1f}x", flush=True)
 
 
 def lifetimes(n, kind, generator):
@@ -109,7 +110,6 @@ def lifetimes(n, kind, generator):
 
 
 def simulations(_):
-    warnings.simplefilter("ignore", UnfamiliarRowsWarning)
     print("CRPS over the ordinary fit's, with no row and with one row censored")
     for kind in ("Weibull", "varying scale", "sharp", "curved", "interaction", "ages"):
         ratios = []
@@ -124,11 +124,11 @@ def simulations(_):
             ratios.append(scores[1:] / scores[0])
         print(f"{kind:14}", np.mean(ratios, axis=0).round(3), flush=True)
 
-    print("Mean error of survival at times 0.3, 0.6 and 1, and its standard error over 50 tables")
+    print("Mean error of survival at times 0.3, 0.6 and 1, and its standard error over 200 tables")
     times = np.array([0.3, 0.6, 1.0])
     for name, slope in (("independent censoring", 0.0), ("censoring by column", 0.8)):
         errors, censored = [], []
-        for seed in range(50):
+        for seed in range(200):
             generator = np.random.default_rng(seed)
             (X, life), (new, _) = (lifetimes(2000, "Weibull", generator) for _ in range(2))
             end = generator.exponential(0.46 * np.exp(slope * X[:, 0]))
@@ -137,7 +137,7 @@ def simulations(_):
             found = ours(X, rows, new, times).mean(axis=0), rows.survival.at(times)
             errors.append(found - true.mean(axis=0))
             censored.append(1 - rows.event.mean())
-        bias, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(50)
+        bias, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(200)
         print(f"{name}, {np.mean(censored):.0%} censored: {bias[0].round(4)}", end=" ")
         print(f"+/- {error[0].round(4)}; Kaplan-Meier {bias[1].round(4)}")
 
@@ -148,5 +148,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", UnfamiliarRowsWarning)
     for part in options.parts:
         parts[part](options.data)

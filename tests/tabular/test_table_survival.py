@@ -120,6 +120,28 @@ def test_labels_and_blanks_are_learnt_from():
     assert model.scores_.concordance > 0.65
 
 
+def test_unfamiliar_rows_get_the_mixture_of_what_they_could_be_and_a_warning():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"stage": rng.choice(["I", "IV"], 600), "age": rng.uniform(-1, 1, 600)})
+    life = np.exp(np.where(X["stage"] == "I", 2, -1) - 0.5 * X["age"]) * rng.weibull(3, 600)
+    model = DistributionRegressor("additive").fit(X, np.minimum(life, 6), event=life < 6)
+    for stage in ("II", None):
+        new = pd.DataFrame({"stage": ["I", "IV", stage], "age": 0.0})
+        with pytest.warns(ogive.UnfamiliarRowsWarning, match=r"'stage'.*\(1 row\)"):
+            early, late, unknown = curves(model, new, [0.3, 1.0, 5.0])
+        assert unknown == pytest.approx((early + late) / 2, abs=0.06)
+    with pytest.warns(ogive.UnfamiliarRowsWarning, match="'age' is above"):
+        edge, far = curves(model, pd.DataFrame({"stage": "I", "age": [1.0, 30.0]}), 2.0)
+    assert far == pytest.approx(edge / 2, abs=0.03)
+
+
+def test_survival_at_a_time_is_explained(fitted):
+    model, X = fitted[0], np.array([[1.0, 0, 0], [-1.0, 0, 0], [np.nan, 0, 0]])
+    parts = model.explain(X, of=lambda dist: dist.sf(1.0))
+    assert parts.baseline + parts.values.sum(axis=1) == pytest.approx(curves(model, X)[:, -1])
+    assert parts.values[:2, 0] == pytest.approx([0.27, -0.24], abs=0.1)
+
+
 def test_tied_times_are_atoms():
     rng = np.random.default_rng(0)
     X, life, end = rng.normal(size=(2000, 2)), rng.geometric(0.3, 2000), rng.integers(1, 5, 2000)

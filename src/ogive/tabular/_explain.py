@@ -26,11 +26,15 @@ class Explanation:
 
 def reading_of(of: Any) -> Callable[[Distribution], Floats]:
     """What to read from a distribution: its "mean", its "spread", or the quantile at a level."""
+    if callable(of):
+        return of
     if isinstance(of, Real) and 0 < float(of) < 1:
         return lambda dist: dist.ppf(float(of))
     if isinstance(of, str) and of in ("mean", "spread"):
         return lambda dist: dist.mean() if of == "mean" else dist.std()
-    raise ValueError(f'of must be "mean", "spread" or a level between 0 and 1, got {of!r}.')
+    raise ValueError(
+        f'of must be "mean", "spread", a level between 0 and 1 or a function, got {of!r}.'
+    )
 
 
 def shapley_values(

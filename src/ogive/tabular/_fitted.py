@@ -15,7 +15,6 @@ from ogive.storage import fitted, optional, options, schema
 from ogive.tabular._explain import Explanation, reading_of, shapley_values
 from ogive.tabular._model import (
     Familiar,
-    Forecast,
     OutcomeModel,
     Parameters,
     Scores,
@@ -96,11 +95,12 @@ class FittedTable:
         return self.model_.distribution(parameters)
 
     @within_n_jobs
-    def explain(self, X: Rows, of: str | float = "mean") -> Explanation:
+    def explain(self, X: Rows, of: Any = "mean") -> Explanation:
         """Each column's share of each row's "mean", "spread" (standard deviation) or quantile.
 
-        For a quantile, `of` is its level. The shares are Shapley values, estimated from 32 typical
-        rows with one unit of exposure, and with the baseline they add up to the prediction.
+        For a quantile, `of` is its level. It may also be a function of the distributions, such as
+        `lambda dist: dist.sf(365)`. The shares are Shapley values, estimated from 32 typical rows
+        with one unit of exposure, and with the baseline they add up to the prediction.
         """
         _, columns = self._columns(X)
         model, reading, names = self.model_, reading_of(of), feature_names(self)
@@ -193,14 +193,16 @@ class FittedTable:
         if widening := self._widening:
             found = widening.familiar.departures(inputs, features, self.encoder_)
             if found.masks:
-                ratios = widening.widen(Forecast(*parameters[:2]), columns, features, table, found)
+                ratios = widening.widen(parameters, columns, features, table, found)
                 return parameters, material_counts(found, ratios, feature_names(self))
         return parameters, None
 
     @property
-    def _widening(self) -> Widening | None:
-        """Widening moves knots, which only the model of plain outcomes has."""
-        model = getattr(self.model_, "plain", self.model_)  # a monotone model holds one
-        if self.familiar_ is None or not isinstance(model, TableModel):
+    def _widening(self) -> Any:
+        """What answers for unfamiliar rows, or None."""
+        if self.familiar_ is None:
             return None
+        model = getattr(self.model_, "plain", self.model_)  # a monotone model holds one
+        if not isinstance(model, TableModel):
+            return model.widening(self.encoder_, self.familiar_, self.background_)
         return Widening(model, self.encoder_, self.familiar_, self.background_)

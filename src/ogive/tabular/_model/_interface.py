@@ -60,6 +60,10 @@ class OutcomeModel(ABC):
         """Each row's exposure, checked. It is 1 if no column gives it."""
         return np.ones(len(columns[0]))
 
+    def widening(self, encoder: Any, familiar: Any, background: Features) -> Any:
+        """A `Widening` of its own kind, if it has no knots to move but can be widened."""
+        return None
+
     def interactions(self) -> list[Indices]:
         """The pairs of features that the model names as acting together."""
         return []

@@ -21,14 +21,15 @@ from ogive.tabular._model._familiar import (
     as_numbers,
     column_features,
 )
+from ogive.tabular._model._interface import Parameters
 from ogive.tabular._model._reshaping import Forecast, Reshaper
 from ogive.tabular._model._table_model import TableModel
 from ogive.tabular._predictors import Features
 
 _LEAST_BASELINE = 0.25  # of a range, over which a slope is measured
 _MOST_BASELINES = 1e9
-_IMPUTATIONS = 16
-_MOST_CELLS = 4_000_000
+IMPUTATIONS = 16
+MOST_CELLS = 4_000_000
 _SUREST = 1e-9
 
 
@@ -43,18 +44,19 @@ class Widening:
 
     def widen(
         self,
-        own: Forecast,
+        parameters: Parameters,
         columns: list[Values],
         features: Features,
         table: Rows,
         departures: Departures,
     ) -> Floats:
-        """Change the model's `own` forecast in place, and say how many times wider each row is."""
+        """Change the model's `parameters` in place, and say how many times wider each row is."""
+        own = Forecast(*parameters[:2])
         ratios, departing, shape = np.ones(len(features)), departures.rows, Reshaper(self.model)
         # A change that is tiny beside the outcomes' own spread is none, however sharp the row.
         least = 0.01 * np.ptp(self.model.stack.target.backward(np.array([-0.5, 0.5]))) + 1e-300
-        cells = _IMPUTATIONS * max(features.shape[1], 1_000)
-        for part in row_slices(len(departing), _MOST_CELLS // cells):
+        cells = IMPUTATIONS * max(features.shape[1], 1_000)
+        for part in row_slices(len(departing), MOST_CELLS // cells):
             rows = departing[part]
             values, found = [each[rows] for each in columns], departures.of_rows(rows)
             wide = self._widened(own[rows], values, features[rows], _take(table, rows), found)
@@ -73,9 +75,7 @@ class Widening:
         if outlook := self.familiar.outlook:
             outlook.carry_on(own, self.model, features, table)
             found.masks.pop((outlook.column, LATER), None)
-        unknown = np.zeros(features.shape, dtype=bool)
-        for column, mask in found.columns(BLANK, NEW).items():
-            unknown[mask, self.encoder.starts[column] : self.encoder.starts[column + 1]] = True
+        unknown = unknown_features(self.encoder, found)
         result = own[np.arange(len(features))]
         if len(rows := np.flatnonzero(unknown.any(axis=1))):
             result[rows] = self._imputed(features[rows], unknown[rows], _take(table, rows))
@@ -91,10 +91,10 @@ class Widening:
 
     def _imputed(self, features: Features, unknown: Mask, table: Rows) -> Forecast:
         """The mixture over values that the `unknown` features could have."""
-        filled = self.familiar.impute(features, unknown, self.background, _IMPUTATIONS)
-        table = _take(table, np.repeat(np.arange(len(features)), _IMPUTATIONS))
+        filled = self.familiar.impute(features, unknown, self.background, IMPUTATIONS)
+        table = _take(table, np.repeat(np.arange(len(features)), IMPUTATIONS))
         each = self._forecast(filled.reshape(-1, features.shape[1]), table)
-        return Reshaper(self.model).mixed(each, _IMPUTATIONS)
+        return Reshaper(self.model).mixed(each, IMPUTATIONS)
 
     def _extrapolated(
         self,
@@ -106,7 +106,7 @@ class Widening:
         beyond: dict[int, Mask],
     ) -> Forecast:
         """Past its range, an effect is as likely to keep its slope as to do what the model says."""
-        moved, baselines = self._steps_back(columns, features, beyond)
+        moved, baselines = steps_back(self.familiar, self.encoder, columns, features, beyond)
         inside, shape = [self._forecast(rows, table) for rows in moved], Reshaper(self.model)
         here, last, before, first = (shape.centre(each.knots) for each in (own, *inside))
         onward = baselines * (last - before)
@@ -124,33 +124,46 @@ class Widening:
         share = np.where(baselines, 0.5, 0)[:, None]
         return Forecast(knots, (1 - share) * result.chances + share * onward)
 
-    def _steps_back(
-        self, columns: list[Values], features: Features, outside: dict[int, Mask]
-    ) -> tuple[list[Features], Floats]:
-        """The rows moved back to the edge of the ranges, then one and two baselines inside.
 
-        A baseline is about as far as they were outside. Also how many baselines outside they were.
-        """
-        beyond = [column for column in outside if np.ptp(self.familiar.ranges[column])]
-        low, high = self.familiar.ranges[beyond].T[:, :, None]
-        numbers = np.reshape([as_numbers(columns[k]) for k in beyond], (-1, len(features)))
-        ends = np.clip(numbers, low, high)
-        with np.errstate(over="ignore"):
-            steps = np.nan_to_num((numbers - ends) / (high - low))
-        steps = np.clip(steps, -_MOST_BASELINES, _MOST_BASELINES)
-        steps *= np.reshape([outside[column] for column in beyond], steps.shape)
-        reach = np.abs(steps).max(axis=0, initial=0)
-        baselines = reach / np.clip(reach, _LEAST_BASELINE, 0.5)
-        strides = (high - low) * steps / np.where(reach, baselines, 1)
-        moved = [features.copy() for _ in range(3)]
-        for k, column in enumerate(beyond):
-            rows = np.flatnonzero(steps[k])
-            for count, changed in enumerate(moved):
-                places = ends[k, rows] - count * strides[k, rows]
-                values = _placed(columns[column][rows], places)
-                first, stop = self.encoder.starts[column : column + 2]
-                changed[rows, first:stop] = column_features(self.encoder, column, values)
-        return moved, baselines
+def unknown_features(encoder: TableEncoder, found: Departures) -> Mask:
+    """(rows, features): those of a column in which the row is blank or has a new label."""
+    unknown = np.zeros((found.n_rows, encoder.starts[-1]), dtype=bool)
+    for column, mask in found.columns(BLANK, NEW).items():
+        unknown[mask, encoder.starts[column] : encoder.starts[column + 1]] = True
+    return unknown
+
+
+def steps_back(
+    familiar: Familiar,
+    encoder: TableEncoder,
+    columns: list[Values],
+    features: Features,
+    outside: dict[int, Mask],
+) -> tuple[list[Features], Floats]:
+    """The rows moved back to the edge of the ranges, then one and two baselines inside.
+
+    A baseline is about as far as they were outside. Also how many baselines outside they were.
+    """
+    beyond = [column for column in outside if np.ptp(familiar.ranges[column])]
+    low, high = familiar.ranges[beyond].T[:, :, None]
+    numbers = np.reshape([as_numbers(columns[k]) for k in beyond], (-1, len(features)))
+    ends = np.clip(numbers, low, high)
+    with np.errstate(over="ignore"):
+        steps = np.nan_to_num((numbers - ends) / (high - low))
+    steps = np.clip(steps, -_MOST_BASELINES, _MOST_BASELINES)
+    steps *= np.reshape([outside[column] for column in beyond], steps.shape)
+    reach = np.abs(steps).max(axis=0, initial=0)
+    baselines = reach / np.clip(reach, _LEAST_BASELINE, 0.5)
+    strides = (high - low) * steps / np.where(reach, baselines, 1)
+    moved = [features.copy() for _ in range(3)]
+    for k, column in enumerate(beyond):
+        rows = np.flatnonzero(steps[k])
+        for count, changed in enumerate(moved):
+            places = ends[k, rows] - count * strides[k, rows]
+            values = _placed(columns[column][rows], places)
+            first, stop = encoder.starts[column : column + 2]
+            changed[rows, first:stop] = column_features(encoder, column, values)
+    return moved, baselines
 
 
 def _take(table: Rows, rows: Indices) -> Rows:

@@ -8,10 +8,18 @@ from ogive._estimator import Summary, format_table
 from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution
 from ogive.storage import schema
-from ogive.tabular._model import ColumnFindings, OutcomeModel, Parameters, prose
+from ogive.tabular._model import (
+    ColumnFindings,
+    Familiar,
+    OutcomeModel,
+    Parameters,
+    TableEncoder,
+    prose,
+)
 from ogive.tabular._predictors import Features
 from ogive.tabular._survival._curves import SurvivalPredictor
 from ogive.tabular._survival._grid import TimeGrid
+from ogive.tabular._survival._widening import CurveWidening
 
 
 @schema(
@@ -83,6 +91,11 @@ class SurvivalModel(OutcomeModel):
     def distribution(self, parameters: Parameters) -> Distribution:
         return self.grid.distribution(*parameters)
 
+    def widening(
+        self, encoder: TableEncoder, familiar: Familiar, background: Features
+    ) -> CurveWidening:
+        return CurveWidening(self.survival, encoder, familiar, background)
+
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         """The mean of the time cut off at the last follow-up, and its mean distance from that."""
         dist = self.grid.distribution(self.survival(features))
@@ -108,7 +121,6 @@ class SurvivalModel(OutcomeModel):
         shares = [(name, round(weight, 3)) for name, weight in self.shares().items()]
         parts = ["DistributionRegressor of censored times"]
         parts += [prose(text) for text in (skill, limit)]
-        parts += [f"The prediction below is that restricted mean.\n{findings.effects}"] * bool(
-            scores
-        )
+        if scores:
+            parts.append(f"The prediction below is that restricted mean.\n{findings.effects}")
         return Summary("\n\n".join([*parts, format_table(["expert", "weight"], shares)]))

@@ -28,7 +28,7 @@ from ogive.tabular._survival._grid import at_places
 from ogive.tabular._survival._regression import LinkedRegression, cells_of
 
 _PERIODS = 4
-_FOLD_TREES, _TREE_SHARE = 30, 1.0  # the share of the rows that a tree draws
+_FOLD_TREES = 30
 _MOST_TREE_ROWS = 10_000
 _MOST_FEATURES = 200
 _MOST_ROUNDS, _PATIENCE, _RATE = 300, 25, 0.1
@@ -91,7 +91,10 @@ class _TreeExpert(Expert):
 
 
 class SurvivalForest(_TreeExpert):
-    """Trees that split on who outlasts the middle of each period. Cox fills in censored rows."""
+    """Trees, each on half the rows, that split on who outlasts the middle of each period.
+
+    Cox's model fills that in for censored rows.
+    """
 
     def fit(self, rows: Indices, generator: np.random.Generator) -> ForestCurves:
         data, start = self.training, self.starts.of(rows, generator)
@@ -101,7 +104,7 @@ class SurvivalForest(_TreeExpert):
         onward = survival[:, middles] / np.maximum(at_places(survival, y[:, :1]), 1e-300)
         targets = np.ones((len(rows), _PERIODS + 1), np.float32)
         targets[:, :-1] = np.where(y[:, 1:] > 0, y[:, :1] > middles + 1, np.minimum(onward, 1))
-        size = min(int(np.ceil(_TREE_SHARE * len(rows))), _MOST_TREE_ROWS)
+        size = min(max(len(rows) // 2, CROWD), _MOST_TREE_ROWS)
         # Systematic sampling in a new order for each tree: rows come as often as their weights say.
         drawn, weights = np.empty((_FOLD_TREES, size), np.intp), data.weights[rows]
         marks = (np.arange(size) + 0.5) * (weights.sum() / size)
