@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -277,6 +278,15 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     with progress("reading") as show:
         show("[bold]trees", 0.5)
     assert ("[bold]trees" in stream.getvalue()) == is_terminal
+
+
+def test_progress_says_when_it_is_compiling(monkeypatch):
+    shown = []
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("rich.progress.Progress.update", lambda *_, aside: shown.append(aside))
+    with progress("reading"):
+        numba.njit(lambda: 1)()
+    assert shown == [" (compiling, on first use only)", ""]
 
 
 def test_names_cannot_command_the_terminal(capsys):

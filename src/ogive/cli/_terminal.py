@@ -8,6 +8,7 @@ from typing import TextIO
 
 ShowProgress = Callable[[str, float], None]
 
+_COMPILING = " (compiling, on first use only)"
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -37,8 +38,12 @@ def progress(first_stage: str) -> Iterator[ShowProgress]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    from ogive._jit import watching_compiler
+
+    text = TextColumn("{task.description}{task.fields[aside]}", markup=False)
+    columns = BarColumn(), TimeElapsedColumn(), text
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(first_stage, total=None)
-        yield lambda stage, done: bar.update(task, description=stage, completed=done, total=1)
+        task = bar.add_task(first_stage, total=None, aside="")
+        with watching_compiler(lambda busy: bar.update(task, aside=_COMPILING if busy else "")):
+            yield lambda stage, done: bar.update(task, description=stage, completed=done, total=1)

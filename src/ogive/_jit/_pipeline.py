@@ -1,0 +1,107 @@
+"""Numba's compiler, less the work that plain loops over arrays do not need.
+
+This builds on Numba's internals. If they change so that it fails, Numba's own compiler takes over.
+"""
+
+import copy
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
+
+from ogive._jit._lowering import ShortLowering, short_signature
+
+_signatures: dict[Any, Any] = {}
+
+
+class QuickCompiler(CompilerBase):
+    """Gives Numba's results in about half of its time."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._arguments = arguments
+
+    def compile_extra(self, function: Any) -> Any:
+        with _no_garbage_collection():
+            try:
+                return super().compile_extra(function)
+            except Exception:
+                return Compiler(*self._arguments).compile_extra(function)
+
+    def define_pipelines(self) -> list[Any]:
+        state = self.state
+        state.typingctx = _remembering(state.typingctx)
+        kind = _LinkedLibrary if state.flags.no_cpython_wrapper else _Library
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        manager = DefaultPassBuilder.define_nopython_pipeline(state)
+        manager.passes = [
+            (_ShortLoweringPass if step is NativeLowering else step, description)
+            for step, description in manager.passes
+            if step is not NopythonRewrites  # it looks for array expressions to fuse
+        ]
+        manager.finalize()
+        return [manager]
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _ShortLoweringPass(NativeLowering):
+    _name = "ogive_lowering"
+    lowering_class = ShortLowering
+
+
+class _Library(JITCodeLibrary):
+    """Optimised once as a whole, and not function by function first."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _LinkedLibrary(_Library):
+    """Left as it is for its callers to optimise, with no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name == "external":
+                    function.linkage = linkage
+
+
+def _remembering(context: Any) -> Any:
+    """A typing context that searches the overloads of an operation only once for given types."""
+
+    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
+        is_users = isinstance(function, types.Dispatcher)
+        if keywords or is_users or not all(isinstance(each, types.Type) for each in arguments):
+            return context.resolve_function_type(function, arguments, keywords)
+        if (key := (function, *arguments)) not in _signatures:
+            _signatures[key] = short_signature(
+                context, function, arguments
+            ) or context.resolve_function_type(function, arguments, keywords)
+        return _signatures[key]
+
+    remembering = copy.copy(context)
+    remembering.resolve_function_type = resolve
+    return remembering
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Compiling makes millions of objects, and each collection would go through them again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
