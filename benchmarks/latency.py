@@ -1,6 +1,6 @@
 """Time the small jobs, each beside an older checkout: `ogive predict`, one row, and 100 rows.
 
-    python benchmarks/latency.py --folder SCRATCH --before CHECKOUT [CASE ...]
+    python benchmarks/latency.py --folder SCRATCH --before CHECKOUT [CASE ...] [--tables NAME ...]
 
 The cases are command and rows. Tables and models are made in SCRATCH and reused, so empty it when
 the code changes. Times are CPU time on one thread. The rivals take turns, and each figure is the
@@ -26,12 +26,15 @@ import pandas as pd
 HERE = Path(__file__).parent.parent
 LEVELS = [0.05, 0.5, 0.95]
 TABLES = ["numbers", "mixed", "claims", "rates", "survival"]
-ROWS, TURNS = 3000, 7
+ROWS, TURNS = 3000, 5
 
 
 @cache
-def simulated(name: str) -> tuple[pd.DataFrame, np.ndarray, dict, dict]:
+def table(name: str) -> tuple[pd.DataFrame, np.ndarray, dict, dict]:
     """A table, its outcomes, the estimator's options, and the other arguments of `fit`."""
+    if name not in TABLES:
+        X = pd.read_parquet(name).sample(ROWS, random_state=0)
+        return X.drop(columns=["target", "test"]), X["target"].to_numpy(), {}, {}
     random = np.random.default_rng(TABLES.index(name))
     x = random.uniform(size=(10, ROWS))
     X = pd.DataFrame({f"x{j}": column for j, column in enumerate(x)})
@@ -58,12 +61,12 @@ def fitted(name: str, folder: Path):
     """The model of the ogive on this process's path, or None if that has no such kind."""
     import ogive
 
-    X, y, options, arguments = simulated(name)
+    X, y, options, arguments = table(name)
     model = ogive.DistributionRegressor()
     known = {*model.get_params(), *inspect.signature(model.fit).parameters}
     if not {*options, *arguments} <= known:
         return None
-    if not (path := folder / f"{name}.ogive").exists():
+    if not (path := folder / f"{Path(name).stem}.ogive").exists():
         model.set_params(**options).fit(X, y, **arguments).save(path)
     return ogive.load(path)
 
@@ -72,14 +75,14 @@ def fitted(name: str, folder: Path):
 def boosted(name: str) -> list:
     from lightgbm import LGBMRegressor
 
-    X, y = as_lightgbm_takes(name), simulated(name)[1]
+    X, y = as_lightgbm_takes(name), table(name)[1]
     options = {"objective": "quantile", "n_jobs": 1, "verbose": -1}
     return [LGBMRegressor(alpha=level, **options).fit(X, y) for level in LEVELS]
 
 
 @cache
 def as_lightgbm_takes(name: str) -> pd.DataFrame:
-    X = simulated(name)[0]
+    X = table(name)[0]
     kinds = {"town": "category", "trade": "category", "day": "int64"}
     return X.astype({column: kind for column, kind in kinds.items() if column in X})
 
@@ -100,12 +103,12 @@ def time_ogive(name: str, form: str, n_rows: int, folder: Path) -> float:
     warnings.simplefilter("ignore")  # 0.1.0 warns of an array after a frame
     if (model := fitted(name, folder)) is None:
         return np.nan
-    X = simulated(name)[0]
+    X = table(name)[0]
     return seconds_a_call(lambda rows: model.predict_quantiles(rows, LEVELS), X, form, n_rows)
 
 
 def time_lightgbm(name: str, form: str, n_rows: int) -> float:
-    if form != "pandas" or any(simulated(name)[2:]):
+    if form != "pandas" or any(table(name)[2:]):
         return np.nan
     models, X = boosted(name), as_lightgbm_takes(name)
     return seconds_a_call(lambda rows: [model.predict(rows) for model in models], X, form, n_rows)
@@ -129,7 +132,14 @@ def rows(checkouts: dict[Path, Path], tables: list[str]) -> None:
                 for _ in range(TURNS)
             ]
             now, before, peer = 1e3 * np.min(turns, axis=0)
-            show(f"{name}, {n_rows} from {form}", now, before, before / now, peer, peer / now)
+            show(
+                f"{Path(name).stem}, {n_rows} from {form}",
+                now,
+                before,
+                before / now,
+                peer,
+                peer / now,
+            )
     for pool in pools.values():
         pool.shutdown()
 
@@ -145,10 +155,10 @@ def command(checkouts: dict[Path, Path], tables: list[str]) -> None:
 
     show("ogive predict, 100 rows, in s", "now", "before", "ratio")
     for name in tables:
-        X, y, *extras = simulated(name)
+        X, y, *extras = table(name)
         if any(extras):
             continue
-        model = f"{name}-command.ogive"
+        model = f"{Path(name).stem}-command.ogive"
         for folder in checkouts:
             if not (folder / model).exists():
                 X.assign(y=y).to_csv(folder / "train.csv", index=False)
@@ -156,12 +166,12 @@ def command(checkouts: dict[Path, Path], tables: list[str]) -> None:
             X[:100].to_csv(folder / "new.csv", index=False)
         turns = [[run(f, "predict", model, "new.csv") for f in checkouts] for _ in range(3)]
         now, before, *_ = *np.min(turns, axis=0), np.nan
-        show(name, now, before, before / now)
+        show(Path(name).stem, now, before, before / now)
 
 
 def show(label: str, *cells: str | float) -> None:
     texts = [c if isinstance(c, str) else "" if np.isnan(c) else f"{c:.3g}" for c in cells]
-    print(f"{label:<30}" + "".join(f"{text:>10}" for text in texts), flush=True)
+    print(f"{label:<32}" + "".join(f"{text:>10}" for text in texts), flush=True)
 
 
 def main() -> None:
@@ -169,7 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--before", type=Path, help="a checkout of an older commit")
-    parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
+    parser.add_argument("--tables", nargs="+", default=TABLES, help="or PMLB files, as in the table benchmarks")
     parser.add_argument("cases", nargs="*", default=list(cases))
     arguments = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
