@@ -179,7 +179,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--before", type=Path, help="a checkout of an older commit")
-    parser.add_argument("--tables", nargs="+", default=TABLES, help="or PMLB files, as in the table benchmarks")
+    parser.add_argument(
+        "--tables", nargs="+", default=TABLES, help="or PMLB files, as in the table benchmarks"
+    )
     parser.add_argument("cases", nargs="*", default=list(cases))
     arguments = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -68,6 +68,8 @@ class Tails(Batch):
         levels = probabilities(levels, "levels")
         if levels.ndim > 1:
             raise ValueError(f"levels must be one-dimensional, got shape {levels.shape}.")
+        if self.shape == (1,):  # it broadcasts against the levels as it is
+            return self._evaluate(lambda d, p: d._quantile(p, False), levels, whole=True)[None]
         column = self._take((slice(None),) * self.ndim + (None,), (*self.shape, 1))
         return column._evaluate(lambda d, p: d._quantile(p, False), levels, whole=True)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,10 +26,16 @@ class LocalQuantiles:
         """(rows, levels) quantiles, or one row of them if there is one anchor."""
         if len(self.anchors) == 1:
             return self.table
-        place = np.interp(locations, self.anchors, np.arange(len(self.anchors)))
-        below = np.minimum(place.astype(np.intp), len(self.anchors) - 2)
-        low, high = self.table.take(below, axis=0), self.table.take(below + 1, axis=0)
-        return low + (place - below)[:, None] * (high - low)
+        places, steps = self._steps
+        place = np.interp(locations, self.anchors, places)
+        below = place.astype(np.intp)
+        return self.table.take(below, 0) + (place - below)[:, None] * steps.take(below, 0)
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """Each anchor's number, and the change from its row to the next."""
+        places = np.arange(len(self.anchors), dtype=float)
+        return places, np.diff(self.table, axis=0, append=self.table[-1:])
 
 
 @base_schema("tabular.Component", source="str")
@@ -107,11 +114,18 @@ class ForestDraws(Component):
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         draws = predictions.draws[self.source]
-        count = draws.shape[1]
-        place = within(self.levels * (count + 1) - 1, 0, count - 1)
-        below = np.minimum(place.astype(np.intp), count - 2)
-        low, high = draws.take(below, axis=1), draws.take(below + 1, axis=1)
-        return np.minimum(low + (place - below) * (high - low), high)
+        if (count := draws.shape[1]) not in self._places:
+            place = np.clip(self.levels * (count + 1) - 1, 0, count - 1)
+            below = np.minimum(place.astype(np.intp), count - 2)
+            self._places[count] = below, below + 1, place - below
+        below, above, share = self._places[count]
+        low, high = draws.take(below, axis=1), draws.take(above, axis=1)
+        return np.minimum(low + share * (high - low), high)
+
+    @cached_property
+    def _places(self) -> dict[int, tuple[np.ndarray, ...]]:
+        """For a number of draws, the two that each level lies between, and how far along."""
+        return {}
 
 
 @schema("tabular.OwnForecast")

@@ -1,12 +1,13 @@
 """What calibration does to a row's mixture: its width, its mean, and the map to the outcomes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ogive._jit import kernel
 from ogive._typing import Floats
-from ogive.distributions import Distribution, Warped
+from ogive.distributions import Distribution, Quantiles, Warped, unchecked
 from ogive.storage import schema
 
 _MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its median
@@ -66,7 +67,13 @@ class OutcomeMap:
     slopes: Floats
 
     def __call__(self, latent: Distribution) -> Distribution:
-        return Warped(latent, self.points, self.values, self.slopes)
+        return unchecked(Warped, latent=latent, **self._line)
+
+    @cached_property
+    def _line(self) -> dict[str, Floats]:
+        """The fields, as `Warped` keeps them once it has checked them."""
+        checked = Warped(Quantiles([0.5], [0.0]), self.points, self.values, self.slopes)
+        return {"points": checked.points, "values": checked.values, "slopes": checked.slopes}
 
     def outcomes_at(self, points: Floats) -> Floats:
         """The outcome for each point."""

@@ -9,7 +9,7 @@ from ogive._checks import finite_floats
 from ogive._typing import Floats, Rows
 from ogive.storage import schema
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform, within
-from ogive.tabular._predictors import FeaturePredictor, Features, Forest, added
+from ogive.tabular._predictors import FeaturePredictor, Features, Forest
 
 if TYPE_CHECKING:  # it needs scikit-learn, as the user's own models do
     from ogive.crossfit import FittedModel
@@ -57,9 +57,8 @@ class Member:
     features: FeatureTransform | None
     target: TargetTransform
 
-    def predict(self, name: str, features: Features, table: Rows, into: Predictions) -> Floats:
-        """The location, on the scale of `target`. A forest also adds its draws to `into`."""
-        inputs = features if self.features is None else self.features(features)
+    def predict(self, name: str, inputs: Features, table: Rows, into: Predictions) -> Floats:
+        """The location on the scale of `target`, from `features`. A forest adds draws to `into`."""
         if not isinstance(self.predictor, Forest):
             return self.predictor.predict(inputs)
         location, into.draws[name] = self.predictor.predict_with_draws(inputs)
@@ -72,12 +71,13 @@ class UserMember:
     """A fitted model of the user's, which gets the table as it was given."""
 
     needs_table: ClassVar[bool] = True
+    features: ClassVar[None] = None
     target: ClassVar[TargetTransform] = TargetTransform("identity")
 
     model: "FittedModel"
     levels: Floats
 
-    def predict(self, name: str, features: Features, table: Rows, into: Predictions) -> Floats:
+    def predict(self, name: str, inputs: Features, table: Rows, into: Predictions) -> Floats:
         """The location. A probabilistic model also adds its quantiles at `levels` to `into`."""
         location, quantiles = self.forecast(table)
         if quantiles is not None:
@@ -119,40 +119,55 @@ class Stack:
 
     def predict(self, features: Features, table: Rows) -> Predictions:
         """Ask every member about these rows. With no table, users' models are held at the mean."""
-        predictions = Predictions()
-        for name, member in self.members.items():
+        predictions, inputs = Predictions(), {id(None): features}  # members share transforms
+        locations = np.empty((len(self.members), len(features)))
+        for place, (name, member) in enumerate(self.members.items()):
+            if member.features and id(member.features) not in inputs:
+                inputs[id(member.features)] = member.features(features)
             if member.needs_table and table is None:
-                predictions.locations[name] = np.zeros(len(features))
-                continue
-            location = member.predict(name, features, table, predictions)
-            predictions.locations[name] = self.on_own_scale(location, member.target)
+                locations[place] = 0.0
+            else:
+                location = member.predict(name, inputs[id(member.features)], table, predictions)
+                locations[place] = self._rescaled(location, member.target)
+        predictions.locations.update(
+            zip(self.members, within(locations, *self.limits), strict=True)
+        )
         predictions.locations[STACK] = self.blend(predictions)
         return predictions
 
     def on_own_scale(self, location: Floats, target: TargetTransform) -> Floats:
         """A location that is on the scale of `target`, moved to the stack's."""
-        if target != self.target:
-            location = self.target.forward(target.backward(location))
-        return within(location, *self.limits)
+        return within(self._rescaled(location, target), *self.limits)
+
+    def _rescaled(self, location: Floats, target: TargetTransform) -> Floats:
+        if target is self.target or target == self.target:
+            return location
+        return self.target.forward(target.backward(location))
 
     def blend(self, predictions: Predictions) -> Floats:
         """The weighted mean of the members' locations."""
-        parts = [weight * predictions.locations[name] for name, weight in self.weights.items()]
-        return added(parts)
+        return self._weighted(self._blended(predictions))
+
+    def _blended(self, predictions: Predictions) -> Floats:
+        return np.array([predictions.locations[name] for name in self.weights])
+
+    def _weighted(self, values: Floats) -> Floats:
+        return np.add.reduce(np.array([*self.weights.values()])[:, None] * values)
 
     def signals(self, predictions: Predictions) -> Features:
         """Hints of how wrong the stack may be.
 
         They are its location, how far its members are from there, and how far a forest's draws are.
         """
-        locations = predictions.locations
-        gaps = [w * np.abs(locations[name] - locations[STACK]) for name, w in self.weights.items()]
-        signals = [locations[STACK], np.maximum(added(gaps), self.least_disagreement)]
-        for name, levels in self.draw_levels.items():
+        location = predictions.locations[STACK]
+        signals = np.empty((len(location), 2 + len(self.draw_levels)), dtype=np.float32)
+        disagreement = self._weighted(np.abs(self._blended(predictions) - location))
+        signals[:, 0], signals[:, 1] = location, np.maximum(disagreement, self.least_disagreement)
+        for place, (name, levels) in enumerate(self.draw_levels.items(), 2):
             draws = predictions.draws[name]
-            draws = self.target.forward(draws[:, (levels * draws.shape[1]).astype(np.intp)])
-            signals.append(np.abs(draws - locations[STACK][:, None]).sum(axis=1) / len(levels))
-        return np.array(signals).T.astype(np.float32, order="C")
+            draws = self.target.forward(draws.take((levels * draws.shape[1]).astype(np.intp), 1))
+            signals[:, place] = np.add.reduce(np.abs(draws - location[:, None]), 1) / len(levels)
+        return signals
 
     def keep(self, names: set[str]) -> None:
         """Drop every member that is neither in the blend nor named."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,11 @@ class FeaturePredictor(ABC):
     def predict(self, features: Features) -> Floats:
         """Shape (n,), for features of shape (n, p)."""
 
+    @classmethod
+    def joined(cls, members: list[Any]) -> list["FeaturePredictor"]:
+        """Predictors with the same sum as these, of this class. Fewer are quicker on a few rows."""
+        return members
+
 
 @schema("tabular.Average", members="list[tabular.Predictor]")
 @dataclass
@@ -32,7 +38,11 @@ class Average(FeaturePredictor):
     members: list[FeaturePredictor]
 
     def predict(self, features: Features) -> Floats:
-        return added([member.predict(features) for member in self.members]) / len(self.members)
+        return added([term.predict(features) for term in self._terms]) / len(self.members)
+
+    @cached_property
+    def _terms(self) -> list[FeaturePredictor]:
+        return _joined(self.members)
 
 
 @schema("tabular.Sum", offset="float", terms="list[tabular.Predictor]")
@@ -47,6 +57,17 @@ class Sum(FeaturePredictor):
         if not self.terms:
             return np.zeros(len(features)) + self.offset
         return added([term.predict(features) for term in self.terms]) + self.offset
+
+    @classmethod
+    def joined(cls, members: list["Sum"]) -> list[FeaturePredictor]:
+        terms = _joined([term for member in members for term in member.terms])
+        return [cls(sum(member.offset for member in members), terms)]
+
+
+def _joined(predictors: list[FeaturePredictor]) -> list[FeaturePredictor]:
+    kinds = dict.fromkeys(map(type, predictors))
+    groups = (kind.joined([each for each in predictors if type(each) is kind]) for kind in kinds)
+    return [each for group in groups for each in group]
 
 
 def added(arrays: list[Floats]) -> Floats:

@@ -42,9 +42,16 @@ class BoostedTrees(FeaturePredictor):
         return self.steps * self.units[:, None]
 
     def predict(self, features: Features) -> Floats:
-        out = np.full(len(features), self.offset)
+        out = np.zeros(len(features))
         _add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
-        return out
+        return out + self.offset
+
+    @classmethod
+    def joined(cls, members: list[Any]) -> list[FeaturePredictor]:
+        if len({each.columns.shape[1] for each in members}) > 1:
+            return members
+        fields = zip(*((m.columns, m.cuts, m.steps, m.units) for m in members), strict=True)
+        return [cls(sum(each.offset for each in members), *map(np.concatenate, fields))]
 
 
 @kernel

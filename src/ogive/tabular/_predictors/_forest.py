@@ -12,7 +12,7 @@ from ogive._typing import Floats, Indices
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
 
-_BLOCK = 512  # rows that descend together, within the fastest cache
+_BLOCK = 512  # walkers that descend together, within the fastest cache
 
 
 @schema(
@@ -101,28 +101,38 @@ def descend(
 ) -> None:
     """Add each tree's leaf to `sums`, and note its link in `rows` unless that is empty.
 
-    Many rows move down one level at a time, so that their memory reads overlap.
+    Many walkers move down one level at a time, so that their memory reads overlap. Each is a row in
+    a tree: the fewer the rows, the more trees are walked together.
     """
-    flat, width = features.reshape(-1), np.uint64(features.shape[1])
+    flat, width = features.reshape(-1), features.shape[1]
     nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
-    for tree in range(len(roots)):
+    offsets, together = np.empty(_BLOCK, np.uint32), max(_BLOCK // max(len(features), 1), 1)
+    for walker in range(_BLOCK):
+        offsets[walker] = walker % max(len(features), 1) * width
+    for first in range(0, len(roots), together):
+        n_trees = min(together, len(roots) - first)
         for start in range(0, len(features), _BLOCK):
-            size, block = min(_BLOCK, len(features) - start), flat[start * features.shape[1] :]
-            for i in range(size):
-                nodes[i], active[i] = roots[tree], i
-            count = np.uint64(size if columns[roots[tree]] >= 0 else 0)
+            size, block = min(_BLOCK, len(features) - start), flat[start * width :]
+            count = np.uint64(0)
+            for tree in range(n_trees):
+                root, base = roots[first + tree], np.uint64(tree * size)
+                for i in range(np.uint64(size)):
+                    nodes[base + i], active[count + i] = root, base + i
+                count += np.uint64(size if columns[root] >= 0 else 0)
             while count:
                 kept = np.uint64(0)
                 for k in range(count):
-                    row = active[k]
-                    node = nodes[row]
-                    value = block[row * width + np.uint16(columns[node])]
+                    at = active[k]
+                    node = nodes[at]
+                    value = block[offsets[at] + np.uint16(columns[node])]
                     child = np.uint32(links[node] + (value > cuts[node]))
-                    nodes[row], active[kept] = child, row
+                    nodes[at], active[kept] = child, at
                     kept += np.uint64(columns[child] >= 0)
                 count = kept
             block_sums = sums[start:]
-            for i in range(size):
-                block_sums[i] += cuts[nodes[i]]
-            for i in range(size if len(rows) else 0):
-                rows[tree, start + i] = links[nodes[i]]
+            for tree in range(n_trees):
+                leaves = nodes[tree * size :]
+                for i in range(size):
+                    block_sums[i] += cuts[leaves[i]]
+                for i in range(size if len(rows) else 0):
+                    rows[first + tree, start + i] = links[leaves[i]]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ogive._jit import kernel
-from ogive._threads import row_slices
 from ogive._typing import Floats
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
@@ -35,10 +34,12 @@ class KernelMachine(FeaturePredictor):
     offset: float
 
     def predict(self, features: Features) -> Floats:
-        points = features * self.precisions
-        blocks = row_slices(len(points), _BLOCK_CELLS // len(self.centres))
-        parts = [kernel_matrix(points[r], self.centres, self._lengths) @ self.coef for r in blocks]
-        return self.offset + np.concatenate(parts)
+        points, sums = features * self.precisions, np.empty(len(features))
+        step = max(_BLOCK_CELLS // len(self.centres), 1)
+        for start in range(0, len(sums), step):
+            block = kernel_matrix(points[start : start + step], self.centres, self._lengths)
+            block.dot(self.coef, sums[start : start + step])
+        return sums + self.offset
 
     @cached_property
     def _lengths(self) -> Floats:

@@ -1,6 +1,7 @@
 """A small neural network."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from ogive._jit import kernel
 from ogive._typing import Floats
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
+
+_ROWS_AT_ONCE = 256  # so that their signals stay in the cache
 
 
 @schema("tabular.Network", layers="list[float32[:, :]]", reach="float")
@@ -21,11 +24,44 @@ class Network(FeaturePredictor):
     reach: float
 
     def predict(self, features: Features) -> Floats:
-        signal = np.clip(features, -self.reach, self.reach)
-        for layer in self.layers[:-1]:
-            signal = signal @ layer[:-1]
-            activate(signal, layer[-1], np.empty_like(signal))
-        return (signal @ self.layers[-1][:-1, 0] + self.layers[-1][-1]).astype(np.float64)
+        return self._alone.predict(features)
+
+    @cached_property
+    def _alone(self) -> FeaturePredictor:
+        return self.joined([self])[0]
+
+    @classmethod
+    def joined(cls, members: list[Any]) -> list[FeaturePredictor]:
+        if len({(each.reach, *map(np.shape, each.layers)) for each in members}) > 1:
+            return members
+        layers = [np.array(each) for each in zip(*(m.layers for m in members), strict=True)]
+        weights, biases = [w[:, :-1].copy() for w in layers], [w[:, -1].copy() for w in layers]
+        return [_NetworkSum(weights, biases, members[0].reach)]
+
+
+@dataclass
+class _NetworkSum(FeaturePredictor):
+    """The sum of networks of one shape. The first axis of each layer's arrays counts them."""
+
+    weights: list[NDArray[np.float32]]
+    biases: list[NDArray[np.float32]]
+    reach: float
+
+    def predict(self, features: Features) -> Floats:
+        inputs = np.minimum(np.maximum(features, -self.reach), self.reach)
+        sums = np.empty(len(features))
+        for start in range(0, len(sums), _ROWS_AT_ONCE):
+            signal = inputs[start : start + _ROWS_AT_ONCE]
+            for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
+                signal = signal @ weights
+                signal += biases[:, None]
+                flat = signal.reshape(-1, biases.shape[1])
+                activate(
+                    flat, np.zeros(flat.shape[1], np.float32), np.empty(flat.shape, np.float32)
+                )
+            outputs = (signal @ self.weights[-1])[:, :, 0] + self.biases[-1]
+            np.add.reduce(outputs, dtype=float, out=sums[start : start + _ROWS_AT_ONCE])
+        return sums
 
 
 @kernel
