@@ -221,6 +221,22 @@ def test_the_last_cell_of_a_long_column_counts(read):
         read(rows + "1.5,x\n")
 
 
+def test_long_columns_that_repeat_are_read_as_short_ones_are(read, monkeypatch):
+    monkeypatch.setattr("ogive.frames._table._BATCH_ROWS", 40)
+    header, body = SPELLED["day first"].split("\n", 1)
+    rows = f"{header}\n" + body * 20
+    assert_same(read(rows), {name: np.tile(column, 20) for name, column in EXPECTED.items()})
+    # Most cells are numbers, though most of the distinct ones are not.
+    with pytest.raises(TableFileError, match="data row 61 has 'x'"):
+        read("a\n" + "1\n" * 60 + "x\ny\n")
+
+
+@pytest.mark.parametrize("late", ["NA,b", " ,b", "  \n,b", ",\n,b"])
+def test_a_late_gap_among_decimals(read, late):
+    table = read("a,b\n" + "1.5,a\n" * 150 + late + "\n")
+    assert_array_equal(table["a"], [1.5] * 150 + [np.nan])
+
+
 def test_stated_kinds_win(read):
     table = read("a,b,c\n1.50,06,yes\n7,12,NO\n", {"A": "text", "b": "number", "c": "boolean"})
     assert [column.tolist() for column in table.values()] == [["1.50", "7"], [6, 12], [True, False]]

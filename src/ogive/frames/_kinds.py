@@ -68,21 +68,20 @@ class Conversion:
 
 
 def choose_conversions(
-    source: Source, rows: str, kinds: Mapping[int, str | None], stated: Conventions
+    source: Source, rows: Mapping[int, str], kinds: Mapping[int, str | None], stated: Conventions
 ) -> list[Conversion]:
-    """How to read these columns of `rows`, which is SQL. A kind of None is to be inferred."""
-    cells = source.database.connection.table("cells")
-    types = dict(zip(cells.columns, cells.types, strict=True))
+    """How to read these columns, whose `rows` are as in a survey. A kind of None is inferred."""
+    types = source.types()
     conversions, to_survey = {}, []
     for index, kind in kinds.items():
         wanted = kind or ("text" if index in source.categories else None)
-        if types[f"c{index}"].id != "varchar":
-            conversions[index] = _by_type(source, index, types[f"c{index}"], wanted)
+        if types[index].id != "varchar":
+            conversions[index] = _by_type(source, index, types[index], wanted)
         elif wanted == "text" or (source.is_typed and not wanted):
             conversions[index] = _as_text(source, index)
         else:
             to_survey.append(index)
-    surveys = survey_columns(source.database, rows, to_survey)
+    surveys = survey_columns(source.database, {index: rows[index] for index in to_survey})
     proven = {mark for index, mark in source.converted.items() if index in kinds}
     for pair in (("point", "comma"), ("day-first", "month-first")):
         fitting = ([name for name in pair if survey.fits(name)] for survey in surveys.values())

@@ -1,6 +1,8 @@
 """Count, over all of a column's cells, the evidence of how it is spelled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from ogive.frames._database import Database
 from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
@@ -39,11 +41,14 @@ class Survey:
         return self.n_cast[spelling] == self.n_values
 
 
-def survey_columns(database: Database, rows: str, indices: list[int]) -> dict[int, Survey]:
-    """Try every spelling on every distinct cell of these columns. `rows` is SQL for the table."""
-    if not indices:
+def survey_columns(database: Database, rows: Mapping[int, str]) -> dict[int, Survey]:
+    """Try every spelling on every distinct cell of some columns.
+
+    `rows` has SQL for each one's table, whose column `n` says how many cells a row stands for.
+    """
+    if not rows:
         return {}
-    _count_cells(database, rows, indices)
+    _count_cells(database, rows)
     tests = ", ".join(f'{each.reads("cell")} AS "{name}"' for name, each in SPELLINGS.items())
     n_read = ", ".join(f"'{name}': sum(n * \"{name}\"::INTEGER)" for name in SPELLINGS)
     n_cast = ", ".join(
@@ -66,21 +71,26 @@ def survey_columns(database: Database, rows: str, indices: list[int]) -> dict[in
             bool_or("year-first" AND regexp_matches(cell, '{OFFSET}'))
         FROM tested GROUP BY position"""
     found = {index: Survey(*evidence) for index, *evidence in database.fetch(query)}
-    return dict.fromkeys(indices, Survey()) | found
+    return dict.fromkeys(rows, Survey()) | found
 
 
-def _count_cells(database: Database, rows: str, indices: list[int]) -> None:
+def _count_cells(database: Database, rows: Mapping[int, str]) -> None:
     """Put the distinct cells of all columns in the table `counted`, so that one test serves all."""
-    for start in range(0, len(indices), _COLUMNS_AT_ONCE):
-        few = indices[start : start + _COLUMNS_AT_ONCE]
+    action = "CREATE OR REPLACE TABLE counted AS"
+    for (table, _), group in groupby(
+        sorted(rows, key=lambda index: (rows[index], index)),
+        lambda index: (rows[index], index // _COLUMNS_AT_ONCE),
+    ):
+        few = list(group)
         columns = ", ".join(f"c{index}" for index in few)
-        long = f"SELECT unnest({few}) AS position, unnest([{columns}]) AS written FROM {rows}"
+        long = f"SELECT unnest({few}) AS position, unnest([{columns}]) AS written, n FROM {table}"
         database.fetch(
-            f"""{"INSERT INTO counted" if start else "CREATE OR REPLACE TABLE counted AS"}
-            SELECT position, any_value(written) AS example, {tidy("example")} AS cell, count(*) AS n
+            f"""{action} SELECT position, any_value(written) AS example, {tidy("example")} AS cell,
+                sum(n)::BIGINT AS n
             FROM (SELECT *, {_SHAPE} AS shape FROM ({long}))
             GROUP BY position, shape, if(shape IS NULL, written, NULL)"""
         )
+        action = "INSERT INTO counted"
 
 
 def _differ(first: str, second: str) -> str:

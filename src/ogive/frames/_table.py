@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -77,14 +78,22 @@ class TableFile:
         """All rows of the columns that `kinds` names. See `read_table`."""
         conventions = replace(self._conventions, decimal=decimal or self._conventions.decimal)
         wanted = self._load(kinds)
-        conversions = choose_conversions(self.source, self.rows(), wanted, conventions)
-        return self._fetch(self.rows(), dict(zip(kinds, conversions, strict=True)))
+        codes = {index: self._encode(index) for index in self._repetitive(wanted)}
+        chosen = self._choose(kinds, wanted, conventions, coded=codes)
+        places = dict(zip(kinds, wanted, strict=True))
+        columns = self._fetch(
+            self.rows(), {n: c for n, c in chosen.items() if places[n] not in codes}
+        )
+        for name, index in places.items():
+            if index in codes:
+                columns[name] = self._fetch(f"distinct{index}", {name: chosen[name]})[name][
+                    codes[index]
+                ]
+        return {name: columns[name] for name in kinds}
 
     def batches(self, kinds: Kinds) -> Iterator[Columns]:
         """The same in consecutive pieces. Every cell is checked before the first is given."""
-        wanted = self._load(kinds)
-        conversions = choose_conversions(self.source, self.rows(), wanted, self._conventions)
-        chosen = dict(zip(kinds, conversions, strict=True))
+        chosen = self._choose(kinds, self._load(kinds), self._conventions, coded=())
         size = min(_BATCH_ROWS, _BATCH_CELLS // len(kinds))
         for start in range(0, self.n_rows, size):
             yield self._fetch(self.rows(start, start + size), chosen)
@@ -97,14 +106,11 @@ class TableFile:
         if not kinds:
             return {}
         wanted = self._load(kinds)
-        codes = [self._encode(index) for index in wanted]
-        rows = " POSITIONAL JOIN ".join(f"distinct{index}" for index in wanted)
-        conversions = choose_conversions(self.source, rows, wanted, self._conventions)
+        codes = {index: self._encode(index) for index in wanted}
+        chosen = self._choose(kinds, wanted, self._conventions, coded=codes)
         return {
-            name: (coded, self._fetch(f"distinct{index}", {name: conversion})[name])
-            for name, index, coded, conversion in zip(
-                kinds, wanted, codes, conversions, strict=True
-            )
+            name: (codes[index], self._fetch(f"distinct{index}", {name: chosen[name]})[name])
+            for name, index in zip(kinds, wanted, strict=True)
         }
 
     def file_of_rows(self) -> np.ndarray:
@@ -126,8 +132,11 @@ class TableFile:
 
     def _column_totalled(self, last: int) -> str | None:
         """A column whose sum the last row holds, if that row is labelled as a total."""
-        [row] = self.database.fetch(f"FROM cells WHERE rowid = {last}")
-        labels = (cell.strip() for cell in row if isinstance(cell, str))
+        texts = [f"c{i}" for i, each in enumerate(self.source.types()) if each.id == "varchar"]
+        [(row,)] = self.database.fetch(
+            f"SELECT [{', '.join(texts)}] FROM cells WHERE rowid = {last}"
+        )
+        labels = (cell.strip() for cell in row if cell)
         names = enumerate(self.source.names if any(map(_TOTAL.fullmatch, labels)) else ())
         return next((name for i, name in names if name and self._ends_in_its_sum(i, last)), None)
 
@@ -153,7 +162,35 @@ class TableFile:
         self.source.load([i for i, kind in wanted.items() if kind not in (None, "number")])
         return wanted
 
+    def _choose(
+        self,
+        names: Iterable[str],
+        wanted: Mapping[int, str | None],
+        conventions: Conventions,
+        coded: Container[int],
+    ) -> dict[str, Conversion]:
+        whole = f"(SELECT *, 1 AS n FROM {self.rows()})"
+        rows = {index: f"distinct{index}" if index in coded else whole for index in wanted}
+        conversions = choose_conversions(self.source, rows, wanted, conventions)
+        return dict(zip(names, conversions, strict=True))
+
+    def _repetitive(self, indices: Iterable[int]) -> list[int]:
+        """The long columns of text whose cells repeat, and are quicker to read once each."""
+        if self.n_rows < _BATCH_ROWS:
+            return []
+        types = self.source.types()
+        texts = [
+            i for i in indices if types[i].id == "varchar" and self.source.written(i) == f"c{i}"
+        ]
+        if not texts:
+            return []
+        counts = ", ".join(f"2 * approx_count_distinct(c{index}) < count(*)" for index in texts)
+        [repeats] = self.database.fetch(f"SELECT {counts} FROM {self.rows(0, _BATCH_ROWS // 4)}")
+        return list(compress(texts, repeats))
+
     def _fetch(self, rows: str, chosen: Mapping[str, Conversion]) -> Columns:
+        if not chosen:
+            return {}
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
         fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
@@ -164,7 +201,7 @@ class TableFile:
         few, column = f"distinct{index}", f"c{index}"
         columns = ", ".join({column, self.source.written(index)})
         [(size,)] = self.database.fetch(
-            f"""CREATE OR REPLACE TABLE {few} AS SELECT {columns} FROM cells
+            f"""CREATE OR REPLACE TABLE {few} AS SELECT {columns}, count(*) AS n FROM cells
                 WHERE rowid < {self.n_rows} GROUP BY ALL ORDER BY min(rowid)"""
         )
         codes = np.zeros(self.n_rows, np.min_scalar_type(size))

@@ -68,7 +68,11 @@ class CsvSource(Source):
         self.title_lines = starts[top]
         self._paths, self._is_loaded = paths, False
         self._as_written: set[int] = set()
-        self._sample = [row for row in body if len(row) >= len(header)]
+        columns = list(zip(*(row for row in body if len(row) >= len(header)), strict=False))
+        forms = enumerate(map(_plain_form, columns[: len(header)]))
+        self._forms = {index: form for index, form in forms if form}
+        # Taken to have no faulty line and no word among its numbers, until it shows one.
+        self._is_tidy = True
 
     @classmethod
     def from_file(cls, database: Database, path: Path, label: str, *, is_gzip: bool) -> Self:
@@ -105,35 +109,47 @@ class CsvSource(Source):
         self._is_loaded = False
         self._as_written.update(as_written)
         size = sum(path.stat().st_size for path in self._paths)
-        sample = self._sample if size >= _LONG_COLUMN_BYTES * len(self.names) else ()
-        forms = enumerate(map(_plain_form, zip(*sample, strict=False)))
-        self.converted = {i: form for i, form in forms if form and i not in self._as_written}
-        self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+        is_long = size >= _LONG_COLUMN_BYTES * len(self.names)
+        self.converted = {
+            index: form
+            for index, form in self._forms.items()
+            if index not in self._as_written and (is_long or (self._is_tidy and form == "point"))
+        }
         try:
             self._parse()
-        except duckdb.InvalidInputException as error:
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
             untypical = [i for i, f in self.converted.items() if str(error).endswith(f"not {f}")]
-            if not untypical:
+            if not untypical and not self._is_tidy:
                 raise TableFileError(f"Cannot read {self.label}: {first_line(error)}") from None
+            self._is_tidy = self._is_tidy and bool(untypical)
             self.load(untypical)
-        self._refuse_bad_lines()
         self._is_loaded = True
 
     def _parse(self) -> None:
-        columns = [f"c{i}" for i in range(len(self.names))]
-        values = ", ".join(f"{self._value(i)} AS {column}" for i, column in enumerate(columns))
-        types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-        # The first cell settles nearly every row, so the rest are seldom joined.
-        is_filled = f"coalesce(nullif(trim(c0), ''), trim(concat({', '.join(columns)}))) != ''"
+        """A tidy file has its decimals read by the parser, which stops at the first odd cell."""
+        values, types, texts, filled = [], [], [], []
+        for index in range(len(self.names)):
+            cell, is_parsed = f"c{index}", self._is_tidy and self.converted.get(index) == "point"
+            types.append(f"{cell}: '{'DOUBLE' if is_parsed else 'VARCHAR'}'")
+            values.append(cell if is_parsed else f"{self._value(index)} AS {cell}")
+            (filled if is_parsed else texts).append(cell)
+        # The first cell settles nearly every row, so the rest are seldom looked at.
+        tests = [f"coalesce({', '.join(filled)}) IS NOT NULL"] if filled else []
+        if texts:
+            tests += [f"trim({texts[0]}) != ''", f"trim(concat({', '.join(texts)})) != ''"]
+        self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
         self.database.fetch(
-            f"""CREATE OR REPLACE TABLE cells AS SELECT {values}, file_index::UINTEGER AS file
-                FROM read_csv(?, delim = ?, columns = {{{types}}}, header = true, quote = '"',
-                    escape = '"', auto_detect = false, hive_partitioning = false,
-                    store_rejects = true, max_line_size = {MAX_LINE_BYTES})
-                WHERE {is_filled}""",
+            f"""CREATE OR REPLACE TABLE cells AS
+                SELECT {", ".join(values)}, file_index::UINTEGER AS file
+                FROM read_csv(?, delim = ?, columns = {{{", ".join(types)}}}, header = true,
+                    quote = '"', escape = '"', auto_detect = false, hive_partitioning = false,
+                    store_rejects = {not self._is_tidy}, max_line_size = {MAX_LINE_BYTES})
+                WHERE CASE {" ".join(f"WHEN {test} THEN true" for test in tests)} END""",
             [only_file(path) for path in self._paths],
             self.separator,
         )
+        if not self._is_tidy:
+            self._refuse_bad_lines()
 
     def _value(self, index: int) -> str:
         """Numbers are converted as they are parsed, which halves the time and the memory."""
@@ -185,5 +201,5 @@ def _first_lines(file: IO[str], label: str) -> list[str]:
 
 
 def _plain_form(cells: Row) -> str | None:
-    text = "".join(f"{cell}\n" for cell in cells if cell.strip().lower() not in MISSING_TEXTS)
+    text = "\n".join([cell for cell in cells if cell.strip().lower() not in MISSING_TEXTS]) + "\n"
     return next((form for form, lines in _PLAIN_NUMBERS.items() if lines.fullmatch(text)), None)

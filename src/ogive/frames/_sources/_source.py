@@ -42,6 +42,12 @@ class Source:
         """Fill the table, unless that is done, so that `written` serves for these columns."""
         raise NotImplementedError
 
+    def types(self) -> list[Any]:
+        """DuckDB's type of each column, once the table is filled."""
+        cells = self.database.connection.table("cells")
+        types = dict(zip(cells.columns, cells.types, strict=True))
+        return [types[f"c{index}"] for index in range(len(self.names))]
+
     def written(self, index: int) -> str:
         """SQL for a column as the file has it."""
         return f"c{index}"
@@ -81,7 +87,7 @@ def find_header(rows: Sequence[Row], label: str) -> int:
 def _filled(row: Row) -> int:
     # R and pandas leave the first name empty, above the row labels.
     unnamed_labels = len(row) > 1 and not row[0].strip() and bool(row[1].strip())
-    return sum(bool(cell.strip()) for cell in row) + unnamed_labels
+    return sum(map(bool, map(str.strip, row))) + unnamed_labels
 
 
 def _check_width(row: Row, label: str) -> None:
