@@ -58,12 +58,13 @@ class Conversion:
 
     def to_array(self, fetched: np.ndarray) -> np.ndarray:
         """DuckDB's masked array as a plain one, with NaN, NaT or None in the gaps."""
-        missing = np.ma.getmaskarray(fetched)
+        missing = np.ma.getmask(fetched)
         values = np.ma.getdata(fetched).astype(_DTYPES.get(self.kind, "float64"), copy=False)
-        values[missing] = None
+        if has_gaps := np.count_nonzero(missing):
+            values[missing] = None
         if self.kind == "boolean":
             truths = values.astype(bool)
-            return np.where(missing, np.array(None), truths) if missing.any() else truths
+            return np.where(missing, np.array(None), truths) if has_gaps else truths
         return self.finish(values)
 
 

@@ -192,7 +192,7 @@ class TableFile:
         if not chosen:
             return {}
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
-        fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
+        fetched = self.database.connection.sql(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
         return {name: conversion.to_array(column) for (name, conversion), column in pairs}
 

@@ -57,18 +57,21 @@ class ParquetSource(Source):
 
     def _spelt(self, name: str) -> np.ndarray:
         """A column of periods or intervals as text, which is "" where it is missing."""
+        import pyarrow.parquet
+
         try:
             import pandas as pd  # type: ignore[import-untyped]
         except ImportError:
             raise TableFileError(
                 f"Column {name!r} of {self.label} holds periods or intervals. Install pandas."
             ) from None
+        pyarrow.array(pd.array([], dtype="period[D]"))  # This registers pandas' types with Arrow.
         parts = []
         for path in self._paths:
             with path.open("rb") as file:
-                frame = pd.read_parquet(file, columns=[name])
-            column = frame[name] if name in frame else frame.index.get_level_values(name)
-            labels = read_labels(column, name)
+                table = pyarrow.parquet.read_table(file, columns=[name])
+            # Without pandas' notes, an index is a column like any other.
+            labels = read_labels(table.replace_schema_metadata().to_pandas()[name], name)
             parts.append(np.array([*labels.names, ""], dtype=object)[labels.codes])
         return np.concatenate(parts)
 

@@ -1,0 +1,10 @@
+"""Print pip constraints that hold each dependency to the lowest version in pyproject.toml."""
+
+import re
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+for requirement in project["dependencies"] + project["optional-dependencies"]["dask"]:
+    if ">=" in requirement:
+        print(re.sub(r"\[.*\]", "", requirement).replace(">=", "=="))
