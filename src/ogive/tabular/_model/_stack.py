@@ -152,7 +152,9 @@ class Stack:
         return np.array([predictions.locations[name] for name in self.weights])
 
     def _weighted(self, values: Floats) -> Floats:
-        return np.add.reduce(np.array([*self.weights.values()])[:, None] * values)
+        # In a fit, each row may have weights of its own.
+        weights = np.array([*self.weights.values()]).reshape(len(values), -1)
+        return np.add.reduce(weights * values)
 
     def signals(self, predictions: Predictions) -> Features:
         """Hints of how wrong the stack may be.
