@@ -58,7 +58,9 @@ RULES: dict[str, Rule] = {
     "tabular.Forecaster": _table_model,
     "tabular.Neighbours": Becomes("tabular.ForestDraws", added={"levels": LEVELS}),
     "tabular.Shaped": Becomes(
-        "tabular.ScaledErrors", {"record": "largest"}, {"least": (-np.inf, -np.inf)}
+        "tabular.ScaledErrors",
+        {"record": "largest"},
+        {"least": (-np.inf, -np.inf), "along": "location"},
     ),
     "tabular.Spread": _scale,
     "tabular.Supplied": Becomes("tabular.OwnForecast"),

@@ -55,10 +55,11 @@ class Component(ABC):
     shape="tabular.LocalQuantiles",
     least="tuple[float, float]",
     largest="tuple[float, float]",
+    along="'location' | 'scale'",
 )
 @dataclass
 class ScaledErrors(Component):
-    """The location, plus the scale times a standard shape of the errors.
+    """The location, plus the scale times a standard shape of the errors, which varies `along` one.
 
     Past the `least` or `largest` (standard error, transformed outcome) seen, the tail goes on in a
     straight line. Undoing a logarithm out there would let values that no row supports set the mean.
@@ -67,10 +68,12 @@ class ScaledErrors(Component):
     shape: LocalQuantiles
     largest: tuple[float, float]
     least: tuple[float, float] = (-np.inf, -np.inf)
+    along: str = "location"
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         locations, scale = predictions.locations[self.source], predictions.scale
-        values = locations[:, None] + scale[:, None] * self.shape.at(locations)
+        shape = self.shape.at(np.log(scale) if self.along == "scale" else locations)
+        values = locations[:, None] + scale[:, None] * shape
         if target.kind == "identity":
             return target.backward(values)
         location, scale = locations[:, None], scale[:, None]

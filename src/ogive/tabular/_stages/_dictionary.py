@@ -29,6 +29,7 @@ _SUBDIVISIONS = 6
 _SOLO_WEIGHT = 0.2  # experts with this share of the stack also enter the dictionary alone
 # Light and heavy shapes, in units of the mean absolute error.
 _NORMAL = ndtri(LEVELS) * np.sqrt(np.pi / 2)
+_NAMES = {"scale": "empirical errors", "location": "errors at a similar location"}
 _SHAPES = {
     "narrow normal": 0.45 * _NORMAL,
     "normal": _NORMAL,
@@ -55,14 +56,16 @@ class Dictionary:
         self.outcomes = windows(STACK, training.outcomes, max(count, 1))
         if tie_chance(training.outcomes[live]) > COARSE:
             self.outcomes.subdivide(_SUBDIVISIONS)
-        self.errors = {(STACK, "empirical errors"): windows(STACK, self._errors(STACK), 1)}
+        # A scale that is too small by chance makes huge standard errors, which are no guide to the
+        # rows with a large one.
+        sources = [n for n, w in stack.weights.items() if _SOLO_WEIGHT <= w < 1 - _SOLO_WEIGHT / 2]
+        logs, few = np.log(predictions.scale[live]), max(count // 3, 1)
+        self.errors = {
+            (source, "scale"): QuantileWindows(logs, self._errors(source)[live], few)
+            for source in (STACK, *sources)
+        }
         if count > 1:
-            self.errors[STACK, "errors at a similar location"] = windows(
-                STACK, self._errors(STACK), count
-            )
-        for name, weight in stack.weights.items():
-            if _SOLO_WEIGHT <= weight < 1 - _SOLO_WEIGHT / 2:
-                self.errors[name, "empirical errors"] = windows(name, self._errors(name), 1)
+            self.errors[STACK, "location"] = windows(STACK, self._errors(STACK), count)
 
     def fit(self, rows: Indices) -> dict[str, Component]:
         """The components by name, from the outcomes of these rows alone."""
@@ -78,8 +81,10 @@ class Dictionary:
             components[f"{name}, outcomes of similar rows"] = ForestDraws(name, LEVELS)
         for name in self.predictions.quantiles:
             components[f"{name}, own forecast"] = OwnForecast(name)
-        for (source, name), windows in self.errors.items():
-            components[f"{source}, {name}"] = ScaledErrors(source, windows.fit(weights), *ends)
+        for (source, along), windows in self.errors.items():
+            # A row's CRPS is its scale times that of its standard error.
+            shape = windows.fit(weights * self.predictions.scale[data.live])
+            components[f"{source}, {_NAMES[along]}"] = ScaledErrors(source, shape, *ends, along)
         seen = float(locations.min()), float(locations.max())
         analogues = Analogues(STACK, self.outcomes.fit(weights), seen)
         return components | {f"{STACK}, outcomes at a similar location": analogues}

@@ -57,6 +57,38 @@ class _Thresholds(NamedTuple):
     sides: Floats
 
 
+@dataclass
+class _Tail:
+    """The map past an extreme outcome. Distances are from that outcome, and outwards.
+
+    It starts `start` away, and no nearer than its outermost threshold's `move`. It has this `slope`
+    for a `length` of the forecasts' units, and then comes back to the identity: rows out there are
+    unlike those that it was learnt from.
+    """
+
+    start: float
+    move: float
+    slope: float
+    length: float
+
+    @property
+    def turns(self) -> Floats:
+        """The distances at which it stops drawing in, and at which it is the identity again."""
+        first = self.slope * self.length
+        if np.isinf(first):
+            return np.empty(0)
+        return np.array([first, first + 2 * abs(self._offset(first))])
+
+    def latent(self, distances: Floats) -> Floats:
+        """The forecasts' distances that are mapped to these."""
+        left = np.interp(distances, self.turns, [1, 0]) if len(self.turns) else 1.0
+        return distances + left * self._offset(np.minimum(distances, self.slope * self.length))
+
+    def _offset(self, distances: Any) -> Any:
+        drawn_in = self.start + distances * (1 / self.slope - 1)
+        return np.maximum(drawn_in, self.move) if self.slope < 1 else self.move
+
+
 class Matching:
     """Pools the forecasts of some rows, under each row of the (fits, rows) `weights`.
 
@@ -122,27 +154,16 @@ class Matching:
             slope = min(allowed / (excess + 1e-300), 1.0)
             # A few values are a scale, which holds for any row. Otherwise the tail is drawn in
             # only as far as these rows' forecasts went, and an unusual row can pass it.
-            length = np.inf if len(values) <= _SCALE_VALUES or slope == 1 else length
+            length = 0.0 if slope == 1 else np.inf if len(values) <= _SCALE_VALUES else length
+            tail = _Tail(sign * (centre - value), sign * (points[end] - cuts[end]), slope, length)
             beyond = np.flatnonzero(sign * (every.outcomes - value) > 0)[::sign]
             distances, further = np.abs(every.cuts[beyond] - value), every.outcomes[beyond]
-            turn = value + sign * slope * length
-            if (
-                not len(beyond)
-                and length < np.inf
-                and sign * (self.support.bounds[side] - turn) > 0
-            ):
-                distances, further = np.array([slope * length]), np.array([turn])
-            slopes[side] = 1.0 if len(further) and length < np.inf else slope
-            distances = np.append(reach, distances)
-            lengths = np.minimum(distances / slope, distances + (1 - slope + 1e-300) * length)
-            own = sign * (points[end] - centre)
-            lengths = (
-                np.maximum(lengths, own + distances - reach)
-                if slope < 1
-                else own + distances - reach
-            )
-            points[end] = centre + sign * lengths[0]
-            outer.append(np.array([centre + sign * lengths[1:], further])[:, ::sign])
+            turns, room = tail.turns, abs(self.support.bounds[side] - value)
+            turns = turns[(distances.max(initial=reach) < turns) & (turns < room)]
+            distances, further = np.r_[distances, turns], np.r_[further, value + sign * turns]
+            slopes[side] = 1.0 if length < np.inf and slope * length < room else slope
+            points[end] = value + sign * tail.latent(np.array(reach))
+            outer.append(np.array([value + sign * tail.latent(distances), further])[:, ::sign])
         inner = _localised(points, cuts, outcomes, leeway)
         points, outcomes = np.hstack([outer[0], inner, outer[1]])
         return self._bounded(points, outcomes, slopes)
