@@ -21,6 +21,7 @@ _MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its med
     shifts="float[:]",
     jitter="float",
     unit="float",
+    floor="float",
     support="tuple[float, float]",
 )
 @dataclass
@@ -30,8 +31,9 @@ class KnotAdjustment:
     Its inner knots are read again at the fractional `places` among them, but end at least
     `stretches` times as far from the median, which sets the width. Each then rises by a share of
     its distance from the median, so that the mean moves and the median stays. That share is
-    `shifts`, interpolated over the `anchors` at the row's mean. Ties are parted by up to
-    `jitter * (|knot| + unit)`, and the outermost knots reach the `support`.
+    `shifts`, interpolated over the `anchors` at the row's mean. No knot falls by more than that
+    share of its height above the `floor`. Ties are parted by up to `jitter * (|knot| + unit)`, and
+    the outermost knots reach the `support`.
     """
 
     places: Floats
@@ -40,6 +42,7 @@ class KnotAdjustment:
     shifts: Floats
     jitter: float
     unit: float
+    floor: float
     support: tuple[float, float]
 
     def __call__(
@@ -50,7 +53,7 @@ class KnotAdjustment:
         knots, weights = np.ascontiguousarray(knots), np.array(weights, dtype=float, ndmin=2)
         _reread(knots, weights, self.places, self.stretches, levels, moved, means, deviations)
         shifts, (low, high) = np.interp(means, self.anchors, self.shifts), map(float, self.support)
-        _skew(moved, shifts, levels, float(self.jitter), self.unit, low, high)
+        _skew(moved, shifts, levels, float(self.jitter), self.unit, self.floor, low, high)
         return moved, means, deviations
 
 
@@ -145,6 +148,7 @@ def _skew(
     levels: Floats,
     jitter: float,
     unit: float,
+    floor: float,
     low: float,
     high: float,
 ) -> None:
@@ -157,6 +161,7 @@ def _skew(
                 value = values[k] + jitter * (levels[k] - 0.5) * (abs(values[k]) + unit)
                 # A rise is all made above the median, so that it never narrows the lower side.
                 distance = abs(values[k] - median) + (values[k] - median if shift > 0 else 0.0)
+                distance = min(distance, max(values[k] - floor, 0.0)) if shift < 0 else distance
                 reached = max(reached, value + shift * distance)
                 values[k] = reached
             values[0], values[-1] = min(values[0], low), max(values[-1], high)

@@ -52,6 +52,7 @@ class Recalibration:
             shifts=np.zeros(1),
             jitter=JITTER,
             unit=JITTER_ERRORS * error,
+            floor=float(support.bounds[0]),
             support=(np.inf, -np.inf),
         )
         self._reach = low - _RANGES * (high - low), high + _RANGES * (high - low)
