@@ -40,3 +40,11 @@ def test_a_spoilt_forecast_is_caught(audit):
     ]:
         trial.dist = spoilt
         assert len(audit.broken({check.__name__: check(trial) for check in checks})) == len(checks)
+
+
+def test_every_switch_of_the_ablation_names_a_part_that_exists(audit):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(BENCHMARKS)
+        switches = importlib.import_module("tables_ablation").SWITCHES
+    for switch in switches.values():
+        assert switch.off().get_original()[0] is not switch.value

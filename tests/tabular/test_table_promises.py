@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from ogive.tabular import DistributionRegressor
+from ogive.tabular._model import KnotAdjustment
 from ogive.tabular._stages._outcome import find_lattice
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.UnfamiliarRowsWarning")
@@ -154,3 +155,39 @@ def test_one_giant_outcome_leaves_the_other_rows_covered():
     y = rng.normal(100 + 20 * X[:, 0], 10)
     low, high = fit(X[:200], np.append(y[:199], 1e7)).predict_interval(X[200:]).T
     assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.85
+
+
+def test_an_outcome_that_dwarfs_its_forecast_still_counts_in_the_total():
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 2))
+    y = np.append(rng.normal(100 + 20 * X[:-1, 0], 1), 1e5)
+    model = fit(X, y)
+    assert_allclose(model.predict(X).sum(), y.sum(), rtol=0.015)
+    assert np.ptp(model.predict_interval(X, 0.99), axis=1).mean() < 25
+
+
+def test_a_large_scale_does_not_inherit_the_huge_standard_errors_of_a_small_one():
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 2))
+    is_calm = X[:, 0] < 0.5
+    logs = np.where(is_calm, rng.random(4000) < 0.01, rng.normal(size=4000) / 2)
+    model = fit(X, np.exp(logs + 0.005 * rng.normal(size=4000)))
+    risk = model.predict_distribution(X[X[:, 0] > 0.6]).cvar(0.99).mean()
+    assert_allclose(risk, 3.84, rtol=0.25)  # a log-normal's, with a sigma of a half
+
+
+def test_the_outcome_map_ends_on_the_identity():
+    """Else a move of the outermost threshold would shift every forecast beyond it."""
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_exponential((600, 1))
+        outcome_map = fit(x, x[:, 0] + rng.standard_t(3, 600)).model_.outcome_map
+        assert_allclose(outcome_map.outcomes_at(np.array([-1e6, 1e6])), [-1e6, 1e6], rtol=1e-12)
+
+
+def test_a_fall_in_the_mean_takes_no_knot_past_the_floor():
+    knots, levels = np.array([[[0.5, 1.0, 100.0, 200.0, 300.0]]]), np.linspace(0, 1, 5)
+    fall = KnotAdjustment(
+        np.arange(5.0), np.zeros(5), np.zeros(1), np.array([-0.5]), 0.0, 0.0, 0.0, (np.inf, -np.inf)
+    )
+    assert_allclose(fall(knots, np.ones(1), levels)[0].ravel(), [0.25, 0.5, 100, 150, 200])

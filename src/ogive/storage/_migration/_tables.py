@@ -23,7 +23,11 @@ def _regressor(old: Old) -> Record:
 def _table_model(old: Old) -> Record:
     far = {"far_levels": np.array([0, 1e-9, 1e-6]), "far_reach": np.array([100, 8, 1.5])}
     kept = {"levels": old["levels"], "limits": old["reach"], "stretch": old["stretch"]}
-    added = {"layout": Record("tabular.KnotLayout", kept | far), "least_rest": 1e-5}
+    added = {
+        "layout": Record("tabular.KnotLayout", kept | far),
+        "least_rest": 1e-5,
+        "outliers": None,
+    }
     added |= {"adjustment": None, "outcome_map": _rounding(old["grid"])}
     renamed = {"spread": "scale", "atoms": "spikes", "reach": "bounds"}
     return old.to("tabular.TableModel", renamed, added, ["levels", "grid", "stretch"])

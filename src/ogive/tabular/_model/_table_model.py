@@ -82,6 +82,7 @@ class KnotLayout:
     cv_curve="estimator.CVCurve | None",
     spikes="list[tabular.Spike]",
     least_rest="float | None",
+    outliers="tuple[float, float, float] | None",
 )
 @dataclass
 class TableModel(OutcomeModel):
@@ -90,6 +91,7 @@ class TableModel(OutcomeModel):
     The mixture's knots go through the `adjustment`, and the mixture through the `outcome_map`. Each
     spike's chance is among the outcomes that are no earlier spike. If `least_rest` is given, each
     is among all outcomes instead, and they are scaled down to leave about that much.
+    `outliers` is the chance that any row has of one, and the two points between which they lie.
     """
 
     stack: Stack
@@ -103,6 +105,7 @@ class TableModel(OutcomeModel):
     cv_curve: CVCurve | None = None
     spikes: list[Spike] = field(default_factory=list)
     least_rest: float | None = None
+    outliers: tuple[float, float, float] | None = None
 
     def shares(self) -> dict[str, float]:
         """The mean weight of each spike and component, heaviest first."""
@@ -177,6 +180,11 @@ class TableModel(OutcomeModel):
             rest = np.maximum(1 - chances.sum(axis=1, keepdims=True), 0)
             knots = np.concatenate([knots, flat], axis=1)
             weights = np.concatenate([rest * weights, chances], axis=1)
+        if self.outliers:
+            chance, low, high = self.outliers
+            even = np.tile(low + (high - low) * self.layout.knot_levels, (len(knots), 1, 1))
+            knots = np.concatenate([knots, even], axis=1)
+            weights = np.insert((1 - chance) * weights, weights.shape[-1], chance, axis=-1)
         if knots.shape[1] == 1:  # its quantiles are far cheaper to read than a mixture's
             mixture = self.layout.distributions(knots[:, 0])
         else:

@@ -15,6 +15,8 @@ _STEPS = 6
 _LEAST_SLOPE = 0.03
 _MOST_SHIFT = 0.6  # beyond which a few gross errors would spoil every row's forecast
 _TOLERANCE = 2e-3  # of the outcomes' mean absolute deviation
+_LEFT_OVER = 0.01  # of their mean absolute value
+_MOST_OUTLIERS = 0.004  # which keeps them out of a 99% interval
 
 
 def balancing_sample(y: Floats, weights: Floats) -> tuple[Indices, Floats]:
@@ -35,7 +37,8 @@ def balance(
 ) -> None:
     """Shift `model`, which gave some rows these forecasts, until they add up as `y` does.
 
-    Each spike's log odds move first, and then the components are skewed.
+    Each spike's log odds move first, and then the components are skewed. What that leaves, as when
+    a few outcomes dwarf their forecasts, becomes a small chance of an outlier in every row.
     """
     before = 1 - np.cumsum(chances, axis=1) + chances
     chances, left, unclaimed = (
@@ -72,18 +75,35 @@ def _balance_mean(
     size = min(
         np.average(np.abs(y - wanted), weights=y_weights), np.average(np.abs(y), weights=y_weights)
     )
-    model.adjustment = replace(adjustment, shifts=adjustment.shifts + _close(gap, float(size)))
+    shift, missed = _close(gap, float(size))
+    model.adjustment = replace(adjustment, shifts=adjustment.shifts + shift)
+    allowed = _LEFT_OVER * np.average(np.abs(y), weights=y_weights)
+    if abs(missed) > allowed:
+        extreme = (np.max if missed < 0 else np.min)(y[y_weights > 0])
+        _add_outliers(model, wanted + missed, wanted + np.sign(missed) * allowed, extreme)
 
 
-def _close(gap: Callable[[float], float], size: float) -> float:
-    """A shift near the root of the rising `gap`, by secant steps.
+def _add_outliers(model: TableModel, mean: float, wanted: float, extreme: float) -> None:
+    """Move the rows' `mean` to the one `wanted`, by outcomes at least halfway to the `extreme`."""
+    outcome_map = model.outcome_map
+    assert outcome_map is not None
+    ends = np.sort([(mean + extreme) / 2, extreme])
+    # The map may have been learnt from winsorised outcomes, and is the identity far past them.
+    low, high = ends + np.interp(ends, outcome_map.values, outcome_map.points - outcome_map.values)
+    if reach := outcome_map.outcomes_at(np.linspace(low, high, 1000)).mean() - mean:
+        chance = np.clip((wanted - mean) / reach, 0, _MOST_OUTLIERS)
+        model.outliers = float(chance), float(low), float(high)
+
+
+def _close(gap: Callable[[float], float], size: float) -> tuple[float, float]:
+    """A shift near the root of the rising `gap`, by secant steps, and the gap that it leaves.
 
     Where forecasts are sharp beside the outcomes' `size`, a shift would bend them all and gain
     little, so it is held back by a ridge penalty.
     """
     before, missed = 0.0, gap(0.0)
     if abs(missed) <= _TOLERANCE * size:
-        return 0.0
+        return 0.0, missed
     shift = -0.05 * float(np.sign(missed))
     for _ in range(_STEPS):
         now = gap(shift)
@@ -92,4 +112,4 @@ def _close(gap: Callable[[float], float], size: float) -> float:
         before, missed, shift = shift, now, float(np.clip(wanted, -_MOST_SHIFT, _MOST_SHIFT))
         if abs(shift - before) < 0.005:
             break
-    return shift
+    return shift, missed + slope * (shift - before)
