@@ -1,10 +1,9 @@
-"""Time each command in a new process, with its peak memory, and the reader against its peers.
+"""Time each command in a new process, with its peak memory.
 
     python benchmarks/command_line.py --folder SCRATCH [CASE ...]
 
-Tables are simulated into SCRATCH and reused. The cases are cold, small, read, million, stream,
-others, which times pool, backtest and reproduce, and sniff, which gives untidy files to the reader
-and to DuckDB's own detection.
+Tables are simulated into SCRATCH and reused. The cases are cold, small, million, stream, and
+others, which times pool, backtest and reproduce.
 """
 
 import argparse
@@ -13,34 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-import duckdb
 import numpy as np
 
-from ogive.frames import read_table, write_table
+from ogive.frames import write_table
 
-CASES = ["cold", "small", "read", "million", "stream", "others", "sniff"]
+CASES = ["cold", "small", "million", "stream", "others"]
 OGIVE = [sys.executable, "-m", "ogive"]
-READERS = {
-    "ogive": "from ogive.frames import read_table; read_table(sys.argv[1])",
-    "pandas": "import pandas; pandas.read_csv(sys.argv[1], parse_dates=['day'])",
-    "polars": "import polars; polars.read_csv(sys.argv[1], try_parse_dates=True)",
-    "duckdb": "import duckdb; duckdb.read_csv(sys.argv[1]).fetchnumpy()",
-}
-# Each file, and the right values of its column b, or None if the right answer is a refusal.
-UNTIDY = {
-    "a title": ("Sales, 2024\n\na,b,c\n1,2,3\n4,5,6\n", [2, 5]),
-    "a line of spaces": ("a,b\n1,2\n \n4,5\n", [2, 5]),
-    "mixed line ends": ("a,b\r\n1,2\n4,5\r\n", [2, 5]),
-    "decimal commas": ("a;b\nx;1.200,5\ny;2,5\n", [1200.5, 2.5]),
-    "NA among numbers": ("a,b\n1,NA\n4,5\n", [np.nan, 5]),
-    "a short row": ("a,b,c\n1,2,3\n4,5\n6,7,8\n", None),
-    "a long last row": ("a,b\n1,2\n3,4\n5,6,7\n", None),
-    "an ambiguous date": ("a,b\n1,01/02/2024\n2,03/04/2024\n", None),
-    "an ambiguous number": ('a,b\n1,"1,200"\n2,7\n', None),
-}
 
 
 def simulate(path: Path, n_rows: int) -> None:
@@ -94,24 +73,6 @@ def others(folder: Path) -> None:
         measure(label, [*OGIVE, *command])
 
 
-def sniff(folder: Path) -> None:
-    def verdict(read: Callable[[str], dict], right: list | None) -> str:
-        try:
-            table = read(str(path))
-        except (ValueError, duckdb.Error):
-            return "refused" if right else "right"
-        found = table.get("b", np.array([]))
-        is_right = right and found.dtype.kind in "if" and np.array_equal(found, right, True)
-        return "right" if is_right else "wrong"
-
-    path = folder / "untidy.csv"
-    readers = read_table, lambda name: duckdb.read_csv(name).fetchnumpy()
-    print(f"{'':<24}{'ogive':<10}DuckDB's detection")
-    for label, (text, right) in UNTIDY.items():
-        path.write_bytes(text.encode())
-        print(f"{label:<24}" + "".join(f"{verdict(read, right):<10}" for read in readers))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, required=True)
@@ -145,18 +106,12 @@ def main() -> None:
         evaluate = [*OGIVE, "evaluate", model, table(1000)]
         measure("evaluate, 1,000 rows", evaluate)
         measure("evaluate --report, 1,000 rows", [*evaluate, "--report", folder / "report.html"])
-    if "read" in arguments.cases:
-        for name, script in READERS.items():
-            command = [sys.executable, "-c", f"import sys; {script}", table(10**6)]
-            measure(f"read 1,000,000 rows with {name}", command)
     if "million" in arguments.cases:
         predict(10**6)
     if "stream" in arguments.cases:
         predict(4 * 10**6)
     if "others" in arguments.cases:
         others(folder)
-    if "sniff" in arguments.cases:
-        sniff(folder)
 
 
 if __name__ == "__main__":

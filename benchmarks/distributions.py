@@ -261,8 +261,23 @@ def risk():
         alone(f"{label}, distortion", lambda d=marginal: d.distortion_risk(np.sqrt))
 
 
+def memory():
+    """The peak of `sample`, over the size of its result."""
+    knots = np.sort(rng.normal(size=(2000, 4, 101)))
+    batches = {family.__name__: family(*ours) for family, ours, *_ in small_cases(2000)}
+    batches["Six families"] = experts(2000)
+    batches["Four polylines, as from a table"] = Mixture(Quantiles(np.linspace(0, 1, 101), knots))
+    for name, dist in batches.items():
+        dist[:2].sample(9)
+        tracemalloc.start()
+        size = dist.sample(1000, random_state=0).nbytes
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"{name:36}1,000 draws of 2,000 rows: {peak / size:.2f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, families, mixtures, risk)}
+    parts = {part.__name__: part for part in (small, families, mixtures, risk, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

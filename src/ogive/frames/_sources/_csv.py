@@ -1,7 +1,7 @@
 """Separated text. DuckDB parses it, once the first lines have shown where the table is.
 
 DuckDB's sniffer is not asked: it takes a file with one short row for a single column, and skips
-all rows above a long one. benchmarks/command_line.py shows both.
+all rows above a long one. benchmarks/files.py shows both.
 """
 
 import csv
