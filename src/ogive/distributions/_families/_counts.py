@@ -111,7 +111,8 @@ class _Counts(Distribution):
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         z = scipy.special.ndtri(level) * (-1 if upper else 1)
         skew = (1 + 2 * self._excess()) * (z * z - 1) / 6
-        guess = self._mean() + np.sqrt(self._variance()) * z + skew
+        # A guess that is right or one too low is settled in two steps, so it leans low.
+        guess = self._mean() + np.sqrt(self._variance()) * z + skew - 0.5
         top = np.where(self._mean() > 0, np.inf, 0.0)
         return whole_quantile(self, level, upper, guess, (np.zeros(()), top))
 
