@@ -3,6 +3,8 @@ import io
 import numpy as np
 import pandas as pd
 
+from ogive import DistributionRegressor
+
 
 def test_a_portfolio_is_priced_and_explained(ogive):
     rng = np.random.default_rng(0)
@@ -21,3 +23,23 @@ def test_a_portfolio_is_priced_and_explained(ogive):
 
     assert "both increasing" in ogive(*fit, "--increasing", "malus", "--decreasing", "malus").err
     assert "not among the columns" in ogive(*fit, "--ignore", "years").err
+
+
+def test_a_tariff_and_a_total_agree_with_the_library(ogive):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"years": rng.uniform(0, 2, 300), "town": rng.choice(["=Ely", "Rye"], 300)})
+    counts = rng.poisson(table["years"] * np.where(table["town"] == "Rye", 2, 1))
+    model = DistributionRegressor("additive", exposure="years").fit(table, counts)
+    model.save("m.ogive")
+    table.to_csv("policies.csv", index=False)
+
+    assert "Rye" in ogive("tariff", "m.ogive").out
+    assert ogive("tariff", "m.ogive", "-o", "rates.csv").status == 0
+    rates = pd.read_csv("rates.csv")
+    np.testing.assert_allclose(rates["factor"], model.rating_table().factor)
+    assert rates["level"][1] == "'=Ely"
+
+    out = pd.read_csv(io.StringIO(ogive("total", "m.ogive", "policies.csv", "-q", "0.99").out))
+    dist = model.predict_distribution(table).total()
+    expected = [300, counts.sum(), dist.std(), dist.ppf(0.99), dist.cvar(0.99)]
+    np.testing.assert_allclose(out["value"], expected, rtol=1e-5)

@@ -17,11 +17,12 @@ from ogive.cli._fit import fit
 from ogive.cli._forecast import forecast
 from ogive.cli._pool import pool
 from ogive.cli._predict import predict
+from ogive.cli._pricing import tariff, total
 from ogive.cli._reproduce import reproduce
 from ogive.cli._terminal import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, predict, evaluate, forecast, pool, backtest, reproduce):
+for command in (demo, fit, predict, evaluate, tariff, total, forecast, pool, backtest, reproduce):
     app.command()(command)
 
 # Typer does not export Click's UsageError.

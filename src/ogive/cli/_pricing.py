@@ -1,0 +1,73 @@
+"""`ogive tariff` and `ogive total`: a model's rating table, and the risk of a whole portfolio."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ogive.cli import _options as shared
+from ogive.cli._outputs import TABLE, check_destination
+from ogive.cli._terminal import note, progress, say
+
+
+def tariff(
+    model_path: shared.Model,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet. Default: show it."
+        ),
+    ] = None,
+) -> None:
+    """List the rating factors of a model fitted with --experts additive and --exposure."""
+    from ogive.cli._inputs import load_model
+
+    if output:
+        check_destination(output, TABLE, model_path)
+    model = load_model(model_path)
+    if not hasattr(model, "rating_table"):
+        raise ValueError(f"A rating table needs a table model, not a {type(model).__name__}.")
+    table = model.rating_table()
+    if output:
+        table.to_csv(output)
+        note(f"Saved {output}.")
+    else:
+        say(repr(table))
+
+
+def total(
+    model_path: shared.Model,
+    data: shared.Data,
+    levels: Annotated[
+        str, typer.Option("--quantiles", "-q", metavar="LEVELS", help="The levels of VaR and CVaR.")
+    ] = "0.5,0.9,0.99,0.995",
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    dates: shared.Dates = None,
+) -> None:
+    """Print, as CSV, the mean, VaR and CVaR of the sum of a table's outcomes.
+
+    Rows are taken as independent. LEVELS are numbers between commas.
+    """
+    wanted = shared.levels(levels, "--quantiles")
+    from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened
+    from ogive.cli._surprises import Surprises
+    from ogive.distributions import concatenate
+
+    model, surprises, parts = load_model(model_path, only_to_predict=True), Surprises(), []
+    with opened(data, sheet, decimal, dates) as table:
+        with progress("predicting"), surprises.watching():
+            for batch in table.batches(feature_kinds(model, table, ())):
+                surprises.count(batch)
+                parts.append(model.predict_distribution(as_rows(model, batch)))
+            if not parts:
+                raise ValueError(f"{table.label} has no rows.")
+            rows = concatenate(parts)
+            dist = rows.total()
+        table.notes += surprises.notes()
+    say("measure,level,value")
+    say(f"rows,,{len(rows)}\nmean,,{rows.mean().sum():.8g}\nstd,,{dist.std():.6g}")
+    for name in ("value_at_risk", "cvar"):
+        for level in wanted:
+            say(f"{name},{level!r},{getattr(dist, name)(level):.8g}")
+    note("Rows are taken as independent, so shocks that strike many at once are left out.")
