@@ -27,7 +27,9 @@ def test_a_portfolio_is_priced_and_explained(ogive):
 
 def test_a_tariff_and_a_total_agree_with_the_library(ogive):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"years": rng.uniform(0, 2, 300), "town": rng.choice(["=Ely", "Rye"], 300)})
+    table = pd.DataFrame(
+        {"years": rng.uniform(0, 2, 300), "town": rng.choice(["=Ely", "Rye"], 300)}
+    )
     counts = rng.poisson(table["years"] * np.where(table["town"] == "Rye", 2, 1))
     model = DistributionRegressor("additive", exposure="years").fit(table, counts)
     model.save("m.ogive")

@@ -17,9 +17,7 @@ _MOSTLY = 0.8  # of a curve's swing, which it must make in one direction to be s
 
 def findings(table: FittedTable, effects: dict[str, Effect]) -> ColumnFindings:
     """What moves the prediction, which columns act together, and how it did forwards in time."""
-    return ColumnFindings(
-        _effects_table(effects, table.column_kinds_), _pairs(table), _forwards(table)
-    )
+    return ColumnFindings(_effects_table(effects, table), _pairs(table), _forwards(table))
 
 
 def _forwards(table: FittedTable) -> list[str]:
@@ -37,8 +35,10 @@ def _forwards(table: FittedTable) -> list[str]:
     return [sentence + wider * (outlook.stretch >= 1.05)]
 
 
-def _effects_table(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
+def _effects_table(effects: dict[str, Effect], table: FittedTable) -> str:
     """How far each of the columns that matter moves the prediction, and which way."""
+    # A rate's spread only follows its mean.
+    kinds, is_rate = table.column_kinds_, table.model_.exposure_column is not None
     swings = {name: (np.ptp(each.centre), np.ptp(each.spread)) for name, each in effects.items()}
     largest = max(map(sum, swings.values()), default=0.0)
     shown = [name for name, swing in swings.items() if sum(swing) > _NEGLIGIBLE * largest]
@@ -48,13 +48,15 @@ def _effects_table(effects: dict[str, Effect], kinds: dict[str, str]) -> str:
     for name in shown[:_MOST_COLUMNS]:
         effect, (centre, spread) = effects[name], swings[name]
         what, curve = (
-            ("prediction", effect.centre) if centre >= spread else ("spread", effect.spread)
+            ("prediction", effect.centre)
+            if is_rate or centre >= spread
+            else ("spread", effect.spread)
         )
         rows.append(
             (name, kinds[name], centre, spread, f"the {what} {_course(effect.values, curve)}")
         )
     header = ["column", "kind", "moves the prediction by", "its spread by", "chiefly"]
-    rest = len(kinds) - len(rows)
+    rest = len(kinds) - len(rows) - is_rate
     return "\n".join(
         [
             "Over each column's usual values, with the others held as they are:",
