@@ -53,9 +53,19 @@ def test_any_outcome_is_monotone_balanced_and_as_accurate(kind):
         assert np.isin(quantiles, y).all()
 
 
-def test_a_constraint_that_the_rows_deny_still_holds():
-    model = fitted(OUTCOMES["signed"], "additive", monotone={0: -1}, bounds=(-99, 99))
+def test_a_constraint_that_the_rows_deny_holds_and_is_scored_honestly():
+    y = np.exp(6 * X[:, 0] + 0.2 * NOISE)
+    model = fitted(y, "additive", monotone={0: -1}, bounds=(0, 999))
     assert np.diff(model.predict(along(0, 0.05, 0.95)).reshape(8, -1)).max() < 1e-12
+    dist = model.predict_distribution(X[TEST])
+    assert dist.crps(y[TEST]).mean() == pytest.approx(model.scores_.crps, rel=0.15)
+
+
+@pytest.mark.parametrize("y", [1.0 * (X[:, 0] > 0.5), 1.0 * (NOISE > 1)], ids=["sure", "rare"])
+def test_flags_stay_flags_and_add_up(y):
+    dist = fitted(y).predict_distribution(X[TRAIN])
+    assert dist.mean().sum() == pytest.approx(y[TRAIN].sum())
+    np.testing.assert_allclose(dist.mass(0.0) + dist.mass(1.0), 1, atol=1e-3)
 
 
 def test_it_is_saved_explained_and_humble(tmp_path):

@@ -37,6 +37,7 @@ KINDS: _Table = {
     ),
     "distributions.LogNormal": (distributions.LogNormal, _arrays("log_loc", "log_scale")),
     "distributions.Logistic": (distributions.Logistic, _arrays("loc", "scale")),
+    "distributions.Merged": (distributions.Merged, _arrays("x", "p")),
     "distributions.Mixture": (distributions.Mixture, {"components": _BATCH, **_arrays("weights")}),
     "distributions.NegativeBinomial": (distributions.NegativeBinomial, _arrays("rate", "size")),
     "distributions.Normal": (distributions.Normal, _arrays("loc", "scale")),

@@ -9,6 +9,7 @@ import numpy as np
 from ogive.tabular._fitted import FittedTable
 from ogive.tabular._pricing._monotone_fit import learn_monotone
 from ogive.tabular._pricing._rate_fit import learn_rates
+from ogive.tabular._stages._forward_check import learn_and_check
 from ogive.tabular._stages._task import Task
 
 
@@ -22,7 +23,7 @@ def learn_constrained(task: Task, exposure: Any, monotone: Any) -> FittedTable:
     task.monotone = {_place(task, key, "monotone"): int(s) for key, s in monotone.items() if s}
     signs = {names[place]: sign for place, sign in task.monotone.items()}
     if exposure is None:
-        return learn_monotone(task, signs)
+        return learn_monotone(task, signs) if signs else learn_and_check(task)
     if (place := _place(task, exposure, "exposure")) in task.monotone:
         raise ValueError(
             f"Column {names[place]!r} is the exposure, so it cannot be in monotone too."

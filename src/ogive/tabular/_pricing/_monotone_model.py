@@ -1,9 +1,10 @@
 """The fitted model of any outcome whose mean is monotone in some columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ogive._estimator import CVCurve, Summary
 from ogive._typing import Floats, Indices, Rows
@@ -18,6 +19,9 @@ from ogive.tabular._model import (
     TableModel,
 )
 from ogive.tabular._predictors import Features
+
+_MOST_SCORE = 0.5
+_FAR_SCORE = 1.645  # of the end of a 90% interval
 
 
 @schema(
@@ -61,18 +65,8 @@ class MonotoneModel(OutcomeModel):
 
     def distribution(self, parameters: Parameters) -> Distribution:
         knots, chances, means = parameters
-        if not len(means):
-            return self.plain.mixture(knots, chances)
-        model, target = replace(self.plain, adjustment=None), self.plain.stack.target
-        assert self.plain.adjustment is not None
-        knots = self.plain.adjustment(knots, model.weights, model.layout.knot_levels)[0]
-        if target.kind in ("log", "sqrt"):
-            # A skewed outcome is scaled first, since a shift would push it into its floor.
-            heights = np.array([means, model.mixture(knots).mean()]) - target.origin
-            ratios = np.divide(*heights, out=np.ones(len(means)), where=(heights > 0).all(axis=0))
-            knots = target.origin + ratios[:, None, None] * (knots - target.origin)
-        shifts = _shifts(model.mixture(knots), means)
-        return Pinned(model.mixture(knots + shifts[:, None, None]), means)
+        own = self.plain.mixture(knots, chances)
+        return _moved(own, means) if len(means) else own
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         locations = self.plain.stack.predict(features, None).locations[STACK]
@@ -89,21 +83,40 @@ class MonotoneModel(OutcomeModel):
         return self.plain.describe(scores, findings._replace(pairs=pairs))
 
 
-def _shifts(dist: Any, means: Floats) -> Floats:
-    """How far to move the latent variable of each `Warped` distribution to give it these means."""
+def _moved(dist: Any, means: Floats) -> Distribution:
+    """`Warped` distributions with their latent variables moved until they have these means.
+
+    First the normal scores of the levels move (Wang's transform), which shifts a normal and scales
+    a lognormal. Where that is not enough, the far side stays and the rest is stretched from it.
+    """
     from scipy.optimize.elementwise import bracket_root, find_root
 
     points, levels = np.broadcast_arrays(*dist.latent.polyline())
+    scores, signs = scipy.special.ndtri(levels), np.where(means < dist.mean(), -1.0, 1.0)[:, None]
     spreads = np.sum(np.diff(points) * (levels * (1 - levels))[:, 1:], axis=1)
+    anchors = dist.latent.ppf(scipy.special.ndtr(signs[:, 0] * (_MOST_SCORE - _FAR_SCORE)))
+    reaches = np.maximum(signs * (points - anchors[:, None]), 0) + 0.01 * spreads[:, None]
+
+    def at(steps: Floats, rows: Any) -> Warped:
+        first = np.clip(steps, -_MOST_SCORE, _MOST_SCORE)[:, None]
+        stretched = (
+            points[rows] + signs[rows] * np.maximum(steps[:, None] - first, 0) * reaches[rows]
+        )
+        latent = Merged(stretched, scipy.special.ndtr(scores[rows] - signs[rows] * first))
+        return Warped(latent, dist.points, dist.values, dist.slopes)
 
     def gaps(steps: Floats, rows: Indices) -> Floats:
-        moved = Merged(points[rows] + (steps * spreads[rows])[:, None], levels[rows])
-        own = Warped(moved, dist.points, dist.values, dist.slopes).mean()
-        return (own - means[rows]) / spreads[rows]
+        return (at(steps, rows).mean() - means[rows]) / spreads[rows]
 
     rows = (np.arange(len(means)),)
-    bracket = bracket_root(gaps, -0.5, 0.5, args=rows).bracket
-    return find_root(gaps, bracket, args=rows, tolerances={"fatol": 1e-9}).x * spreads
+    bracket = bracket_root(gaps, -0.1, _MOST_SCORE, xmin=-0.1, args=rows).bracket
+    found = find_root(gaps, bracket, args=rows, tolerances={"fatol": 1e-9})
+    moved = at(np.where(found.success, found.x, 0.0), slice(None))
+    # A row with no root is let pass only if rounding alone parts it from its mean.
+    missed = ~found.success
+    if missed.any() and not np.allclose(moved.mean()[missed], means[missed], rtol=1e-6, atol=0):
+        raise ValueError("A row lies too far from the training rows to be given a monotone mean.")
+    return Pinned(moved, means)
 
 
 def promises(monotone: dict[str, int]) -> list[str]:

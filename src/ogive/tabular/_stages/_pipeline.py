@@ -88,7 +88,9 @@ class Stages:
         outcomes = np.where(rest.weights > 0, rest.outcomes, np.median(y))
         rest = replace(rest, y=outcomes, outcomes=outcomes)
         race = self._race(rest, self.bounds, progress)
-        if (drawn_in := _winsorised(race)) is not None:
+        # Beside a heap of ties that has no model of its own, every other outcome would look gross.
+        has_heap = table.directions is not None and spike_strengths(table.outcomes)
+        if not has_heap and (drawn_in := _winsorised(race)) is not None:
             calmer, y = replace(rest, y=drawn_in, outcomes=drawn_in), drawn_in[rest.live]
             race = self._race(calmer, self.bounds, lambda stage, _: progress(stage, 0.8))
             support = replace(support, extremes=(float(y.min()), float(y.max())))

@@ -27,6 +27,8 @@ def fit_scale(
     loss = GammaLoss(floor=0.05 * max(median, 0.003 * large))
     sizes = np.maximum(errors, 0.1 * loss.floor)
     columns = _telling_features(training, loss.first_guess(sizes, training.weights)[0])
+    if training.directions is not None:  # or the scale could bring back a mean that they forbid
+        columns = columns[training.directions[columns] == 0]
     middles = np.median(signals[live], axis=0)
     units = np.maximum(np.abs(signals[live] - middles).mean(axis=0), np.float32(1e-9))
     inputs = np.hstack([(signals - middles) / units, training.features.take(columns, axis=1)])
