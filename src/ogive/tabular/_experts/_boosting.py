@@ -14,6 +14,7 @@ _DEEPEST = 8  # a leaf's number fits in a byte
 _SEARCH_BLOCKS = 4  # splits are sought in this many runs of shuffled rows, an eighth of them each
 _STEPS = 127  # of a tree's largest value, so that each leaf is stored in a byte
 _SWEEPS = 8
+_PACKED_TOTAL = 2.0**30 / _SEARCH_BLOCKS  # no sum overflows 32 bits, even if the runs coincide
 _LEAF_PRIOR = 2.0  # rows' worth of shrinkage in each leaf
 
 
@@ -51,7 +52,9 @@ class GradientBoosting(Boosting):
         columns, bins = np.zeros((2, STAGE, self.depth), dtype=np.intp)
         values = np.zeros((STAGE, 2**self.depth), dtype=np.float32)
         rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
-        _boost(*rows, starts, block, candidates, self.rate, self.directions, columns, bins, values)
+        sums = np.empty(256, np.int64)
+        work = np.empty(256, np.float32), sums, sums.view(np.int32)
+        _boost(*rows, starts, block, candidates, self.rate, self.directions, columns, bins, values, work)
         units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
@@ -62,24 +65,25 @@ class GradientBoosting(Boosting):
 
 
 @kernel
-def _best_cut(cells: Any, n_leaves: int, n_bins: int, gains: Any, sums: Any, masses: Any) -> Any:
-    """The bin that gains most over all leaves. Clears `cells`, of (residual, weight) pairs."""
-    prior = np.float32(_LEAF_PRIOR)
-    for b in range(n_bins):
+def _best_cut(cells: Any, n_leaves: int, width: int, n_bins: int, prior: Any, work: Any) -> Any:
+    """The bin that gains most over all leaves. Clears `cells`, which has `width` for each leaf."""
+    gains, sums, halves = work
+    for b in range(width):
         gains[b] = 0
     for leaf in range(n_leaves):
-        row = cells[2 * leaf * n_bins : 2 * (leaf + 1) * n_bins]
-        total = mass = np.float32(0)
-        for b in range(n_bins):
-            total += row[2 * b]
-            mass += row[2 * b + 1]
-            row[2 * b] = row[2 * b + 1] = 0
-            sums[b], masses[b] = total, mass
-        if mass > 0:
-            for b in range(n_bins):
-                left, right = sums[b], total - sums[b]
-                gains[b] += left * left / (masses[b] + prior)
-                gains[b] += right * right / (mass - masses[b] + prior)
+        whole, first = 0, np.uint64(leaf * width)
+        for pair in range(width >> 1):
+            b = np.uint64(2 * pair)
+            sums[b] = whole = whole + cells[first + b]
+            b += np.uint64(1)
+            sums[b] = whole = whole + cells[first + b]
+        total, mass = np.float32(whole >> 32), np.float32(np.int32(whole))
+        for b in range(width if whole else 0):
+            left_mass, left = np.float32(halves[2 * b]), np.float32(halves[2 * b + 1])
+            right, below, above = total - left, left_mass + prior, max(mass - left_mass + prior, prior)
+            gains[b] += (left * left * above + right * right * below) / (below * above)
+    for cell in range(n_leaves * width):
+        cells[cell] = 0
     best = 0
     for b in range(n_bins - 1):
         if gains[b] > gains[best]:
@@ -88,9 +92,25 @@ def _best_cut(cells: Any, n_leaves: int, n_bins: int, gains: Any, sums: Any, mas
 
 
 @kernel
+def _pack(residuals: Any, weights: Any, packed: Any) -> Any:
+    """Each row's weighted residual and weight, as the high and low halves of one integer.
+
+    One exact addition then sums both. Returns the leaves' prior in the units of the weights.
+    """
+    size, mass = np.float32(1e-20), np.float32(_LEAF_PRIOR)
+    for i in range(len(packed)):
+        size += abs(weights[i] * residuals[i])
+        mass += weights[i]
+    high, low = np.float32(_PACKED_TOTAL) / size, np.float32(_PACKED_TOTAL) / mass
+    for i in range(len(packed)):
+        residual = np.int32(np.rint(high * weights[i] * residuals[i]))
+        packed[i] = (np.int64(residual) << 32) + np.int32(np.rint(low * weights[i]))
+    return low * np.float32(_LEAF_PRIOR)
+
+
+@kernel
 def _make_monotone(steps: Any, totals: Any, directions: Any, columns: Any) -> None:
     """Pool pairs of leaves that go the wrong way. A last sweep raises any that still do."""
-    masses = totals[:, 1]
     for sweep in range(_SWEEPS + 1):
         for level in range(len(columns)):
             sign, bit = directions[columns[level]], len(steps) >> (level + 1)
@@ -99,8 +119,8 @@ def _make_monotone(steps: Any, totals: Any, directions: Any, columns: Any) -> No
                 if leaf & bit or steps[low] <= steps[high]:
                     continue
                 if sweep < _SWEEPS:
-                    share = (masses[high] + _LEAF_PRIOR) / (
-                        masses[low] + masses[high] + 2 * _LEAF_PRIOR
+                    share = (totals[high, 1] + _LEAF_PRIOR) / (
+                        totals[low, 1] + totals[high, 1] + 2 * _LEAF_PRIOR
                     )
                     steps[low] += share * (steps[high] - steps[low])
                 steps[high] = steps[low]
@@ -120,38 +140,35 @@ def _boost(
     columns: Any,
     bins: Any,
     values: Any,
+    work: Any,
 ) -> None:
     """Fill in `columns`, `bins` and `values`, and take each tree off `residuals`."""
     n_rows, n_values = len(residuals), values.shape[1]
-    leaves = np.empty(n_rows, np.uint8)
-    cells = np.zeros(256 * n_values, np.float32)
-    gains, sums, masses = np.zeros(256, np.float32), np.zeros(256, np.float32), cells[:256].copy()
+    leaves, packed = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int64)
+    cells = np.zeros(128 * n_values, np.int64)
     totals = np.empty((n_values, 2))
     for tree in range(len(values)):
-        leaves[:] = 0
+        prior = _pack(residuals, weights, packed)
+        for i in range(n_rows):
+            leaves[i] = 0
         for level in range(columns.shape[1]):
             most = -1.0
-            for column in candidates[tree, level]:
-                width = np.uint64(n_bins[column])
-                for start in starts[tree]:
-                    rows = slice(start, start + block)
-                    code, leaf, r, w = (
-                        codes[column, rows],
-                        leaves[rows],
-                        residuals[rows],
-                        weights[rows],
-                    )
-                    for i in range(block):
-                        cell = np.uint64(2) * (leaf[i] * width + code[i])
-                        cells[cell] += w[i] * r[i]
-                        cells[cell + np.uint64(1)] += w[i]
-                cut, gain = _best_cut(cells, 1 << level, n_bins[column], gains, sums, masses)
+            for k in range(candidates.shape[2]):
+                column = candidates[tree, level, k]
+                # Empty bins make up a length that vector instructions cover exactly.
+                width = 1 + ((n_bins[column] - 1) | (7 if n_bins[column] > 4 else 1))
+                for run in range(starts.shape[1]):
+                    first = np.uint64(starts[tree, run])
+                    for i in range(first, first + np.uint64(block)):
+                        cells[leaves[i] * np.uint64(width) + codes[np.uint64(column), i]] += packed[i]
+                cut, gain = _best_cut(cells, 1 << level, width, n_bins[column], prior, work)
                 if gain > most:
                     most, columns[tree, level], bins[tree, level] = gain, column, cut
             chosen, limit = codes[columns[tree, level]], np.uint8(bins[tree, level])
             for i in range(n_rows):
                 leaves[i] = 2 * leaves[i] + (chosen[i] > limit)
-        totals[:] = 0
+        for k in range(n_values):
+            totals[k, 0] = totals[k, 1] = 0
         for i in range(n_rows):
             totals[leaves[i], 0] += weights[i] * residuals[i]
             totals[leaves[i], 1] += weights[i]

@@ -23,8 +23,20 @@ _FEW_ROWS = 1_000
 
 def inverse_factor(matrix: Floats) -> Floats:
     """The lower triangular R with R'R the inverse of a positive definite matrix."""
-    factor = cholesky(matrix.T, check_finite=False)
-    return lapack.dtrtri(factor, lower=0, overwrite_c=1)[0].T
+    factor = cholesky(matrix.T, check_finite=False).T
+    _invert_lower(factor)
+    return factor
+
+
+def _invert_lower(factor: Floats) -> None:
+    """In place, by halves: SciPy's routine holds the GIL, and products do not."""
+    if (half := len(factor) // 2) < 50:
+        factor[:] = lapack.dtrtri(factor.T)[0].T
+        return
+    first, second, corner = factor[:half, :half], factor[half:, half:], factor[half:, :half]
+    _invert_lower(first)
+    _invert_lower(second)
+    np.matmul(-(second @ corner), first, out=corner)
 
 
 def times_transpose(rows: Floats, factor: Floats) -> Floats:
