@@ -3,6 +3,8 @@
 import errno
 import gc
 import itertools
+import sys
+import tracemalloc
 from pathlib import Path
 
 import numba
@@ -65,6 +67,28 @@ def test_loops_elements_and_extremes_are_pythons(quick_only):
         for ours, theirs in zip(compiled(*given), loops(*given), strict=True):
             assert_array_equal(ours, theirs, strict=True)
     assert gc.isenabled()
+
+
+def mixes_its_own_arrays_with_those_given(table, turns):
+    row, total = table[0], 0.0
+    for turn in range(turns):
+        own, given = np.zeros(table.shape[1]), table[turn % len(table)][1:]
+        own[1] = row[1] + given[0]
+        row = own[:] if turn % 3 else given
+        total += row[1]
+    return total
+
+
+def test_arrays_are_neither_leaked_nor_freed_too_soon(quick_only):
+    compiled, table = kernel(mixes_its_own_arrays_with_those_given), np.arange(5e3).reshape(5, -1)
+    assert compiled(table, 50) == pytest.approx(mixes_its_own_arrays_with_those_given(table, 50))
+    references = sys.getrefcount(table)
+    tracemalloc.start()
+    compiled(table, 1000)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 8000 < peak
+    assert sys.getrefcount(table) == references
 
 
 @inline

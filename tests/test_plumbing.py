@@ -53,6 +53,12 @@ def test_an_interrupt_abandons_the_work_not_yet_begun():
     assert not [thread for thread in threading.enumerate() if "ogive" in thread.name]
 
 
+def test_a_slow_item_holds_back_no_eager_ones():
+    last = threading.Event()
+    tasks = [lambda: last.wait(20), *[int] * 20, last.set]
+    assert next(map_threads(lambda task: task(), tasks, 2, eager=True))
+
+
 def test_groups_stay_whole_and_every_row_is_tested_once():
     groups = np.random.default_rng(0).choice(list("abcdefg"), 60)
     folds = make_folds(3, np.zeros(60), groups)

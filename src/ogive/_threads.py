@@ -60,12 +60,17 @@ def row_slices(n_rows: int, rows_per_slice: int) -> list[slice]:
 
 
 def map_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None = None,
+    *,
+    eager: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(item)` in order.
 
     `items` is drawn in the calling thread and only a little ahead of the results, so memory stays
-    bounded and Ctrl-C is prompt. A single item, or a call from inside a worker, runs in place.
+    bounded and Ctrl-C is prompt. With `eager` it is drawn at once, so that a slow item holds no
+    others back. A single item, or a call from inside a worker, runs in place.
     """
     remaining = iter(items)
     first = list(islice(remaining, 2))
@@ -77,7 +82,7 @@ def map_threads(
         try:
             for item in chain(first, remaining):
                 pending.append(pool.submit(function, item))
-                if len(pending) > 2 * workers:
+                if len(pending) > 2 * workers and not eager:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -27,6 +27,14 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True, fastmath={"contract"})
 
 
+def awaits_caching(function: Any, signature: tuple[Any, ...]) -> bool:
+    """Whether a kernel has a cache that does not yet hold it, for these types of argument."""
+    cache = getattr(function, "_cache", None)
+    if not isinstance(cache, CheckedCache):
+        return False
+    return cache.read(signature, function.targetctx.codegen()) is None
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     if numba.config.DISABLE_JIT:
         return function

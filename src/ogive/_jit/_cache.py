@@ -24,13 +24,19 @@ class CheckedCache(FunctionCache):
         super().__init__(function)
         self._source = self._impl.locator.get_source_stamp()
 
+    def read(self, sig: Any, codegen: Any) -> Any:
+        """The saved code, or None if it is missing, damaged or out of date."""
+        path = self._path(sig, codegen)
+        with suppress(Exception):
+            version, code = pickle.loads(zlib.decompress(path.read_bytes()))
+            return code if version == self._version(path) else None
+        return None
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole library of functions, which only compiling needs.
         rtsys.initialize(target_context)
-        with suppress(Exception):
-            path = self._path(sig, target_context.codegen())
-            version, code = pickle.loads(zlib.decompress(path.read_bytes()))
-            if version == self._version(path):
+        if (code := self.read(sig, target_context.codegen())) is not None:
+            with suppress(Exception):
                 return self._impl.rebuild(target_context, code)
         return None
 

@@ -6,10 +6,11 @@ form takes most of the time. Whatever is not recognised here is left to Numba.
 """
 
 import operator
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import cgutils, ir, types
 from numba.core.lowering import Lower
 from numba.core.typing import npydecl, signature
 from numba.np import arrayobj
@@ -39,7 +40,18 @@ def short_signature(context: Any, function: Any, arguments: Any) -> Any:
 class ShortLowering(Lower):
     """Turns Numba's typed instructions into LLVM's. `variable`s are Numba's, `value`s LLVM's."""
 
+    def init(self) -> None:
+        super().init()
+        self._borrowed = self._find_borrowed()
+
     def lower_assign(self, kind: Any, instruction: Any) -> Any:
+        if instruction.target.name in self._borrowed:
+            if isinstance(source := instruction.value, ir.Var):
+                return self._cast_var(source, kind)
+            if isinstance(source, ir.Arg):
+                model = self.context.data_model_manager[kind]
+                array, place = self.fnargs[source.index], model.get_field_position("meminfo")
+                return self.builder.insert_value(array, array.type.elements[place](None), place)
         if isinstance(kind, types.Dispatcher):  # called by name: its address would bar caching
             return self.context.get_dummy_value()
         return super().lower_assign(kind, instruction)
@@ -89,7 +101,36 @@ class ShortLowering(Lower):
             super().delvar(name)
 
     def _holds_memory(self, name: str) -> bool:
-        return self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo()
+        model = self.context.data_model_manager[self.typeof(name)]
+        return name not in self._borrowed and model.contains_nrt_meminfo()
+
+    def _find_borrowed(self) -> set[str]:
+        """The names of the arrays passed in, and of views of them, if none can outlive the call.
+
+        The caller keeps their memory alive, so they get no owner and no references are counted.
+        """
+        given = [part for kind in self.fndesc.argtypes for part in _parts(kind)]
+        exits = _parts(self.fndesc.restype) + [k for k in given if not isinstance(k, types.Array)]
+        if not all(isinstance(kind, (*_NUMBER, types.Boolean, types.NoneType)) for kind in exits):
+            return set()
+        borrowed: set[str] = set()
+
+        def borrows(name: str, source: Any) -> bool:
+            if isinstance(source, ir.Arg):
+                return self.typeof(name) == self.fndesc.argtypes[source.index]
+            if getattr(source, "op", "") in ("getitem", "static_getitem"):
+                index = source.index if source.op == "getitem" else source.index_var
+                return source.value.name in borrowed and self._is_plain_index(source.value, index)
+            return isinstance(source, ir.Var) and source.name in borrowed
+
+        sources = defaultdict(list)
+        for _, block in sorted(self.blocks.items()):
+            for assignment in block.find_insts(ir.Assign):
+                sources[assignment.target.name].append(assignment.value)
+        for name, values in sources.items():
+            if isinstance(self.typeof(name), types.Array) and all(borrows(name, v) for v in values):
+                borrowed.add(name)
+        return borrowed
 
     def _call(self, function: Any, called: Any, variables: Any) -> Any:
         context, builder, kind = self.context, self.builder, called.return_type
@@ -165,7 +206,8 @@ class ShortLowering(Lower):
         view = model.get_value_type()(None)
         for name, value in fields.items():
             view = builder.insert_value(view, value, model.get_field_position(name))
-        self.incref(kind, view)
+        if array.name not in self._borrowed:
+            self.incref(kind, view)
         return view
 
     def _field(self, array: Any, name: str, *axis: int) -> Any:

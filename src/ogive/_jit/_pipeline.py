@@ -5,6 +5,7 @@ This builds on Numba's internals. If they change so that it fails, Numba's own c
 
 import copy
 import gc
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 from ogive._jit._lowering import ShortLowering, short_signature
 
@@ -40,11 +42,14 @@ class QuickCompiler(CompilerBase):
         kind = _LinkedLibrary if state.flags.no_cpython_wrapper else _Library
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
+        needless = [NopythonRewrites]  # it looks for array expressions to fuse
+        if not any(map(inspect.iscode, state.func_id.code.co_consts)):
+            needless.append(InlineClosureLikes)
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [
             (_ShortLoweringPass if step is NativeLowering else step, description)
             for step, description in manager.passes
-            if step is not NopythonRewrites  # it looks for array expressions to fuse
+            if step not in needless
         ]
         manager.finalize()
         return [manager]
@@ -61,6 +66,10 @@ class _Library(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):  # long, and only unpacks the arguments
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
 
 
 class _LinkedLibrary(_Library):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ogive.cli._first_run import compiling_ahead
 from ogive.cli._outputs import OWN_REPORT, REPORT, check_destination
 from ogive.cli._terminal import note, progress, say
 
@@ -29,7 +30,7 @@ def demo(
     report = report or _REPORT
     say(f"Predicting the {_TARGET} in {_SOURCE}.")
     note("The first run compiles some code, which later runs reuse.")
-    with progress("starting") as show:
+    with progress("starting") as show, compiling_ahead():
         from sklearn.datasets import load_diabetes
         from sklearn.model_selection import train_test_split
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._first_run import compiling_ahead
 from ogive.cli._outputs import MODEL, check_destination
 from ogive.cli._terminal import note, progress, say
 
@@ -88,7 +89,7 @@ def fit(
     if groups and time_ordered:
         raise typer.BadParameter("--groups and --time-ordered cannot be combined.")
     check_destination(output, MODEL, data)
-    with progress("reading") as show:
+    with progress("reading") as show, compiling_ahead(jobs):
         from ogive.cli._inputs import listed_columns, opened, read_examples
         from ogive.cli._surprises import look_alikes
         from ogive.columns import read_labels

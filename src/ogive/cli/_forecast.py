@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ogive.cli import _options as shared
+from ogive.cli._first_run import compiling_ahead
 from ogive.cli._outputs import MODEL, OWN_REPORT, REPORT, TABLE, check_destination
 from ogive.cli._terminal import note, progress, say
 
@@ -80,7 +81,7 @@ def forecast(
         if path:
             check_destination(path, kind, data, future)
 
-    with progress("reading") as show:
+    with progress("reading") as show, compiling_ahead(jobs):
         from ogive.cli._inputs import listed_columns, opened
         from ogive.cli._surprises import Surprises
         from ogive.forecasting import Forecaster

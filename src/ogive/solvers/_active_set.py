@@ -112,7 +112,6 @@ def descend(
     solved = np.empty((2, capacity))
     y, z = solved[0], solved[1]
     signs, step, column = np.empty(capacity), np.empty(capacity), np.empty(capacity)
-    origin = size - size  # a literal 0 would compile the callees a second time
     work = 0.0
 
     while work < _WORK_PER_CALL:
@@ -149,7 +148,7 @@ def descend(
         for _ in range(unfactored if unfactored > 0 else min(waiting, 4 + count // 2)):
             if count == capacity or work > _WORK_PER_CALL:
                 break
-            j, best = origin, 0.0
+            j, best = 0, 0.0
             for i in range(waiting):
                 if scores[queue[i]] > best + _TIE:
                     j, best = queue[i], scores[queue[i]]
@@ -161,16 +160,16 @@ def descend(
             excess = gradient[j] - multiplier
             sign = 1.0 if on_simplex else math.copysign(1.0, excess if coef[j] == 0 else coef[j])
             excess -= threshold * sign
-            remaining = excess - dot(column, y, origin, count)
+            remaining = excess - dot(column, y, 0, count)
             if on_simplex and count > 0:
-                border = 1 - dot(column, z, origin, count)
-                rise = dot(z, y, origin, count) / dot(z, z, origin, count)
+                border = 1 - dot(column, z, 0, count)
+                rise = dot(z, y, 0, count) / dot(z, z, 0, count)
             else:
                 border, rise = 1.0, 0.0
             if coef[j] == 0 and (remaining - rise * border) * sign <= 0.1 * excess * sign:
                 continue
             ridge = damping * (roots[j] * roots[j] + shift)
-            pivot = matrix[j, j] + l2 + shift - dot(column, column, origin, count) + ridge
+            pivot = matrix[j, j] + l2 + shift - dot(column, column, 0, count) + ridge
             if not pivot > ridge / 2:
                 return INDEFINITE
             if changed and coef[j] == 0 and pivot < 100 * ridge:
@@ -194,8 +193,8 @@ def descend(
         length = 0.0
         while length < 1 and (length == 0 or work < 2 * _WORK_PER_CALL):
             if on_simplex:
-                rise = dot(z, y, origin, count) / dot(z, z, origin, count)
-                add_multiple(y, -rise, z, origin, count)
+                rise = dot(z, y, 0, count) / dot(z, z, 0, count)
+                add_multiple(y, -rise, z, 0, count)
             solve_upper(factor, count, y, step)
             length, blocker = 1.0, -1
             for i in range(count):
@@ -231,7 +230,7 @@ def descend(
             j = active[i]
             if on_simplex:
                 coef[j] /= total
-            add_multiple(gradient, -coef[j], matrix[j], origin, size)
+            add_multiple(gradient, -coef[j], matrix[j], 0, size)
             gradient[j] -= l2 * coef[j]
         work += (count + 20) * size + 1e4
     return PAUSED

@@ -179,11 +179,12 @@ def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats)
     # Measured from the middle, since the area out to a far end would swallow the others' digits.
     middle = len(points) // 2
     origin = values[middle]
-    pieces = ((values[1:] - origin) + (values[:-1] - origin)) / 2 * (points[1:] - points[:-1])
-    for k in range(middle, len(pieces)):
-        areas[k + 1] = areas[k] + pieces[k]
+    for k in range(middle, len(points) - 1):
+        height = ((values[k + 1] - origin) + (values[k] - origin)) / 2
+        areas[k + 1] = areas[k] + height * (points[k + 1] - points[k])
     for k in range(middle - 1, -1, -1):
-        areas[k] = areas[k + 1] - pieces[k]
+        height = ((values[k + 1] - origin) + (values[k] - origin)) / 2
+        areas[k] = areas[k + 1] - height * (points[k + 1] - points[k])
     for row in range(len(z)):
         first = _points_below(points, z[row, 0])
         start, total = _mapped(z[row, 0], first, points, values, slopes) - origin, 0.0
@@ -226,5 +227,6 @@ def _mapped_knots(z: Floats, p: Floats, points: Floats, values: Floats, slopes: 
                 p[row, k],
             )
             used += 1
-        x[row, used:], q[row, used:] = x[row, used - 1], q[row, used - 1]
+        for k in range(used, width):
+            x[row, k], q[row, k] = x[row, used - 1], q[row, used - 1]
     return x, q

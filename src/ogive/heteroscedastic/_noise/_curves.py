@@ -223,8 +223,8 @@ def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tupl
     size, k = knots.size, 0
     lows, shares = np.zeros(x.size, np.intp), np.zeros(x.size)
     # One spare height lets a single knot be treated like the rest.
-    heights, slope = np.zeros(size + 1), np.full(size + 1, 1e-9)
-    diagonal, beside = np.full(size + 1, 1e-9), np.zeros(size + 1)
+    heights, slope = np.zeros(size + 1), np.zeros(size + 1)
+    diagonal, beside = np.zeros(size + 1), np.zeros(size + 1)
     for i in range(x.size):
         while k + 2 < size and x[i] > knots[k + 1]:
             k += 1
@@ -237,10 +237,12 @@ def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tupl
             slope[j] += share * sums[i]
             diagonal[j] += share * counts[i]
     for j in range(size):
-        heights[j] = np.log(slope[j] / diagonal[j])
+        heights[j] = np.log((slope[j] + 1e-9) / (diagonal[j] + 1e-9))
     loss, longest = 0.0, np.inf
     for turn in range(51):
-        loss, slope[:], diagonal[:], beside[:] = 0.0, 0.0, 0.0, 0.0
+        loss = 0.0
+        for j in range(size + 1):
+            slope[j] = diagonal[j] = beside[j] = 0.0
         for i in range(x.size):
             j, share = lows[i], shares[i]
             f = heights[j] + share * (heights[j + 1] - heights[j])
@@ -270,7 +272,7 @@ def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tupl
             longest = max(longest, abs(slope[j]))
         for j in range(size):
             heights[j] += slope[j] / max(1.0, longest)
-    return heights[:size].copy(), loss
+    return heights[:size], loss
 
 
 def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, float]:

@@ -54,7 +54,8 @@ class GradientBoosting(Boosting):
         rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
         sums = np.empty(256, np.int64)
         work = np.empty(256, np.float32), sums, sums.view(np.int32)
-        _boost(*rows, starts, block, candidates, self.rate, self.directions, columns, bins, values, work)
+        search = starts, block, candidates, self.rate, self.directions
+        _boost(*rows, *search, columns, bins, values, work)
         units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
@@ -80,7 +81,11 @@ def _best_cut(cells: Any, n_leaves: int, width: int, n_bins: int, prior: Any, wo
         total, mass = np.float32(whole >> 32), np.float32(np.int32(whole))
         for b in range(width if whole else 0):
             left_mass, left = np.float32(halves[2 * b]), np.float32(halves[2 * b + 1])
-            right, below, above = total - left, left_mass + prior, max(mass - left_mass + prior, prior)
+            right, below, above = (
+                total - left,
+                left_mass + prior,
+                max(mass - left_mass + prior, prior),
+            )
             gains[b] += (left * left * above + right * right * below) / (below * above)
     for cell in range(n_leaves * width):
         cells[cell] = 0
@@ -158,9 +163,9 @@ def _boost(
                 # Empty bins make up a length that vector instructions cover exactly.
                 width = 1 + ((n_bins[column] - 1) | (7 if n_bins[column] > 4 else 1))
                 for run in range(starts.shape[1]):
-                    first = np.uint64(starts[tree, run])
+                    first, code = np.uint64(starts[tree, run]), codes[column]
                     for i in range(first, first + np.uint64(block)):
-                        cells[leaves[i] * np.uint64(width) + codes[np.uint64(column), i]] += packed[i]
+                        cells[leaves[i] * np.uint64(width) + code[i]] += packed[i]
                 cut, gain = _best_cut(cells, 1 << level, width, n_bins[column], prior, work)
                 if gain > most:
                     most, columns[tree, level], bins[tree, level] = gain, column, cut

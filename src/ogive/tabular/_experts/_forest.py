@@ -139,7 +139,9 @@ def _grow(
 ) -> int:
     """Grow one tree on `rows`, level by level, and return its number of nodes."""
     n_features, n_rows = len(codes), len(rows)
-    order = np.arange(n_features)
+    order = np.empty(n_features, np.intp)
+    for k in range(n_features):
+        order[k] = k
     xs, ws = np.empty(n_rows, np.uint16), np.empty(n_rows, np.float32)
     rs, spare = np.empty(n_rows, np.float32), np.empty(n_rows, np.uint32)
     spans = np.empty((2 * n_rows, 2), np.uint32)

@@ -88,10 +88,12 @@ def _train(
     work = np.empty((6, _BATCH, _WIDTH), np.float32)
     first, first_slopes, first_errors = work[0], work[1], work[2]
     second, second_slopes, second_errors = work[3], work[4], work[5]
-    last, last_gradient = layers[2].reshape(-1), gradients[2].reshape(-1)
     values, gradient, mean, square = state[0], state[1], state[2], state[3]
-    entry, entry_gradient, scaled = layers[0], gradients[0], layers[0][:-1].copy()
+    entry, entry_gradient = layers[0], gradients[0]
+    scaled = np.empty((len(entry) - 1, _WIDTH), np.float32)
     gains, gain_gradient = values[-len(scaled) :], gradient[-len(scaled) :]
+    end = len(values) - len(gains)
+    last, last_gradient = values[end - _WIDTH - 1 : end], gradient[end - _WIDTH - 1 : end]
     for step in range(len(inputs)):
         for i in range(len(gains)):
             for j in range(_WIDTH):
@@ -100,7 +102,8 @@ def _train(
         activate(first, layers[0][-1], first_slopes)
         np.dot(first, layers[1][:-1], second)
         activate(second, layers[1][-1], second_slopes)
-        last_gradient[:] = 0
+        for j in range(_WIDTH + 1):
+            last_gradient[j] = 0
         for i in range(_BATCH):
             output = last[_WIDTH]
             for j in range(_WIDTH):

@@ -36,7 +36,8 @@ def _invert_lower(factor: Floats) -> None:
     first, second, corner = factor[:half, :half], factor[half:, half:], factor[half:, :half]
     _invert_lower(first)
     _invert_lower(second)
-    np.matmul(-(second @ corner), first, out=corner)
+    product = blas.dtrmm(1.0, first.T, corner.T)
+    corner.T[:] = blas.dtrmm(-1.0, second.T, product, side=1, overwrite_b=1)
 
 
 def times_transpose(rows: Floats, factor: Floats) -> Floats:

@@ -177,7 +177,7 @@ class Race:
         first_fold = self.training.weights[self.training.folds.pairs[0][1]]
         heat = 1 if len(self.training.live) > SMALL_TABLE and first_fold.any() else None
         tasks = [partial(fit_whole, name) for name in later]
-        self._perform([*tasks[:1], *fold_tasks(heat), *tasks[1:]], 0.15, 0.45)
+        self._perform([*tasks, *fold_tasks(heat)], 0.15, 0.45)  # the longest come first
         settle()
         if fold_tasks(None):
             runners = self._survivors(runners)
@@ -186,7 +186,8 @@ class Race:
         self._perform([partial(self._finish, *item) for item in runners.items()], 0.75, 0.8)
 
     def _perform(self, tasks: list[Callable[[], None]], start: float, stop: float) -> None:
-        for done, _ in enumerate(map_threads(lambda task: task(), tasks, self.n_jobs), 1):
+        finished = map_threads(lambda task: task(), tasks, self.n_jobs, eager=True)
+        for done, _ in enumerate(finished, 1):
             self.progress("Fitting experts", start + (stop - start) * done / len(tasks))
 
     def _survivors(self, runners: dict[str, Runner]) -> dict[str, Runner]:

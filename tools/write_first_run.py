@@ -1,0 +1,61 @@
+"""Rewrite the list of kernels that a first `ogive fit` compiles ahead. Run it when they change.
+
+A list that is out of date only makes the first run slower.
+"""
+
+import json
+import sys
+
+import numpy as np
+from numba import types
+from numba.core.dispatcher import Dispatcher
+
+from ogive import DistributionRegressor
+from ogive.cli._first_run import KERNELS
+
+
+def described(kind):
+    if isinstance(kind, types.BaseTuple):
+        return [described(each) for each in kind]
+    if isinstance(kind, types.Array):
+        return f"{kind.dtype} {kind.ndim} {kind.layout}" + ("" if kind.mutable else " readonly")
+    return str(kind)
+
+
+def used_by_fit(n_rows, n_columns, experts):
+    """The kernels that this fit is the first to call, in the order of their calls."""
+    used, compile_now = [], Dispatcher.compile
+
+    def noting(kernel, signature):
+        function = kernel.py_func
+        if getattr(sys.modules.get(function.__module__), function.__name__, None) is kernel:
+            used.append((function, signature))
+        return compile_now(kernel, signature)
+
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(n_rows, n_columns))
+    y = (X[:, 0] if n_columns > 1 else np.sin(3 * X[:, 0])) + generator.normal(size=n_rows)
+    Dispatcher.compile = noting
+    DistributionRegressor(experts=experts, n_jobs=1, random_state=0).fit(X, y).summary()
+    Dispatcher.compile = compile_now
+    return [each for each in used if each[0].__module__.startswith("ogive.")]
+
+
+def main():
+    # Every fit ends with these, so they come first: the longest first, to share them out evenly.
+    last_stages = used_by_fit(300, 1, "additive")
+    last_stages.sort(key=lambda each: -len(each[0].__code__.co_code))
+    # The command itself meets the experts' kernels in order, so they are taken from the far end.
+    experts = used_by_fit(2_000, 20, "auto")[::-1]
+    # Importing the stages takes as long as several kernels, so theirs wait.
+    stages = [each for each in last_stages if "._stages." in each[0].__module__]
+    ordered = [each for each in last_stages if each not in stages] + experts + stages
+    lines = [
+        json.dumps([function.__module__, function.__name__, *map(described, signature)])
+        for function, signature in ordered
+    ]
+    KERNELS.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
