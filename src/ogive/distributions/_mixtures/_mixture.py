@@ -22,9 +22,9 @@ from ogive.distributions._base._tails import (
 from ogive.distributions._batch import Parameter, Shape, joint_shape, spread, with_ndim
 from ogive.distributions._checks import all_finite, extremes, one_of_ours, shares
 from ogive.distributions._families._censored import Censored
-from ogive.distributions._families._piecewise import Merged, polyline_quantile
+from ogive.distributions._families._piecewise import Merged, Piecewise, polyline_quantile
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, merge_lines, search
-from ogive.distributions._kernels._terms import Term, pooled
+from ogive.distributions._kernels._terms import Lines, Term, pooled
 from ogive.distributions._mixtures._crps import mixture_crps
 from ogive.distributions._mixtures._invert import invert
 from ogive.distributions._mixtures._roots import solve_terms
@@ -219,7 +219,11 @@ class Mixture(Distribution):
         return self.components._is_polyline
 
     def _knots(self) -> Polyline:
-        x, p = merge_lines(self._terms() or [], self.shape)
+        if isinstance(components := self.components, Piecewise):  # one line each: nothing to pool
+            terms: list[Term] = [Lines(self._own("weights"), *components._knots())]
+        else:
+            terms = self._terms() or []
+        x, p = merge_lines(terms, self.shape)
         p /= p[:, -1:].copy()
         return x.reshape(*self.shape, x.shape[-1]), p.reshape(*self.shape, p.shape[-1])
 

@@ -81,8 +81,12 @@ class FeatureTransform:
     def __call__(self, features: Features) -> Features:
         kept = features.take(self.columns, axis=1)
         if len(self.compressed):
-            image = np.arcsinh((kept.take(self.compressed, axis=1) - self.origins) / self.units)
-            kept[:, self.compressed] = self.gains * image - self.shifts
+            image = kept.take(self.compressed, axis=1) - self.origins
+            image /= self.units
+            np.arcsinh(image, image)
+            image *= self.gains
+            image -= self.shifts
+            kept.T[self.compressed] = image.T
         return kept
 
 
