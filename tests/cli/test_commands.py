@@ -257,9 +257,9 @@ def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file
     printed, imported = run_noting_imports("predict", model_file, houses_csv)
     means = load(model_file).predict(pd.read_csv(houses_csv, dtype={"state": str}))
     assert pd.read_csv(io.StringIO(printed))["mean"].to_numpy() == pytest.approx(means)
-    assert {"ogive.tabular._pricing._model", "ogive.tabular._survival._model"} <= imported
+    assert {"ogive.tabular._pricing", "ogive.tabular._survival"} <= imported
     unwanted = "sklearn matplotlib pandas joblib scipy.optimize scipy.stats scipy.sparse ogive.cdf"
-    unwanted += " ogive.crossfit ogive.solvers ogive.tabular._experts ogive.tabular._stages"
+    unwanted += " scipy.fft ogive.crossfit ogive.solvers ogive.tabular._experts ogive.tabular._stages"
     assert not imported & set(unwanted.split())
 
 

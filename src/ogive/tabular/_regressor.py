@@ -158,8 +158,8 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
         else:
             table = learn_from_partitions(read, X, y, sample_weight)
         # Only now, since a fit that fails must leave the earlier one whole.
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(table), n_jobs=self.n_jobs)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(table), n_jobs=self.n_jobs)
         progress("Done", 1.0)
         return self
 

@@ -65,7 +65,7 @@ class Sum(FeaturePredictor):
 
 
 def _joined(predictors: list[FeaturePredictor]) -> list[FeaturePredictor]:
-    kinds = dict.fromkeys(map(type, predictors))
+    kinds = dict.fromkeys(type(each) for each in predictors)
     groups = (kind.joined([each for each in predictors if type(each) is kind]) for kind in kinds)
     return [each for group in groups for each in group]
 
