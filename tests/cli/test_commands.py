@@ -259,7 +259,8 @@ def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file
     assert pd.read_csv(io.StringIO(printed))["mean"].to_numpy() == pytest.approx(means)
     assert {"ogive.tabular._pricing", "ogive.tabular._survival"} <= imported
     unwanted = "sklearn matplotlib pandas joblib scipy.optimize scipy.stats scipy.sparse ogive.cdf"
-    unwanted += " scipy.fft ogive.crossfit ogive.solvers ogive.tabular._experts ogive.tabular._stages"
+    unwanted += " scipy.fft ogive.crossfit ogive.solvers"
+    unwanted += " ogive.tabular._experts ogive.tabular._stages"
     assert not imported & set(unwanted.split())
 
 

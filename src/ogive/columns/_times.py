@@ -47,7 +47,9 @@ class Times:
         return len(self.instant)
 
     def __getitem__(self, rows: Any) -> "Times":
-        return Times(self.instant[rows], self.clock[rows], self.zone)
+        instant = self.instant[rows]
+        clock = instant if self.clock is self.instant else self.clock[rows]
+        return Times(instant, clock, self.zone)
 
     @property
     def seconds(self) -> Floats:

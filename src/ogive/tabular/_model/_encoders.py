@@ -126,7 +126,9 @@ class DateEncoder(ColumnEncoder):
         return 1 + len(self.cycles)
 
     def inputs(self, values: Times) -> list[np.ndarray]:
-        return [values.seconds, *phases(values.clock_seconds, self.cycles)]
+        seconds = values.seconds
+        clock = seconds if values.clock is values.instant else values.clock_seconds
+        return [seconds, *phases(clock, self.cycles)]
 
     def recipes(self) -> list[Recipe]:
         return _joined_recipes([self.time, *self.cycles.values()])

@@ -1,5 +1,6 @@
 """The fitted model: from features to a mixture of a few components and spikes."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from ogive._estimator import CVCurve, Summary, format_table
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices, Rows
-from ogive.distributions import Distribution, Mixture, Quantiles
+from ogive.distributions import Distribution, Mixture, Quantiles, unchecked
 from ogive.storage import schema
 from ogive.tabular._model._components import Component
 from ogive.tabular._model._description import ColumnFindings, Scores, prose
@@ -64,8 +65,10 @@ class KnotLayout:
             _fill_knots(np.ascontiguousarray(values), self.far_reach, low, high, place, knots)
         return knots
 
-    def distributions(self, knots: Floats) -> Distribution:
-        """The distributions through these knots."""
+    def distributions(self, knots: Floats, are_valid: bool = False) -> Distribution:
+        """The distributions through these knots, which may be known to be finite and in order."""
+        if are_valid:
+            return unchecked(Quantiles, levels=self.knot_levels, values=knots)
         return Quantiles(self.knot_levels, knots)
 
 
@@ -171,8 +174,10 @@ class TableModel(OutcomeModel):
     ) -> Distribution:
         """The rows' distributions. `weights` can give each row its own for the components."""
         weights = self.weights if weights is None else weights
+        are_valid = False
         if self.adjustment is not None:
             knots = self.adjustment(knots, weights, self.layout.knot_levels)[0]
+            are_valid = math.isfinite(np.add.reduce(knots, None))  # it leaves them in order
         if chances is not None and self.spikes:
             values = np.array([spike.value for spike in self.spikes])
             flat = np.empty((*chances.shape, knots.shape[2]))
@@ -186,9 +191,9 @@ class TableModel(OutcomeModel):
             knots = np.concatenate([knots, even], axis=1)
             weights = np.insert((1 - chance) * weights, weights.shape[-1], chance, axis=-1)
         if knots.shape[1] == 1:  # its quantiles are far cheaper to read than a mixture's
-            mixture = self.layout.distributions(knots[:, 0])
+            mixture = self.layout.distributions(knots[:, 0], are_valid)
         else:
-            mixture = Mixture(self.layout.distributions(knots), weights)
+            mixture = Mixture(self.layout.distributions(knots, are_valid), weights)
         return self.outcome_map(mixture) if self.outcome_map else mixture
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
