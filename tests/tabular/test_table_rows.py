@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ogive.columns import TableSchema
 from ogive.tabular import DistributionRegressor
 from ogive.tabular._model._encoders import NumberEncoder, phases
-from ogive.tabular._predictors import Splines
+from ogive.tabular._predictors import Splines, TreeSum
 
 LEVELS = [0.05, 0.5, 0.95]
 FORMS = [lambda rows: rows, lambda rows: rows.to_dict("list"), lambda rows: rows.to_numpy()]
@@ -57,6 +57,18 @@ def test_splines_are_broken_lines_that_are_flat_past_their_ends():
     lines = map(np.interp, features.T[[2, 0, 1]], knots, heights)
     predicted = Splines(0.5, np.array([2, 0, 1]), knots, heights).predict(features)
     assert_allclose(predicted, 0.5 + sum(lines), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 300, 1100])
+def test_trees_add_up_however_many_are_walked_together(n_rows):
+    rng, n_pairs = np.random.default_rng(0), 400
+    # By turns, a tree that is one leaf, and a fork on the second feature with its two leaves.
+    cuts = rng.normal(size=(n_pairs, 4)).astype(np.float32)
+    columns, nodes = np.tile(np.int16([-1, 1, -1, -1]), n_pairs), np.arange(4 * n_pairs)
+    trees = TreeSum(nodes[nodes % 4 < 2], columns, cuts.ravel(), (nodes + 1).astype(np.int32))
+    features = rng.normal(size=(n_rows, 2)).astype(np.float32)
+    leaves = np.where(features[:, 1:] > cuts[:, 1], cuts[:, 3], cuts[:, 2]).astype(float)
+    assert_allclose(trees.predict(features), (leaves + cuts[:, 0]).sum(axis=1), atol=1e-9)
 
 
 def test_a_number_is_scaled_within_its_reach_and_marked_if_missing():

@@ -107,6 +107,7 @@ def descend(
     flat, width = features.reshape(-1), features.shape[1]
     nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     offsets, together = np.empty(_BLOCK, np.uint32), max(_BLOCK // max(len(features), 1), 1)
+    goes_on = np.empty(_BLOCK, np.uint8)
     for walker in range(_BLOCK):
         offsets[walker] = walker % max(len(features), 1) * width
     for first in range(0, len(roots), together):
@@ -126,8 +127,11 @@ def descend(
                     node = nodes[at]
                     value = block[offsets[at] + np.uint16(columns[node])]
                     child = np.uint32(links[node] + (value > cuts[node]))
-                    nodes[at], active[kept] = child, at
-                    kept += np.uint64(columns[child] >= 0)
+                    nodes[at], goes_on[k] = child, columns[child] >= 0
+                # A loop of its own, or each step above would wait for the memory read before it.
+                for k in range(count):
+                    active[kept] = active[k]
+                    kept += np.uint64(goes_on[k])
                 count = kept
             block_sums = sums[start:]
             for tree in range(n_trees):
