@@ -58,7 +58,7 @@ class _Thresholds(NamedTuple):
 
 
 @dataclass
-class _Tail:
+class _MapEnd:
     """The map past an extreme outcome. Distances are from that outcome, and outwards.
 
     It starts `start` away, and no nearer than its outermost threshold's `move`. It has this `slope`
@@ -155,7 +155,7 @@ class Matching:
             # A few values are a scale, which holds for any row. Otherwise the tail is drawn in
             # only as far as these rows' forecasts went, and an unusual row can pass it.
             length = 0.0 if slope == 1 else np.inf if len(values) <= _SCALE_VALUES else length
-            tail = _Tail(sign * (centre - value), sign * (points[end] - cuts[end]), slope, length)
+            tail = _MapEnd(sign * (centre - value), sign * (points[end] - cuts[end]), slope, length)
             beyond = np.flatnonzero(sign * (every.outcomes - value) > 0)[::sign]
             distances, further = np.abs(every.cuts[beyond] - value), every.outcomes[beyond]
             turns, room = tail.turns, abs(self.support.bounds[side] - value)

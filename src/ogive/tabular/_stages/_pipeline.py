@@ -177,15 +177,16 @@ def _scores(
     spikes: list[Spike], forecasts: list[FoldForecast], chances: Floats, table: Training
 ) -> Scores | None:
     """Over the rows that every stage has tested. `chances` is NaN where a spike's did not."""
+    is_known = ~np.isnan(chances).any(axis=1)
 
     def score(part: FoldForecast) -> tuple[Indices, Floats, Floats]:
-        known = ~np.isnan(chances[part.rows]).any(axis=1)
+        known = is_known[part.rows]
         model, rows = replace(part.model, spikes=spikes), part.rows[known]
         forecast = model.mixture(part.knots[known], model.overall(chances[rows]))
         y, (low, high) = table.outcomes[rows], forecast.quantiles([0.05, 0.95]).T
         return rows, forecast.crps(y), 1.0 * ((low <= y) & (y <= high))
 
-    scored = [part for part in forecasts if (~np.isnan(chances[part.rows]).any(axis=1)).any()]
+    scored = [part for part in forecasts if is_known[part.rows].any()]
     if not scored:
         return None
     rows, losses, covered = zip(*map_threads(score, scored), strict=True)
