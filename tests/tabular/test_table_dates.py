@@ -88,3 +88,50 @@ def test_blanks_spikes_groups_weights_and_a_user_s_model_go_with_dates():
     assert covered(model, X[300:].assign(x=np.nan), y[300:]) > 0.85
     assert model.predict_distribution(X[300:]).mass(0).mean() == pytest.approx(0.4, abs=0.1)
     assert np.isfinite(model.predict(X[:1].assign(when=np.datetime64("9999-01-01", "s"))))
+
+
+def test_a_year_held_as_a_number_is_forecast_as_a_date_is():
+    years, shares = np.arange(1900, 2000)[:, None], []
+    for seed in range(5):
+        y = np.random.default_rng(seed).normal(size=100).cumsum()
+        model = fit(years[:80], y[:80])
+        shares.append(covered(model, years[80:], y[80:]))
+    assert np.mean(shares) > 0.8
+    dated = pd.DataFrame({"when": (years[:, 0] - 1970).astype("datetime64[Y]").astype("M8[s]")})
+    expected = fit(dated[:80], y[:80]).predict_interval(dated[80:])
+    assert_allclose(model.predict_interval(years[80:]), expected, atol=0.2 * np.ptp(expected[0]))
+
+
+def test_each_member_of_a_panel_keeps_its_own_course():
+    X = pd.DataFrame({"year": np.repeat(np.arange(1990, 2020), 8), "firm": list("aabbccdd") * 30})
+    slopes = X.firm.map({"a": -1, "b": 0, "c": 0, "d": 1})
+    y = (slopes * (X.year - 1990)).to_numpy() + np.random.default_rng(0).normal(0, 0.2, 240)
+    model = fit(X[:200], y[:200], "auto")
+    means = model.predict(X[-8::2])
+    assert means[0] < -26
+    assert means[3] > 26
+    assert covered(model, X[200:], y[200:]) > 0.85
+    widths = np.ptp(model.predict_interval(X[-8::2]), axis=1)
+    assert widths[1] < widths[3] / 2
+
+
+def test_a_shock_to_all_the_rows_of_a_date_is_allowed_for():
+    random = np.random.default_rng(0)
+    X = dates(140).loc[np.repeat(np.arange(140), 8)]
+    y = np.repeat(random.normal(size=140), 8) + random.normal(0, 0.2, 1120)
+    assert 0.8 < covered(fit(X[:640], y[:640], "auto"), X[640:], y[640:]) < 0.98
+
+
+def test_a_rise_goes_on_past_the_greatest_outcome():
+    random, X = np.random.default_rng(0), dates(450)
+    mean = 100 + 0.05 * np.arange(450)
+    model = fit(X[:300], mean[:300] + random.uniform(-8, 8, 300))
+    assert model.predict(X[-1:]) == pytest.approx(mean[-1], abs=3)
+
+
+@pytest.mark.parametrize(
+    ("freq", "cycles"), [("D", ["week", "month"]), ("MS", ["year"]), ("YS", [])]
+)
+def test_only_cycles_longer_than_the_steps_are_encoded(freq, cycles):
+    model = fit(dates(60, freq), np.ones(60))
+    assert list(model.encoder_.encoders[0].cycles) == cycles

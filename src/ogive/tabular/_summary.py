@@ -31,8 +31,7 @@ def _forwards(table: FittedTable) -> list[str]:
         f"({scores.baseline_crps:.4g} ignoring every column), and its 90% intervals held "
         f"{scores.coverage:.1%}."
     )
-    wider = f" Intervals for later dates are therefore made {outlook.stretch:.1f} times as wide."
-    return [sentence + wider * (outlook.stretch >= 1.05)]
+    return [sentence]
 
 
 def _effects_table(effects: dict[str, Effect], table: FittedTable) -> str:

@@ -16,6 +16,9 @@ from ogive.tabular._model._stack import STACK, Predictions
 from ogive.tabular._model._table_model import TableModel
 from ogive.tabular._predictors import Features
 
+Answer = tuple[Features, Predictions]
+N_RECENT = 3
+
 
 @schema(
     "tabular.Season",
@@ -50,41 +53,73 @@ class Season:
 
 
 @schema(
+    "tabular.Drift",
+    horizons="float[:]",
+    levels="float[:]",
+    variances="float[:]",
+    lags="float[:]",
+    common="float[:]",
+    variogram="float[:]",
+)
+@dataclass
+class Drift:
+    """How a row's location moves on: with the level that all rows share, and by itself.
+
+    The level has gained `levels`, with these `variances`, at `horizons` past the edge. A row's own
+    course is read from the model, at times that are `lags` before the edge. Then, rows were
+    `common` above their recent locations, and they differed from that by a mean square of
+    `variogram`.
+    """
+
+    horizons: Floats
+    levels: Floats
+    variances: Floats
+    lags: Floats
+    common: Floats
+    variogram: Floats
+
+    def __call__(self, answers: list[Answer], ahead: Floats) -> tuple[Floats, Floats]:
+        """Each row's change and its standard deviation, from the model's answers at the `lags`."""
+        location, _ = location_and_scale(answers[:N_RECENT])
+        own = past_changes(answers, location) - self.common[:, None]
+        recent = self.lags[:N_RECENT].mean()
+        lags, far = np.maximum(self.lags[N_RECENT:] - recent, self.horizons[0]), ahead + recent
+        damped = -lags[-1] * np.expm1(-far / lags[-1])
+        change = np.interp(ahead, self.horizons, self.levels) - own[1] / lags[1] * damped
+
+        # A row may stray as far ahead as it has over as long a time past, and beyond like a walk.
+        size = np.mean(own**2 / self.variogram[:, None], axis=0)
+        growth = np.interp(far, np.r_[0, lags], np.r_[0, self.variogram])
+        variance = size * growth * np.maximum(far / lags[-1], 1)
+        return change, np.sqrt(variance + np.interp(ahead, self.horizons, self.variances))
+
+
+@schema(
     "tabular.Outlook",
     column="int",
     held="int[:]",
-    recent="float32[:, :]",
+    anchors="float32[:, :]",
     season="tabular.Season | None",
+    drift="tabular.Drift",
     edge="float",
     ramp="float",
-    horizons="float[:]",
-    lines="float[:, :]",
-    drift="float[:]",
-    span="float",
-    stretch="float",
 )
 @dataclass
 class Outlook:
-    """A later row is predicted as if at some `recent` times, and then moved and widened.
+    """A row past the `edge` is predicted as if at recent times, and then moved and widened.
 
-    Those are values of the `held` features of the date `column`, of which the first is the instant.
-    At a distance past the `edge`, the location gains the (height, slope) `lines` for the nearest
-    `horizons`, and noise whose standard deviation there is `drift`. That was measured over a `span`
-    of time, and is trusted less as the distance nears it. The result is made `stretch` times as
-    wide, and takes over from the model's own answer across the first `ramp` of distance.
+    `anchors` are values of the `held` features of the date `column`, of which the first is the
+    instant. They go back in time, and the first few are the recent ones. The result takes over from
+    the model's own answer across the first `ramp` of distance.
     """
 
     column: int
     held: Indices
-    recent: Features
+    anchors: Features
     season: Season | None
+    drift: Drift
     edge: float
     ramp: float
-    horizons: Floats
-    lines: Floats
-    drift: Floats
-    span: float
-    stretch: float = 1.0
 
     def ahead(self, features: Features) -> Floats:
         """How far past the edge each row is."""
@@ -97,10 +132,9 @@ class Outlook:
             return
         ahead, features = ahead[rows], features[rows]
         table = None if table is None else take_rows(table, rows)
-        heights, slopes = (np.interp(ahead, self.horizons, each) for each in self.lines.T)
-        change = heights + slopes * ahead
-        answers = at_times(model, features, table, self.held, self.recent)
-        shares = np.full(len(answers), 1 / len(answers))
+        answers = at_times(model, features, table, self.held, self.anchors)
+        change, sd = self.drift(answers, ahead)
+        answers, shares = answers[:N_RECENT], np.full(N_RECENT, 1 / N_RECENT)
         if season := self.season:
             days = season.same_days(ahead + self.edge)
             answers += at_times(model, features, table, self.held[:1], days[:, :, None])
@@ -109,34 +143,15 @@ class Outlook:
 
         knots = np.tensordot(shares, [model.knots(each) for _, each in answers], 1)
         chances = np.tensordot(shares, [model.chances(*answer) for answer in answers], 1)
-        knots = self._moved(model, knots, *location_and_scale(answers, shares), change, ahead)
+        knots = Reshaper(model).drifted(knots, change, sd)
         share = np.minimum(ahead / self.ramp, 1)[:, None]
         own.knots[rows] = (1 - share[:, None]) * own.knots[rows] + share[:, None] * knots
         own.chances[rows] = (1 - share) * own.chances[rows] + share * chances
 
-    def _moved(
-        self,
-        model: TableModel,
-        knots: Floats,
-        location: Floats,
-        scale: Floats,
-        change: Floats,
-        ahead: Floats,
-    ) -> Floats:
-        """The knots, in the outcome's units, once the location has changed and grown less sure."""
-        backward, shape = model.stack.target.backward, Reshaper(model)
-        moved = np.clip(location + change, *model.stack.limits)
-        before, after = (backward(at + scale) - backward(at - scale) for at in (location, moved))
-        knots = shape.shifted(knots, backward(moved) - backward(location))
-        knots = shape.stretched(knots, np.divide(after, before, 1 + 0 * after, where=before > 0))
-        sd = np.sqrt(np.interp(ahead, self.horizons, self.drift**2)) * (1 + ahead / self.span)
-        knots = shape.blurred(knots, sd * after / (2 * scale))
-        return shape.stretched(knots, np.full(len(knots), self.stretch))
-
 
 def at_times(
     model: TableModel, features: Features, table: Rows, held: Indices, times: np.ndarray
-) -> list[tuple[Features, Predictions]]:
+) -> list[Answer]:
     """The rows with their `held` features at each of `times`, and the predictions for those."""
     answers = []
     for time in times:
@@ -146,10 +161,12 @@ def at_times(
     return answers
 
 
-def location_and_scale(
-    answers: list[tuple[Features, Predictions]], shares: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Their means over the answers of `at_times`."""
-    pairs = [(each.locations[STACK], each.scale) for _, each in answers]
-    location, scale = np.average(pairs, axis=0, weights=shares)
+def location_and_scale(answers: list[Answer]) -> tuple[Floats, Floats]:
+    """Their means over the answers."""
+    location, scale = np.mean([(each.locations[STACK], each.scale) for _, each in answers], axis=0)
     return location, np.maximum(scale, 1e-9)
+
+
+def past_changes(answers: list[Answer], location: Floats) -> Floats:
+    """(times, rows): how far above its recent `location` each row was, at the earlier anchors."""
+    return np.array([each.locations[STACK] for _, each in answers[N_RECENT:]]) - location

@@ -69,22 +69,42 @@ class Reshaper:
         """The knots moved by `steps`."""
         return self._nudged(knots, steps[:, None, None])
 
-    def stretched(self, knots: Floats, factors: Floats) -> Floats:
-        """The knots `factors` times as far from the centre."""
-        offsets = knots - self.centre(knots)[:, None, None]
-        return self._nudged(knots, (factors[:, None, None] - 1) * offsets)
-
     def blurred(self, knots: Floats, sd: Floats) -> Floats:
         """The knots with about what normal noise of this `sd` would add."""
+        return self._nudged(knots, self._blur(knots, sd))
+
+    def drifted(self, knots: Floats, steps: Floats, sd: Floats) -> Floats:
+        """The knots moved by `steps` and blurred by `sd`, which are on the stack's scale.
+
+        They move as outcomes, since the outcome map draws in what passes the training extremes.
+        """
+        points = values = np.zeros(1)
+        if outcome_map := self.model.outcome_map:  # each flat part is read at its middle
+            values, parts = np.unique(outcome_map.values, return_inverse=True)
+            points = np.bincount(parts, outcome_map.points) / np.bincount(parts)
+        outcomes = knots + np.interp(knots, points, values - points)
+        before = self.model.stack.target.forward(outcomes)
+        after = before + steps[:, None, None] + self._blur(before, sd)
+        outcomes = self._nudged(outcomes, self._backward(after) - self._backward(before))
+        return np.sort(outcomes + np.interp(outcomes, values, points - values), axis=2)
+
+    def _backward(self, transformed: Floats) -> Floats:
+        """In the outcome's units. Past the stack's limits it goes on straight, not to explode."""
+        backward = self.model.stack.target.backward
+        inside = np.clip(transformed, *self.model.stack.limits)
+        slope = (backward(inside + 1e-3) - backward(inside - 1e-3)) / 2e-3
+        return backward(inside) + slope * (transformed - inside)
+
+    def _blur(self, knots: Floats, sd: Floats) -> Floats:
         offsets = knots - knots[:, :, [knots.shape[2] // 2]]
         noise = sd[:, None, None] * np.clip(ndtri(self.levels), -_FARTHEST, _FARTHEST)
-        return self._nudged(knots, np.sign(noise) * (np.hypot(offsets, noise) - np.abs(offsets)))
+        return np.sign(noise) * (np.hypot(offsets, noise) - np.abs(offsets))
 
     def _nudged(self, knots: Floats, steps: Floats) -> Floats:
         """Steps towards a bound shrink as they near it, so that no mass piles up there."""
         low, high = self.model.bounds
         room = np.where(steps < 0, knots - low, high - knots)
         with np.errstate(all="ignore"):
-            eased = np.sign(steps) * room * np.tanh(np.abs(steps) / room)
+            eased = np.sign(steps) * room * np.tanh((np.abs(steps) / room) ** 3) ** (1 / 3)
         is_free = np.isinf(room) | (knots < low) | (knots > high)
         return np.sort(knots + np.where(is_free, steps, np.nan_to_num(eased)), axis=2)

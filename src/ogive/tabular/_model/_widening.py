@@ -74,7 +74,8 @@ class Widening:
     ) -> Forecast:
         if outlook := self.familiar.outlook:
             outlook.carry_on(own, self.model, features, table)
-            found.masks.pop((outlook.column, LATER), None)
+            for reason in (LATER, ABOVE):
+                found.masks.pop((outlook.column, reason), None)
         unknown = unknown_features(self.encoder, found)
         result = own[np.arange(len(features))]
         if len(rows := np.flatnonzero(unknown.any(axis=1))):

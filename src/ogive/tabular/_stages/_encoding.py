@@ -113,11 +113,12 @@ def _learn_number(values: Floats) -> NumberEncoder:
 
 
 def _learn_date(times: Times) -> DateEncoder:
-    """Only the cycles that the rows go round are encoded."""
+    """Only cycles that the rows go round, in steps shorter than the cycle, are encoded."""
     time, cycles = _learn_number(times.seconds), {}
     span = np.ptp(time.typical) if time.unit else 0.0
+    step = np.nanmin(np.diff(np.unique(times.clock_seconds)), initial=np.inf)
     for name, days in (("day", 1), ("week", 7), ("month", 31), ("year", 365)):
-        if span > 1.5 * days * DAY:
+        if span > 1.5 * days * DAY and step < 0.9 * days * DAY:
             cycles[name] = replace(
                 _learn_number(*phases(times.clock_seconds, [name])), missing_mark=0.0
             )

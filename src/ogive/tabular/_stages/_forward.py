@@ -1,55 +1,54 @@
-"""Learn how a dated table goes on, by forecasting its later rows from its earlier ones."""
-
-from functools import cache
+"""Learn how a dated table goes on past its last date."""
 
 import numpy as np
-from sklearn.isotonic import isotonic_regression
 
-from ogive._typing import Floats, Indices, Mask, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive.columns import Times, Values, take_rows
-from ogive.crossfit import Folds, Training
-from ogive.distributions import Distribution
-from ogive.tabular._model import Forecast, Outlook, Reshaper, Scores, TableEncoder, TableModel
-from ogive.tabular._model._encoders import DAY, DateEncoder
-from ogive.tabular._model._familiar import as_numbers, column_features
-from ogive.tabular._model._outlook import Season, at_times, location_and_scale
+from ogive.crossfit import Training
+from ogive.tabular._model import Outlook, TableEncoder, TableModel
+from ogive.tabular._model._encoders import DAY
+from ogive.tabular._model._familiar import as_numbers
+from ogive.tabular._model._outlook import (
+    N_RECENT,
+    Drift,
+    Season,
+    at_times,
+    location_and_scale,
+    past_changes,
+)
+from ogive.tabular._stages._level import forecast_level
 
 _FEWEST_TIMES = 10
-_RECENT = np.array([0.78, 0.85, 0.92, 0.99])  # quantiles of the times
+_YEARS = 1700, 2100  # whole numbers that all lie between these are taken for years
+_ANCHORS = 1 - np.array([0, 0.02, 0.05, 0.12, 0.25, 0.5])  # quantiles of the times
 _YEAR = 365.2425 * DAY
 _MOST_YEARS = 3
-_MOST_ROWS = 3_000
-_MOST_PERIODS = 200
-_ORIGINS = 24
-_HORIZONS = 8
-_HALF_LIVES = np.array([0.1, 1, 3, 10, 30, np.inf])  # in periods, of a level's memory
-_EARLIER = 0.75  # of the rows, from which the others are forecast
-_STRETCH_STEP, _MOST_STRETCH = 1.2, 3.5
+_MOST_ROWS, _LATEST_ROWS = 3_000, 500
+_MOST_PERIODS = 150
+_HORIZONS, _FARTHEST = 64, 1_000  # the last is in spans of the training rows
+_SHARPEST = 0.3  # of the median scale, below which a row counts no more
 
 
 def find_clock(columns: list[Values], rows: Indices) -> int | None:
-    """The date column that says when a row was made: the latest, as births precede sales."""
-    medians = {}
+    """The column that says when a row was made: the latest, as births precede sales.
+
+    It holds dates or, if none does, years.
+    """
+    ranks = {}
     for column, values in enumerate(columns):
-        if isinstance(values, Times):
-            seconds = values.seconds[rows]
-            if len(np.unique(known := seconds[~np.isnan(seconds)])) >= _FEWEST_TIMES:
-                medians[column] = np.median(known)
-    return max(medians, key=medians.__getitem__, default=None)
+        is_date = isinstance(values, Times)
+        if is_date or (isinstance(values, np.ndarray) and _are_years(values, rows)):
+            times = as_numbers(values)[rows]
+            if len(np.unique(known := times[~np.isnan(times)])) >= _FEWEST_TIMES:
+                ranks[column] = is_date, np.median(known)
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def runs_forwards(folds: Folds, seconds: Floats) -> bool:
-    """Whether no fold trains on a row that is later than one that it tests."""
-    return all(seconds[train].max() <= seconds[test].min() for train, test in folds.pairs)
+def _are_years(values: Floats, rows: Indices) -> bool:
+    def fit(some: Floats) -> bool:
+        return not np.any((some < _YEARS[0]) | (some > _YEARS[1]) | (some % 1 > 0))
 
-
-def split_in_time(seconds: Floats, weights: Floats) -> tuple[Indices, Indices]:
-    """The earlier rows and the later ones that have a date and a weight: samples, if many."""
-    rows = np.flatnonzero((weights > 0) & ~np.isnan(seconds))
-    times = np.unique(seconds[rows])
-    cut = np.clip(np.quantile(seconds[rows], _EARLIER), times[len(times) // 2], times[-2])
-    later = rows[seconds[rows] > cut]
-    return _thinned(rows[seconds[rows] <= cut], max(_MOST_ROWS, len(rows) // 3)), _thinned(later)
+    return fit(values[rows[:8]]) and fit(values[rows])
 
 
 def learn_outlook(
@@ -60,7 +59,7 @@ def learn_outlook(
     column: int,
     dates: Values,
 ) -> Outlook | None:
-    """Forecast, from many rolling origins, what the model leaves over when the time is held still.
+    """Learn the course of what the model leaves over when the time is held still.
 
     `table` has the user's own rows for `training`, if any member of the stack needs them.
     """
@@ -68,26 +67,32 @@ def learn_outlook(
     dated = np.flatnonzero(~np.isnan(seconds))
     dated = dated[np.argsort(seconds[dated], kind="stable")]
     is_spike = np.isin(training.outcomes[dated], [spike.value for spike in model.spikes])
-    rows, every = _thinned(dated[~is_spike]), training.features[:, first].astype(float)
+    rows, every = dated[~is_spike], training.features[:, first].astype(float)
+    rows = np.r_[thinned(rows[:-_LATEST_ROWS], _MOST_ROWS - _LATEST_ROWS), rows[-_LATEST_ROWS:]]
     if first == stop or len(np.unique(every[rows])) < _FEWEST_TIMES:
         return None
-    times, years = np.unique(every[dated]), np.ptp(seconds[dated]) / _YEAR
-    step, year = np.diff(times[-5:]).mean(), np.ptp(times) / years
+    times, firsts = np.unique(every[dated], return_index=True)
+    step = np.diff(times[-5:]).mean()
     edge = times[-1] + step / 4
 
     # The day of the year is held too: with the year it names a row, which experts learn by heart.
-    date_encoder = encoder.encoders[column]
-    assert isinstance(date_encoder, DateEncoder)
-    is_seasonal = "year" in date_encoder.cycles and date_encoder.cycles["year"].unit > 0
+    cycles = getattr(encoder.encoders[column], "cycles", {})
+    is_seasonal = "year" in cycles and cycles["year"].unit > 0
     held = np.array([first, stop - 1] if is_seasonal else [first])
-    instants = np.quantile(np.unique(seconds[dated]), _RECENT).astype("datetime64[s]")
-    recent = column_features(encoder, column, Times(instants, instants))[:, held - first]
-    features, time, weights = training.features[rows], every[rows], training.weights[rows]
+    anchors = training.features[dated[np.quantile(firsts, _ANCHORS, method="nearest")]][:, held]
+    features, time = training.features[rows], every[rows]
     table = None if table is None else take_rows(table, rows)
-    location, scale = location_and_scale(at_times(model, features, table, held, recent))
+    answers = at_times(model, features, table, held, anchors)
+    location, scale = location_and_scale(answers[:N_RECENT])
     errors = model.stack.target.forward(training.outcomes[rows]) - location
+    weights = training.weights[rows] / np.maximum(scale / np.median(scale), _SHARPEST) ** 2
+
+    changes = past_changes(answers, location)
+    common = np.average(changes, axis=1, weights=weights)
+    variogram = np.average((changes - common[:, None]) ** 2, axis=1, weights=weights)
 
     season, fair = None, np.ones(len(rows), dtype=bool)
+    year = np.ptp(times) * _YEAR / np.ptp(seconds[dated])
     if is_seasonal and len(np.unique(time[time >= time[0] + year])) >= _FEWEST_TIMES:
         season, fair = _yearly_levels(time, errors, weights, year, edge), time >= time[0] + year
         days = season.same_days(time)
@@ -96,8 +101,28 @@ def learn_outlook(
         wanted, weighted = errors - season.level(time[None]), weights * fair * swings
         season.share = float(np.clip(weighted @ wanted / (weighted @ swings + 1e-300), 0, 1))
         errors -= season.share * swings
-    course = _course(time - edge, errors, scale, weights, fair)
-    return Outlook(column, held, recent, season, float(edge), float(step / 2), *course)
+    horizons = np.geomspace(step / 4, _FARTHEST * np.ptp(times), _HORIZONS)
+    level = _shared_level(time[fair] - edge, errors[fair], scale[fair], weights[fair], horizons)
+    lags = edge - anchors[:, 0].astype(float)
+    drift = Drift(horizons, *level, lags, common, np.maximum.accumulate(variogram) + 1e-12)
+    return Outlook(column, held, anchors, season, drift, float(edge), float(step / 2))
+
+
+def _shared_level(
+    times: Floats, errors: Floats, scale: Floats, weights: Floats, horizons: Floats
+) -> tuple[Floats, Floats]:
+    """The mean of the errors at these horizons past time 0, and its variance."""
+    distinct, periods = np.unique(times, return_inverse=True)
+    # The latest times stay apart, and earlier ones are pooled into ever longer periods.
+    ages = np.sqrt(np.arange(len(distinct))[::-1] / len(distinct))
+    periods = np.unique(-np.ceil(ages * _MOST_PERIODS), return_inverse=True)[1][periods]
+    masses = np.bincount(periods, weights)
+    when, means = (np.bincount(periods, weights * each) / masses for each in (times, errors))
+    noise = np.pi / 2 * np.bincount(periods, (weights * scale) ** 2) / masses**2
+    latest = np.median(noise[-5:])
+    level = forecast_level(when, means, noise / latest, horizons - when[-1])
+    # Noise beyond what the rows' own scales explain is a shock to all the rows of a date.
+    return level.mean, level.variance + max(level.noise - latest, 0)
 
 
 def _yearly_levels(
@@ -105,7 +130,7 @@ def _yearly_levels(
 ) -> Season:
     """The errors' moving average over a year, which goes on straight for the half at each end."""
     masses, sums = (np.r_[0, np.cumsum(each)] for each in (weights, weights * errors))
-    starts = np.linspace(times[0], times[-1] - year, _MOST_PERIODS // 2)
+    starts = np.linspace(times[0], times[-1] - year, _MOST_PERIODS)
     first, stop = np.searchsorted(times, [starts, starts + year])
     filled = stop > first
     means = (sums[stop] - sums[first])[filled] / (masses[stop] - masses[first])[filled]
@@ -118,93 +143,8 @@ def _yearly_levels(
     return Season(float(year), n_years, anchors, np.r_[low, means, high], 0.0)
 
 
-def _course(
-    times: Floats, errors: Floats, scale: Floats, weights: Floats, fair: Mask
-) -> tuple[Floats, Floats, Floats, float]:
-    """An outlook's horizons, lines, drift and span, from forecasts of the later, `fair` rows.
-
-    Each horizon blends the lines that did best at it.
-    """
-    distinct, periods = np.unique(times, return_inverse=True)
-    periods = periods * min(_MOST_PERIODS, len(distinct)) // len(distinct)
-    masses = np.bincount(periods, weights).astype(float)
-    noise = np.sqrt(np.bincount(periods, (weights * scale) ** 2)) / masses
-    when, means = (np.bincount(periods, weights * each) / masses for each in (times, errors))
-    last = len(masses) - 1
-    earliest = min(max(last // 3, periods[fair][0]), last - 2)
-    origins = np.unique(np.linspace(earliest, last - 1, _ORIGINS).astype(np.intp))
-    lines = np.array([_lines(when[:k], means[:k], masses[:k]) for k in origins + 1])
-    forecasts = np.vander(when, 2, increasing=True) @ lines
-
-    reach = min(last // 3, last - earliest)
-    ends = np.unique(np.geomspace(1, reach, _HORIZONS).round())
-    steps = np.arange(last + 1) - origins[:, None]
-    classes = np.where(steps > 0, np.searchsorted(ends, steps), -1)
-    blends, figures, counts = [], [], []
-    for k in range(len(ends)):
-        origin, period = np.nonzero(classes == k)
-        missed = np.abs(means[period, None] - forecasts[origin, period])
-        losses = np.average(missed, axis=0, weights=masses[period]) ** 2 + 1e-100
-        # Lines are judged by the part of their error that is not the periods' own noise.
-        losses -= min(np.average(noise[period], weights=masses[period]) ** 2, 0.98 * losses.min())
-        shares = (losses.min() / losses) ** 2
-        blends.append(shares / shares.sum())
-        origin, row = np.nonzero(classes[:, periods] == k)
-        misses = np.abs(errors[row] - (forecasts @ blends[-1])[origin, periods[row]])
-        each = [times[row] - when[origins[origin]], misses, scale[row]]
-        figures.append(np.average(each, axis=1, weights=weights[row]))
-        counts.append(len(np.unique(row)))
-    horizons, misses, own = np.transpose(figures)
-    final = blends @ _lines(when, means, masses).T
-    excess = isotonic_regression(misses**2 - own**2, sample_weight=counts, y_min=0)
-    drift = np.sqrt(np.pi / 2 * excess)  # from a mean absolute error to a standard deviation
-    return np.maximum.accumulate(horizons), final, drift, float(when[-1] - when[earliest])
-
-
-def judge_forwards(
-    model: TableModel, forecast: Forecast, y: Floats, weights: Floats, earlier: Distribution
-) -> tuple[Scores, float]:
-    """The forecast's scores, and the widening that gives its 90% intervals the least loss.
-
-    The baseline is the distribution of the `earlier` outcomes.
-    """
-    levels, shape = np.array([0.05, 0.95]), Reshaper(model)
-    distribution = model.mixture(forecast.knots, forecast.chances)
-    low, high = distribution.quantiles(levels).T
-    crps, coverage = np.average([distribution.crps(y), (low <= y) & (y <= high)], 1, weights)
-
-    @cache
-    def loss(factor: float) -> float:
-        knots = shape.stretched(forecast.knots, np.full(len(y), factor))
-        misses = y[:, None] - model.mixture(knots, forecast.chances).quantiles(levels)
-        return weights @ (misses * (levels - (misses < 0))).sum(axis=1)
-
-    factor = 1.0
-    while factor < _MOST_STRETCH and loss(_STRETCH_STEP * factor) < loss(factor):
-        factor *= _STRETCH_STEP
-    baseline = float(np.average(earlier.crps(y), weights=weights))
-    return Scores(len(y), float(crps), baseline, float(coverage)), factor
-
-
-def _thinned(rows: Indices, most: int = _MOST_ROWS) -> Indices:
+def thinned(rows: Indices, most: int) -> Indices:
     """A sample in the same order. It is random, since even steps could fall in with a cycle."""
     if len(rows) <= most:
         return rows
     return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
-
-
-def _lines(times: Floats, values: Floats, weights: Floats) -> Floats:
-    """(2, lines) heights at time 0 and slopes: through each memory's level, with three slopes.
-
-    Those are none, that of the whole series, and that of its later half.
-    """
-    parts = slice(None), slice(len(times) // 2, None)
-    slopes = np.array([0, *(_slope(times[part], values[part], weights[part]) for part in parts)])
-    memory = weights * 0.5 ** (np.arange(len(times))[::-1] / _HALF_LIVES[:, None])
-    heights = memory @ (values[:, None] - times[:, None] * slopes) / memory.sum(axis=1)[:, None]
-    return np.array([heights.ravel(), np.tile(slopes, len(_HALF_LIVES))])
-
-
-def _slope(times: Floats, values: Floats, weights: Floats) -> float:
-    offsets = times - weights @ times / weights.sum()
-    return (weights * offsets) @ values / (weights @ offsets**2)
