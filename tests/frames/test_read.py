@@ -237,6 +237,11 @@ def test_a_late_gap_among_decimals(read, late):
     assert_array_equal(table["a"], [1.5] * 150 + [np.nan])
 
 
+def test_one_other_digit_among_zeros_and_ones_is_no_truth_value(read):
+    with pytest.raises(TableFileError, match="data row 3 has '2'"):
+        read("a,b\n1,x\n0,x\n2,x\n", {"a": "boolean"})
+
+
 def test_stated_kinds_win(read):
     table = read("a,b,c\n1.50,06,yes\n7,12,NO\n", {"A": "text", "b": "number", "c": "boolean"})
     assert [column.tolist() for column in table.values()] == [["1.50", "7"], [6, 12], [True, False]]

@@ -61,6 +61,6 @@ FORMS = [as_given, LazyQuadratic]
 
 def reference_optimum(objective, constraints=()):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    if problem.is_lp():
+    if problem.is_qp() and problem.objective.expr.is_pwl():
         return problem.solve(solver=cp.SCIPY, scipy_options={"method": "highs-ipm"})
     return problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)

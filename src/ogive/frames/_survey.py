@@ -12,8 +12,9 @@ _MOST_CLASSES = 10
 # Unnesting costs the square of the number of columns, but each query pays for the whole width.
 _COLUMNS_AT_ONCE = 1500
 # Plain numbers that agree in length, sign, leading zero and mark fit the same spellings. One stands
-# for them all, so a million ids cost little more than ten.
-_SHAPE = r"""CASE WHEN strlen(written) > 4 AND regexp_full_match(written, ' ?-?\d+[.,]?\d*') THEN
+# for them all, so a million ids cost little more than ten. Only 0 and 1 are truth values too.
+_SHAPE = r"""CASE WHEN regexp_full_match(written, ' ?-?\d+[.,]?\d*')
+    AND (strlen(written) > 4 OR ltrim(written) NOT IN ('0', '1', '0.0', '1.0')) THEN
     hash(strlen(written), instr(written, '.'), instr(written, ','), instr(written, '-'),
         prefix(written, ' '), prefix(ltrim(written, ' -'), '0')) END"""
 

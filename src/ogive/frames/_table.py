@@ -121,6 +121,8 @@ class TableFile:
     def rows(self, start: int = 0, stop: int | None = None) -> str:
         """SQL for these rows of the source's table."""
         end = min(stop or self.n_rows, self.n_rows)
+        if (start, end, self.totals_note) == (0, self.n_rows, None):
+            return "cells"  # Each subquery of a wide table is slow to plan.
         return f"(FROM cells WHERE rowid >= {start} AND rowid < {end})"
 
     def note_unnamed_columns(self) -> None:
@@ -169,7 +171,7 @@ class TableFile:
         conventions: Conventions,
         coded: Container[int],
     ) -> dict[str, Conversion]:
-        whole = f"(SELECT *, 1 AS n FROM {self.rows()})"
+        whole = f"{self.rows()}, (SELECT 1 AS n)"
         rows = {index: f"distinct{index}" if index in coded else whole for index in wanted}
         conversions = choose_conversions(self.source, rows, wanted, conventions)
         return dict(zip(names, conversions, strict=True))
@@ -192,7 +194,7 @@ class TableFile:
         if not chosen:
             return {}
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
-        fetched = self.database.connection.sql(f"SELECT {values} FROM {rows}").fetchnumpy()
+        fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
         return {name: conversion.to_array(column) for (name, conversion), column in pairs}
 

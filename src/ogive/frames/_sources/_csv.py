@@ -131,7 +131,7 @@ class CsvSource(Source):
         for index in range(len(self.names)):
             cell, is_parsed = f"c{index}", self._is_tidy and self.converted.get(index) == "point"
             types.append(f"{cell}: '{'DOUBLE' if is_parsed else 'VARCHAR'}'")
-            values.append(cell if is_parsed else f"{self._value(index)} AS {cell}")
+            values.append(cell if is_parsed else self._value(index))
             (filled if is_parsed else texts).append(cell)
         # The first cell settles nearly every row, so the rest are seldom looked at.
         tests = [f"coalesce({', '.join(filled)}) IS NOT NULL"] if filled else []
@@ -159,7 +159,7 @@ class CsvSource(Source):
         # A code such as 06 does not come back from the cast as it was.
         whole = f"if(try_cast({cell} AS BIGINT)::VARCHAR = {cell}, {cell}::BIGINT, NULL)"
         number = whole if form == "whole" else SPELLINGS[form].quickly(cell)
-        return f"coalesce({number}, if({is_missing(cell)}, NULL, error('not {form}')))"
+        return f"coalesce({number}, if({is_missing(cell)}, NULL, error('not {form}'))) AS {cell}"
 
     def _refuse_bad_lines(self) -> None:
         query = r"""SELECT line, error_type, error_message FROM reject_errors
