@@ -60,8 +60,6 @@ def total(
             for batch in table.batches(feature_kinds(model, table, ())):
                 surprises.count(batch)
                 parts.append(model.predict_distribution(as_rows(model, batch)))
-            if not parts:
-                raise ValueError(f"{table.label} has no rows.")
             rows = concatenate(parts)
             dist = rows.total()
         table.notes += surprises.notes()

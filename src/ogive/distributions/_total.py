@@ -56,7 +56,7 @@ def total(dist: Distribution) -> Distribution:
         step = span / (size - 64)
     first = int(low // step)
     masses = np.roll(_convolve(parts, step, size), -first)
-    values, lowest = step * (first + np.arange(size)), np.prod(at_least)
+    values, lowest = step * (first + np.arange(size)), float(np.prod(at_least))
     if not (is_whole or first):
         values, masses = _refined(parts, step, masses, lowest)
     if not first:  # what else fell in the first cell lies above the least value
@@ -68,7 +68,8 @@ def total(dist: Distribution) -> Distribution:
 
 def _refined(parts: list[Atoms], step: float, masses: Floats, lowest: float) -> Atoms:
     """The sum's atoms, with the first cells divided again and again while they hold much."""
-    values, below = step * np.arange(len(masses)), np.cumsum(masses)
+    values: Floats = step * np.arange(len(masses), dtype=np.float64)
+    below = np.cumsum(masses)
     for _ in range(_MOST_REFINEMENTS):
         if np.diff(below[:_REFINED_CELLS], prepend=lowest).max() < _HEAVY_CELL:
             break

@@ -1,10 +1,12 @@
 """An additive model: one penalised linear spline for each feature."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from ogive._splines import hat_functions
 from ogive._typing import Floats
-from ogive.crossfit import GammaLoss, LogLoss, SquaredError, Training
+from ogive.crossfit import GammaLoss, LogLoss, Loss, SquaredError, Training
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign
 from ogive.tabular._pooling import pooled
 from ogive.tabular._predictors import Splines
@@ -51,7 +53,7 @@ class SplineDesign(WeightedDesign):
 class AdditiveSplines(PenalisedExpert):
     """Each spline is as smooth as the evidence asks. Past the data it goes on, or stays flat."""
 
-    losses = (SquaredError, LogLoss, GammaLoss)
+    losses: ClassVar[tuple[type[Loss], ...]] = (SquaredError, LogLoss, GammaLoss)
     design: SplineDesign
 
     def __init__(self, training: Training, n_knots: int | None = None, extrapolate: bool = True):

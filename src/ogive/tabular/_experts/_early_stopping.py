@@ -2,14 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._threads import map_threads
 from ogive._typing import Floats, Indices
-from ogive.crossfit import Expert, LogLoss, SquaredError, Training
+from ogive.crossfit import Expert, LogLoss, Loss, SquaredError, Training
 from ogive.tabular._experts._linear import Trend
 from ogive.tabular._predictors import Average, FeaturePredictor, Features, Sum
 
@@ -41,7 +41,7 @@ class Boosting(Expert):
     are few. Started `from_line` and not from the mean, they leave the line its slope there.
     """
 
-    losses = (SquaredError, LogLoss)
+    losses: ClassVar[tuple[type[Loss], ...]] = (SquaredError, LogLoss)
     least_progress = 1e-3  # of the loss
 
     def __init__(self, training: Training, n_bins: int, most_trees: int, from_line: bool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import chdtri
 
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats, Indices, Mask
 from ogive.crossfit import Expert, PoissonLoss, SquaredError, Training
 from ogive.solvers import ConvergenceError
 from ogive.tabular._experts._additive import AdditiveSplines, SplineDesign
@@ -170,7 +170,7 @@ def _own_rises(expert: PenalisedExpert, design: SplineDesign) -> dict[int, Float
 
 def _raised(splines: Splines, directions: Any, helps: dict[int, Floats]) -> Splines:
     """Make good what a projection left: each step, with what the pairs `help`, is 0 or more."""
-    for feature in np.flatnonzero(directions):
+    for feature in np.flatnonzero(directions).tolist():
         sign, heights = directions[feature], splines.heights[feature]
         steps = sign * np.maximum(sign * np.diff(heights), -helps.get(feature, 0.0))
         splines.heights[feature] = heights[1] + np.r_[-steps[0], 0, np.cumsum(steps[1:])]
@@ -188,24 +188,33 @@ def _telling_pairs(additive: AdditiveSplines) -> Indices:
     ]
     features = np.sort(np.argsort(sizes)[-_MOST_PAIRED:])
     products = KnotProducts(np.empty((2, 0), np.intp), knots=design.knots)
-    terms = products.terms(data.features, features)
+    terms, errors = products.terms(data.features, features), weights * (response - scores)
+    chi_squares, curved = _score_tests(terms, errors, weights)
+    first, second = np.triu_indices(len(features), 1)
+    freedom = (1 + curved[first]) * (1 + curved[second])
+    excess = chi_squares[first, second] / chdtri(freedom, _FALSE_ALARM / max(len(first), 1))
+    best = np.argsort(-excess, kind="stable")[: min(np.sum(excess > 1), _MOST_PAIRS)]
+    return features[np.array([first[best], second[best]])]
+
+
+def _score_tests(terms: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Mask]:
+    """The chi-square of each two features' products, and which features have a square.
+
+    `terms` is (features, 2, rows). `errors` are the loss's slopes, and `weights` its curvatures.
+    """
     terms -= np.average(terms, axis=2, weights=weights, keepdims=True)
     lines, squares = terms[:, 0], terms[:, 1]
     before = squares**2 @ weights
     squares -= lines * ((lines * squares) @ weights / (lines**2 @ weights + 1e-30))[:, None]
     curved = squares**2 @ weights > 1e-9 * before  # a feature of two values has no square
     squares[~curved] = 0
-    terms, errors = terms.reshape(-1, len(weights)), weights * (response - scores)
+    terms = terms.reshape(-1, len(weights))
     sums, variances = (terms * errors) @ terms.T, (terms * errors) ** 2 @ (terms**2).T
     # Cells with no event have small errors, and look surer than the loss would make them.
     expected = (terms**2 * weights) @ (terms**2).T
     variances = np.maximum(variances, expected * (errors @ errors) / weights.sum())
-    chi_squares = (sums**2 / (variances + 1e-30)).reshape(len(features), 2, -1, 2).sum(axis=(1, 3))
-    first, second = np.triu_indices(len(features), 1)
-    freedom = (1 + curved[first]) * (1 + curved[second])
-    excess = chi_squares[first, second] / chdtri(freedom, _FALSE_ALARM / max(len(first), 1))
-    best = np.argsort(-excess, kind="stable")[: min(np.sum(excess > 1), _MOST_PAIRS)]
-    return features[np.array([first[best], second[best]])]
+    ratios = (sums**2 / (variances + 1e-30)).reshape(len(curved), 2, -1, 2)
+    return ratios.sum(axis=(1, 3)), curved
 
 
 class MonotoneBoosting(GradientBoosting):

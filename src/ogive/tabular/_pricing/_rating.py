@@ -64,7 +64,7 @@ class _Entries(NamedTuple):
 def rating_table(model: Any, encoder: TableEncoder, names: list[str]) -> RatingTable:
     """The base row has each column at its median or its first level, where every factor is 1."""
     experts = list(model.experts.values()) if isinstance(model, RateModel) else [None]
-    curves = [each.splines if isinstance(each, Interactions) else each for each in experts]
+    curves: Any = [each.splines if isinstance(each, Interactions) else each for each in experts]
     if not all(isinstance(each, Splines) for each in curves):
         raise ValueError('A rating table needs a fit with experts="additive" and an exposure.')
     usual, columns = np.zeros(len(curves[0].knots)), {}
