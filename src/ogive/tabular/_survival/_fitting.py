@@ -62,7 +62,7 @@ def fit_survival(
     built = map_threads(lambda f: LinkedRegression(table, n_nodes, *f), forms.values(), n_jobs)
     regressions = dict(zip(forms, built, strict=True))
     fits = _cross_fit({_BASELINE: KaplanMeier(table, n_nodes), **regressions}, n_jobs)
-    _, cox, odds = regressions.values()
+    cox, _, odds = regressions.values()
     if flexible:
         progress("Fitting trees", 0.4)
         start = CoxStarts(cox)

@@ -28,7 +28,7 @@ from ogive.tabular._survival._grid import at_places
 from ogive.tabular._survival._regression import LinkedRegression, cells_of
 
 _PERIODS = 4
-_FOLD_TREES = 30
+_FOLD_TREES = 40
 _MOST_TREE_ROWS = 10_000
 _MOST_FEATURES = 200
 _MOST_ROUNDS, _PATIENCE, _RATE = 300, 25, 0.1
