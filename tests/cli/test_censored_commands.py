@@ -31,7 +31,7 @@ def test_fit_predict_and_evaluate_understand_censoring(ogive, patients, tmp_path
     table = pd.read_csv(io.StringIO(predicted.out))
     assert "extrapolation" in predicted.err
     assert np.allclose(table["restricted_mean"], dist.restricted_mean(model.follow_up_))
-    assert np.allclose(table["p_past_follow_up"], dist.sf(patients["days"].max()))
+    assert np.allclose(table["p_past_follow_up"], dist.sf(model.follow_up_))
 
     scored = ogive("evaluate", "m.ogive", "p.csv", "--by", "age", "--report", "r.html")
     brier = metrics.integrated_brier_score(patients["days"], dist, event=patients["died"]).mean()
