@@ -88,7 +88,7 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
         None if y is constant or there are fewer than five rows.
     forward_scores_ : the same for the last quarter of a dated table, forecast from the rest.
         None if no column holds ten different dates.
-    follow_up_ : after a fit to censored times, the last of them. Past it is extrapolation.
+    follow_up_ : for censored times, the mean of the last five, where extrapolation starts.
         `scores_` then has `brier`, `baseline_brier`, their `horizon`, `concordance` and `rows`.
 
     >>> rng = np.random.default_rng(0)
