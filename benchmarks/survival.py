@@ -1,6 +1,6 @@
 """Censored times: accuracy on 15 real tables, speed beside scikit-survival, and simulations.
 
-    python benchmarks/survival.py accuracy speed simulations --data FOLDER
+    python benchmarks/survival.py accuracy speed uncensored bias --data FOLDER
 
 FOLDER has the tables of Burk et al. (arXiv:2406.04098) as Parquet files, each with the columns
 `time`, `event` and `fold`, and `peers.csv` with their published scores on those folds. Times are
@@ -109,7 +109,7 @@ def lifetimes(n, kind, generator):
     return X, life
 
 
-def simulations(_):
+def uncensored(_):
     print("CRPS over the ordinary fit's, with no row and with one row censored")
     for kind in ("Weibull", "varying scale", "sharp", "curved", "interaction", "ages"):
         ratios = []
@@ -124,6 +124,8 @@ def simulations(_):
             ratios.append(scores[1:] / scores[0])
         print(f"{kind:14}", np.mean(ratios, axis=0).round(3), flush=True)
 
+
+def bias(_):
     print("Mean error of survival at times 0.3, 0.6 and 1, and its standard error over 200 tables")
     times = np.array([0.3, 0.6, 1.0])
     for name, slope in (("independent censoring", 0.0), ("censoring by column", 0.8)):
@@ -137,13 +139,13 @@ def simulations(_):
             found = ours(X, rows, new, times).mean(axis=0), rows.survival.at(times)
             errors.append(found - true.mean(axis=0))
             censored.append(1 - rows.event.mean())
-        bias, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(200)
-        print(f"{name}, {np.mean(censored):.0%} censored: {bias[0].round(4)}", end=" ")
-        print(f"+/- {error[0].round(4)}; Kaplan-Meier {bias[1].round(4)}")
+        mean, error = np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1) / np.sqrt(200)
+        print(f"{name}, {np.mean(censored):.0%} censored: {mean[0].round(4)}", end=" ")
+        print(f"+/- {error[0].round(4)}; Kaplan-Meier {mean[1].round(4)}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, speed, simulations)}
+    parts = {part.__name__: part for part in (accuracy, speed, uncensored, bias)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path)

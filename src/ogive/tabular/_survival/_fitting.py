@@ -18,13 +18,14 @@ from ogive.tabular._stages._stacking import Stacking
 from ogive.tabular._survival._curves import Link, StackedCurves, SurvivalPredictor, with_first
 from ogive.tabular._survival._grid import TimeGrid
 from ogive.tabular._survival._model import SurvivalModel, SurvivalScores
-from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression
+from ogive.tabular._survival._regression import KaplanMeier, LinkedRegression, MeanCurve
 from ogive.tabular._survival._trees import BoostedHazards, CoxStarts, SurvivalForest
 
-_BASELINE = "Kaplan-Meier"
 _FEWEST_EVENTS = 10
 _MOST_ROWS = 50_000
-_SHARP = 0.6  # of Kaplan-Meier's loss, below which an exact location is worth the ordinary experts
+_SHARP = (
+    0.6  # of the mean curve's loss, below which an exact location is worth the ordinary experts
+)
 
 
 def risk_scores(rows: Lifetimes) -> Floats:
@@ -49,7 +50,7 @@ def fit_survival(
     table = replace(table, folds=folds).capped(_MOST_ROWS)
     if table.outcomes[:, 1].sum() < _FEWEST_EVENTS:
         curve = KaplanMeier(whole, n_nodes).fit(whole.live, whole.generator())
-        return SurvivalModel(grid, {_BASELINE: curve}, np.ones(1), *shares), None
+        return SurvivalModel(grid, {"Kaplan-Meier": curve}, np.ones(1), *shares), None
     if (count := len(table.folds.tested)) < 2:
         raise ValueError(f"cv must test at least 2 rows of positive weight, got {count}.")
 
@@ -61,8 +62,8 @@ def fit_survival(
     }
     built = map_threads(lambda f: LinkedRegression(table, n_nodes, *f), forms.values(), n_jobs)
     regressions = dict(zip(forms, built, strict=True))
-    fits = _cross_fit({_BASELINE: KaplanMeier(table, n_nodes), **regressions}, n_jobs)
     cox, _, odds = regressions.values()
+    fits = _cross_fit({"Cox's mean curve": MeanCurve(cox), **regressions}, n_jobs)
     if flexible:
         progress("Fitting trees", 0.4)
         start = CoxStarts(cox)
@@ -84,7 +85,8 @@ def fit_survival(
     used = [name for name, weight in zip(curves, weights, strict=True) if weight]
     experts = {name: learnt.get(name) or fits[name].final() for name in used}
     model = SurvivalModel(grid, experts, weights[weights > 0], *shares)
-    return model, _scores(later, grid, losses, curves)
+    baseline = CrossFit(KaplanMeier(table, n_nodes)).run().out_of_fold()
+    return model, _scores(later, grid, losses, curves, baseline)
 
 
 def _cross_fit(experts: Mapping[str, Expert], n_jobs: int | None) -> dict[str, CrossFit]:
@@ -178,9 +180,9 @@ def _stacked_experts(
 
 
 def _scores(
-    later: Training, grid: TimeGrid, losses: Floats, curves: dict[str, Floats]
+    later: Training, grid: TimeGrid, losses: Floats, curves: dict[str, Floats], plain: Floats
 ) -> SurvivalScores:
-    """Of the mixture, with each row's weights learnt without its fold."""
+    """Of the mixture, with each row's weights learnt without its fold, and of the `plain` curves."""
     by_fold = [_mixing_weights(later, losses, train) for train, _ in later.folds.pairs]
     weights = later.folds.out_of_fold(lambda fold, rows: np.tile(by_fold[fold], (len(rows), 1)))
     tested = later.folds.tested
@@ -191,7 +193,7 @@ def _scores(
     cells, alive = rows.inverse_weights(times, rows.censoring), rows.time[:, None] > times
     brier, baseline = (
         np.average((cells * (grid.at(each[tested], times) - alive) ** 2).mean(1), 0, rows.weights)
-        for each in (mixed, curves[_BASELINE])
+        for each in (mixed, plain)
     )
     means = grid.area(mixed[tested])
     order = concordance(rows.time, means, event=rows.event, sample_weight=rows.weights)

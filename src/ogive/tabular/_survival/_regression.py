@@ -175,6 +175,22 @@ class LinkedRegression(Expert):
         return problem, terms, coef, penalties
 
 
+class MeanCurve(Expert):
+    """One curve for all rows: the mean of a regression's.
+
+    Unlike Kaplan and Meier's, it is unbiased when censoring depends on the columns.
+    """
+
+    def __init__(self, regression: LinkedRegression) -> None:
+        super().__init__(regression.training)
+        self.regression = regression
+
+    def fit(self, rows: Indices, generator: np.random.Generator) -> OneCurve:
+        curves = self.regression.fit(rows, generator).predict(self.training.features[rows])
+        weights = self.training.weights[rows]
+        return OneCurve(weights @ curves / weights.sum())
+
+
 def _variances(coef: Floats, known: Floats, families: Indices, groups: Indices) -> Floats:
     """MacKay's update of each group's prior variance, drawn towards that of its family.
 
