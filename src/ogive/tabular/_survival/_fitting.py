@@ -182,7 +182,7 @@ def _stacked_experts(
 def _scores(
     later: Training, grid: TimeGrid, losses: Floats, curves: dict[str, Floats], plain: Floats
 ) -> SurvivalScores:
-    """Of the mixture, with each row's weights learnt without its fold, and of the `plain` curves."""
+    """Of the mixture, with each row's weights learnt without its fold, and of `plain` curves."""
     by_fold = [_mixing_weights(later, losses, train) for train, _ in later.folds.pairs]
     weights = later.folds.out_of_fold(lambda fold, rows: np.tile(by_fold[fold], (len(rows), 1)))
     tested = later.folds.tested
