@@ -88,7 +88,7 @@ class CrossFitted(BaseEstimator):
             fit, error, line = CrossFit(expert).run(), 0.0, None
             # A distribution that was learnt from filled-in times would be too narrow.
             is_filled = lives is not None and not expert.by_row
-            outputs = fit.ask_each_fold(FittedModel.predict if is_filled else _output)
+            outputs: list[Any] = fit.ask_each_fold(FittedModel.predict if is_filled else _output)
             if isinstance(outputs[0], Distribution):
                 batches.append(self._components(concatenate(outputs), error))
                 names.append(name)

@@ -80,7 +80,7 @@ class TimeGrid:
 
     def area(self, survival: Floats) -> Floats:
         """The area under each row's curve, which is its restricted mean."""
-        return np.trapezoid(at_places(survival, self.places), self.times)
+        return np.asarray(np.trapezoid(at_places(survival, self.places), self.times))
 
     @cached_property
     def _half_way(self) -> int:

@@ -27,7 +27,7 @@ class IntervalLikelihood:
     ) -> None:
         self.n_nodes, self.n_location, self.width = n_nodes, n_location, design.shape[1]
         arrays = map(np.ascontiguousarray, (y, weights, design))
-        self._data = get_args(Link).index(link), n_location, *arrays
+        self._data: Any = get_args(Link).index(link), n_location, *arrays
 
     def at(self, coef: Floats, penalties: Floats, rows: Indices) -> tuple[float, Floats, Any]:
         """The penalised loss on these rows, its gradient, and what `factor` needs."""
@@ -36,7 +36,8 @@ class IntervalLikelihood:
             np.empty((len(rows), self.width)),
             np.empty((len(rows), self.width - self.n_location)),
         )
-        loss = gradient @ coef / 2 + _add_rows(*self._data, rows, coef, gradient, by_node, *roots)
+        loss = float(gradient @ coef) / 2
+        loss += _add_rows(*self._data, rows, coef, gradient, by_node, *roots)
         return loss, gradient, (by_node, *roots)
 
     def factor(self, parts: Any, penalties: Floats) -> Floats:

@@ -96,7 +96,7 @@ def _terms(features: Features, columns: Indices) -> list[_SplineTerms]:
     found = (sorted(set(pooled(values)[places])) for values in np.sort(sample[:, columns].T))
     varying = {k: np.array(each) for k, each in zip(columns, found, strict=True) if len(each) > 1}
     kept, knots = np.array(list(varying), dtype=np.intp), list(varying.values())
-    forms = (kept[:0], [], False), (kept, knots, False), (kept, knots, True)
+    forms: Any = (kept[:0], [], False), (kept, knots, False), (kept, knots, True)
     return [_SplineTerms(own, at, sample, curved) for own, at, curved in forms]
 
 
@@ -131,7 +131,7 @@ class LinkedRegression(Expert):
                 if gradient @ step > gain / 5:  # an old Hessian serves while progress is fast
                     factor = problem.factor(parts, penalties)
                     step = newton_step(factor, gradient)
-                if (gain := gradient @ step) < _TOLERANCE:
+                if (gain := float(gradient @ step)) < _TOLERANCE:
                     break
                 coef, (loss, gradient, parts) = problem.descend(coef, step, loss, penalties, rows)
             count, stop = self.n_nodes, self.n_nodes + problem.n_location
