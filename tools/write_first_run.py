@@ -34,7 +34,14 @@ def used_by_fit(n_rows, n_columns, experts):
 
     generator = np.random.default_rng(0)
     X = generator.normal(size=(n_rows, n_columns))
-    y = (X[:, 0] if n_columns > 1 else np.sin(3 * X[:, 0])) + generator.normal(size=n_rows)
+    if n_columns == 1:  # two modes, for a mixture of several components
+        y = np.sin(3 * X[:, 0]) + generator.exponential(0.3, n_rows) + 3 * (X[::-1, 0] > 1)
+    else:  # a line with uneven noise and a weak interaction, to bring in every expert
+        y = (
+            3 * X[:, 0]
+            + X[:, 1] * X[:, 2] / 3
+            + np.exp(X[:, 3] / 2) * generator.normal(size=n_rows)
+        )
     Dispatcher.compile = noting
     DistributionRegressor(experts=experts, n_jobs=1, random_state=0).fit(X, y).summary()
     Dispatcher.compile = compile_now
