@@ -42,14 +42,13 @@ class QuickCompiler(CompilerBase):
         kind = _LinkedLibrary if state.flags.no_cpython_wrapper else _Library
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        needless = [NopythonRewrites]  # it looks for array expressions to fuse
-        if not any(map(inspect.iscode, state.func_id.code.co_consts)):
-            needless.append(InlineClosureLikes)
+        has_closures = any(map(inspect.iscode, state.func_id.code.co_consts))
+        swaps = {NativeLowering: _ShortLoweringPass, NopythonRewrites: _FusingPass}
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [
-            (_ShortLoweringPass if step is NativeLowering else step, description)
+            (swaps.get(step, step), description)
             for step, description in manager.passes
-            if step not in needless
+            if has_closures or step is not InlineClosureLikes
         ]
         manager.finalize()
         return [manager]
@@ -59,6 +58,18 @@ class QuickCompiler(CompilerBase):
 class _ShortLoweringPass(NativeLowering):
     _name = "ogive_lowering"
     lowering_class = ShortLowering
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _FusingPass(NopythonRewrites):
+    """Fuses array expressions, but searches only a function that does arithmetic on arrays."""
+
+    _name = "ogive_fusing"
+
+    def run_pass(self, state: Any) -> bool:
+        operations = (c for e, c in state.calltypes.items() if getattr(e, "op", "") == "binop")
+        has_arrays = any(isinstance(call.return_type, types.Array) for call in operations)
+        return has_arrays and super().run_pass(state)
 
 
 class _Library(JITCodeLibrary):

@@ -177,7 +177,9 @@ class Race:
         first_fold = self.training.weights[self.training.folds.pairs[0][1]]
         heat = 1 if len(self.training.live) > SMALL_TABLE and first_fold.any() else None
         tasks = [partial(fit_whole, name) for name in later]
-        self._perform([*tasks, *fold_tasks(heat)], 0.15, 0.45)  # the longest come first
+        # The longest go first. Those are the kernels, and on a large table the folds too.
+        ahead = 1 if heat else len(tasks)
+        self._perform([*tasks[:ahead], *fold_tasks(heat), *tasks[ahead:]], 0.15, 0.45)
         settle()
         if fold_tasks(None):
             runners = self._survivors(runners)

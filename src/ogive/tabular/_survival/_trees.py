@@ -222,7 +222,9 @@ def _grow(
     of their leaves, and `ends[k + 1]` is where those of the k-th new leaf end, `smallest` or more.
     """
     n_rows, first_leaf = rows.shape[1], leaves
-    order, spare = np.arange(len(codes)), np.empty(n_rows, np.intp)
+    order, spare = np.empty(len(codes), np.intp), np.empty(n_rows, np.intp)
+    for k in range(len(codes)):
+        order[k] = k
     stack, own = np.empty((min(depth, n_rows) + 2, 4), np.intp), np.empty((5, n_rows), np.float32)
     xs, total = np.empty(n_rows, np.uint8), np.empty(5)
     for tree in range(len(rows)):
