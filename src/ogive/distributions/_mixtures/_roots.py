@@ -143,7 +143,9 @@ def _solve(
     order: Indices,
     upper: bool,
 ) -> Floats:
-    roots, count = np.full(len(rows), np.nan), knots.shape[1]
+    roots, count = np.empty(len(rows)), knots.shape[1]
+    for at in range(len(rows)):
+        roots[at] = np.nan
     row, after = -1, 0
     x = spread = below = above = tails = slope = curvature = reach = 0.0
     for at in order:

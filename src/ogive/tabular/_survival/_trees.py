@@ -317,8 +317,7 @@ def _add_trees(
     targets, rows = np.empty((n_train, 5), np.float32), np.empty((1, n_train), np.intp)
     gaps, masses, factors = np.empty(_PERIODS), np.empty(_PERIODS), np.empty(steps.shape)
     ends = np.zeros(len(steps) + 1, np.int32)
-    zero: Any = np.intp(0)  # with a literal, Numba would compile `_grow` once more
-    used, leaves, best, loss = zero, zero, 0, 0.0
+    used, leaves, best, loss = 0, 0, 0, 0.0
     for tree in range(len(roots)):
         for row in range(n_train):
             gap = mass = 0.0
@@ -326,7 +325,7 @@ def _add_trees(
                 gap, mass = gap + seen[row, m] - expected[row, m], mass + expected[row, m]
                 targets[row, m] = gap
             targets[row, 4], rows[0, row] = mass, row
-        tried, smallest = min(len(codes), 32), zero + 2 * CROWD
+        tried, smallest = min(len(codes), 32), 2 * CROWD
         used, last = _grow(
             codes, targets, rows, tried, smallest, depth, _LEAF_PRIOR, state,
             columns, bins, links, roots[tree:], ends, used, leaves,
