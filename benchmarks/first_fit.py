@@ -15,16 +15,24 @@ from pathlib import Path
 
 from command_line import simulate
 
+MEASURES = ["clock", "CPU, the command", "CPU, all processes"]
+OGIVE = """
+import atexit, runpy, time
+atexit.register(lambda: print(time.process_time()))
+runpy.run_module("ogive", run_name="__main__")
+"""
 
-def first_fit(checkout: Path, table: Path, options: list[str]) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU time in all of the command's processes."""
+
+def first_fit(checkout: Path, table: Path, options: list[str]) -> list[float]:
+    """The seconds of each of `MEASURES`."""
     with tempfile.TemporaryDirectory() as folder:
         places = {"PYTHONPATH": str(checkout.resolve() / "src"), "NUMBA_CACHE_DIR": folder}
-        command = [sys.executable, "-m", "ogive", "fit", table, "--target", "y", *options]
+        command = [sys.executable, "-c", OGIVE, "fit", table, "--target", "y", *options]
         command += ["-o", Path(folder, "model.ogive")]
-        start, before = time.perf_counter(), os.times()
-        subprocess.run(command, env=os.environ | places, capture_output=True, check=True)
-        return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+        start, before = time.perf_counter(), sum(os.times()[2:4])
+        output = subprocess.run(command, env=os.environ | places, capture_output=True, check=True)
+        own = float(output.stdout.split()[-1])
+        return [time.perf_counter() - start, own, sum(os.times()[2:4]) - before]
 
 
 def main() -> None:
@@ -42,9 +50,9 @@ def main() -> None:
         old, new = (
             first_fit(c, table, options) for c in (arguments.old, Path(__file__).parents[1])
         )
-    print(f"{'':<8}{'old':>8}{'new':>8}{'old / new':>12}")
-    for label, before, after in zip(["clock", "CPU"], old, new, strict=True):
-        print(f"{label:<8}{before:8.1f}{after:8.1f}{before / after:12.2f}")
+    print(f"{'':<20}{'old':>8}{'new':>8}{'old / new':>12}")
+    for label, before, after in zip(MEASURES, old, new, strict=True):
+        print(f"{label:<20}{before:8.1f}{after:8.1f}{before / after:12.2f}")
 
 
 if __name__ == "__main__":
