@@ -37,7 +37,8 @@ class IntervalLikelihood:
             np.empty((len(rows), self.width - self.n_location)),
         )
         loss = float(gradient @ coef) / 2
-        loss += _add_rows(*self._data, rows, coef, gradient, by_node, *roots)
+        arguments: Any = *self._data, rows, coef, gradient, by_node, *roots
+        loss += _add_rows(*arguments)
         return loss, gradient, (by_node, *roots)
 
     def factor(self, parts: Any, penalties: Floats) -> Floats:
