@@ -8,10 +8,10 @@ from ogive import CDFDantzig, CDFElasticNet, CDFLasso, CDFMixture, CDFRidge, cdf
 from ogive.bases import Precomputed
 from ogive.cdf._estimators import _base
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
-from ogive.cdf._selection import _normal_bounds, _screening
+from ogive.cdf._selection import _columns, _normal_bounds
 from ogive.cdf._sums import _components, _lazy
 from ogive.datasets import make_normal_mixture
-from ogive.distributions import Bernoulli, Logistic, Normal, Quantiles
+from ogive.distributions import Bernoulli, Normal, Quantiles
 from ogive.measures import Lebesgue, Uniform
 
 
@@ -129,7 +129,6 @@ FAMILIES = {
     "normal": lambda normal: normal,
     "scales by row": lambda n: Normal(n.loc, n.scale * np.exp(np.sin(n.loc) / 4)),
     "quantiles": lambda normal: Quantiles([0.1, 0.5, 0.9], normal.quantiles([0.1, 0.5, 0.9])),
-    "logistic": lambda normal: Logistic(normal.loc, normal.scale / 1.7),
 }
 
 
@@ -149,8 +148,9 @@ def test_streamed_lazy_columns_give_the_dense_answer(monkeypatch, family, estima
     monkeypatch.setattr(_components, "_VALUES_HELD", 600)
     monkeypatch.setattr(_components, "_TILE_COLUMNS", 25)
     monkeypatch.setattr(_lazy, "_MOST_CACHED_ENTRIES", 120)
-    monkeypatch.setattr(_screening, "_WIDEST_UNSCREENED", 10)
-    monkeypatch.setattr(_screening, "_FIRST_CANDIDATES", 6)
+    if isinstance(estimator, CDFMixture) and family != "quantiles":
+        monkeypatch.setattr(_columns, "MOST_WHOLE_COLUMNS", 10)
+        monkeypatch.setattr(_columns, "_FIRST_CANDIDATES", 6)
     np.testing.assert_allclose(estimator.fit(data.X, data.y).weights_, dense, atol=1e-6)
 
 
@@ -180,18 +180,3 @@ def test_a_wide_fit_is_optimal_among_all_components():
     assert quadratic.product(model.weights_).min() > model.loss_ - 1e-10
     model.set_params(max_components="cv").fit(data.X, data.y)
     np.testing.assert_array_equal(model.support_, data.support)
-
-
-@pytest.mark.parametrize("kind", [CDFLasso, CDFElasticNet, CDFDantzig])
-def test_screened_folds_end_in_the_exact_fit(monkeypatch, kind):
-    data = make_normal_mixture(200, 60, 2, random_state=4)
-    monkeypatch.setattr(_base, "is_cheaper_whole", lambda *_: False)
-    monkeypatch.setattr(_screening, "_WIDEST_UNSCREENED", 10)
-    monkeypatch.setattr(_screening, "_FIRST_CANDIDATES", 6)
-    monkeypatch.setattr(_screening, "_SIGNED_RIVALS", 2)
-    model = kind(data.basis, cv=2).fit(data.X, data.y)
-    monkeypatch.undo()
-    dense = kind(data.basis, penalty=model.penalty_)
-    if kind is CDFElasticNet:
-        dense.set_params(l2_penalty=model.l2_penalty_)
-    np.testing.assert_allclose(model.coef_, dense.fit(data.X, data.y).coef_, atol=1e-7)

@@ -8,6 +8,7 @@ from ogive.distributions._base._tails import Bounds as Bounds
 from ogive.distributions._base._tails import Polyline as Polyline
 from ogive.distributions._batch import Parameter
 from ogive.distributions._batch import compact as compact
+from ogive.distributions._batch import spread as spread
 from ogive.distributions._batch import unchecked as unchecked
 from ogive.distributions._checks import one_of_ours as one_of_ours
 from ogive.distributions._checks import probabilities as probabilities
@@ -32,6 +33,11 @@ from ogive.distributions._kernels._polyline import cramer_distance as cramer_dis
 from ogive.distributions._kernels._polyline import frozen as frozen
 from ogive.distributions._mixtures._joined import Joined, concatenate, stack
 from ogive.distributions._mixtures._mixture import Mixture
+from ogive.distributions._standard_forms import Form as Form
+from ogive.distributions._standard_forms import Standardised as Standardised
+from ogive.distributions._standard_forms import by_family as by_family
+from ogive.distributions._standard_forms import has_excess_formula as has_excess_formula
+from ogive.distributions._standard_forms import standardised as standardised
 from ogive.distributions._total import total as total
 
 __all__ = [

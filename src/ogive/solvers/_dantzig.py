@@ -63,6 +63,7 @@ class _Appraisal(NamedTuple):
     error: float
     row_scores: Floats
     prices: Floats
+    dual: Floats
 
 
 class _Selector:
@@ -80,7 +81,8 @@ class _Selector:
             best, steps = self._generate(vertex, best, penalty)
         status: Status = "optimal" if best.error <= TOLERANCE else "stalled"
         norm = float(np.abs(best.coef).sum())
-        return Solution(best.coef, status, lasso.iterations + steps, norm, best.gap, best.residual)
+        steps += lasso.iterations
+        return Solution(best.coef, status, steps, norm, best.gap, best.residual, dual=best.dual)
 
     def _generate(self, first: Vertex, best: _Appraisal, penalty: float) -> tuple[_Appraisal, int]:
         """Grow the program until its optimum is that of the whole, or nothing new is violated."""
@@ -131,7 +133,8 @@ class _Selector:
         gap = max(norm - bound / float(np.abs(prices).max(initial=1.0)), 0.0)
         unit = self._level / roots[vertex.columns].max() if vertex.columns.size else 1.0
         error = max(float(row_scores.max(initial=0.0)), gap / (norm + unit))
-        return _Appraisal(coef, gap, float(excess.max(initial=0.0)), error, row_scores, prices)
+        residual = float(excess.max(initial=0.0))
+        return _Appraisal(coef, gap, residual, error, row_scores, prices, dual)
 
     def _polish(self, vertex: Vertex, penalty: float) -> tuple[Floats, Floats]:
         """The vertex's primal and dual points, solved from U itself to full precision."""

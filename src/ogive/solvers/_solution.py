@@ -1,6 +1,6 @@
 """What every solver returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ class Solution:
 
     `gap` bounds `objective` minus the optimum. `residual` is the largest violation of the
     optimality conditions. `status` is "optimal" only if they meet the solver's tolerance.
+    `dual` holds the multipliers of the Dantzig selector's constraints.
     """
 
     coef: Floats
@@ -28,6 +29,7 @@ class Solution:
     objective: float
     gap: float
     residual: float
+    dual: Floats | None = field(default=None, kw_only=True)
 
     @property
     def support(self) -> Indices:

@@ -32,17 +32,16 @@ from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection._validation import Split, group_rows, usable_splits
 from ogive.cdf._sums._censored import censored_statistics
 from ogive.cdf._sums._components import Components
-from ogive.cdf._sums._lazy import LazyStatistics, is_cheaper_whole
+from ogive.cdf._sums._lazy import LazyStatistics, is_cheaper_lazy
 from ogive.cdf._sums._statistics import Statistics, Sums, check_dense_size
+from ogive.cdf._sums._wide import MOST_KEPT_ENTRIES, WideBasis, is_cheaper_whole
 from ogive.columns import count_rows
 from ogive.crossfit import Fold, make_folds
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Lebesgue, Measure, Uniform
-from ogive.solvers import Quadratic
 from ogive.storage import base_schema, fitted, optional, options
 
 _MOST_LISTED = 30
-_MOST_KEPT_ENTRIES = 1 << 17
 
 
 @base_schema(
@@ -72,6 +71,7 @@ class CDFRegressor(DistributionalRegressor):
     measure_: Measure
     cv_curve_: CVCurve | None
     statistics_: Statistics | None
+    _on_simplex = False
 
     @property
     @abstractmethod
@@ -88,8 +88,8 @@ class CDFRegressor(DistributionalRegressor):
         """Refuse options that are out of range."""
 
     @abstractmethod
-    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
-        """The mixture's weights. `centred` is `sums.quadratic()`, the loss on the simplex.
+    def _solve(self, sums: Sums | WideBasis, splits: list[Split]) -> tuple[Floats, float]:
+        """The mixture's weights, and their loss.
 
         It sets the attributes that are the estimator's own.
         """
@@ -110,7 +110,7 @@ class CDFRegressor(DistributionalRegressor):
         self._finish(sums, splits)
         # Small sums stay, so that partial_fit can go on from them.
         self.statistics_ = None
-        if isinstance(sums, Statistics) and sums.pairs.size <= _MOST_KEPT_ENTRIES:
+        if isinstance(sums, Statistics) and sums.pairs.size <= MOST_KEPT_ENTRIES:
             has_usual_folds = isinstance(self.cv, Integral) and self.cv == sums.weight.size
             if hasattr(self, "partial_fit") and (has_usual_folds or not self._validates):
                 self.statistics_ = with_columns(sums, self)
@@ -189,7 +189,7 @@ class CDFRegressor(DistributionalRegressor):
         for place, draw in enumerate(draws):
             weight = (usable > 0) * check_sample_weight(draw, len(outcome))
             sums, splits = model._gather(components, outcome, weight, folds)
-            weights[place] = model._solve(sums, sums.quadratic(), splits)
+            weights[place] = model._solve(sums, splits)[0]
         return weights
 
     @property
@@ -298,13 +298,16 @@ class CDFRegressor(DistributionalRegressor):
         weight: Floats,
         folds: list[Fold],
         event: Mask | None = None,
-    ) -> tuple[Sums, list[Split]]:
+    ) -> tuple[Sums | WideBasis, list[Split]]:
         """Sum the rows, with the whole Gram matrix if that is cheaper, and form the folds."""
         groupings = group_rows(folds, len(y))
         n_groups = sum(grouping.n_groups for grouping in groupings)
         if whole := is_cheaper_whole(components, self.measure_, self._columns_read, n_groups):
             check_dense_size(n_groups, components.width)
-        add_up: Callable[..., Sums] = Statistics.of if whole else LazyStatistics.of
+        add_up: Callable[..., Sums | WideBasis] = Statistics.of
+        if not whole:
+            is_lazy = is_cheaper_lazy(components, self.measure_, self._on_simplex)
+            add_up = LazyStatistics.of if is_lazy else WideBasis.of
         if event is not None:
             add_up = partial(censored_statistics, event=event)
         every, splits = [], []
@@ -319,14 +322,13 @@ class CDFRegressor(DistributionalRegressor):
             )
         return every[0], splits
 
-    def _finish(self, sums: Sums, splits: list[Split]) -> None:
+    def _finish(self, sums: Sums | WideBasis, splits: list[Split]) -> None:
         """Solve, and set the attributes that every fit has."""
         self.__dict__.pop("follow_up_", None)
         self._names = component_names(self.basis_, sums.width)
-        centred = sums.quadratic()
-        weights = self._solve(sums, centred, splits)
+        weights, loss = self._solve(sums, splits)
         self.support_ = np.flatnonzero(weights)
-        self.loss_ = max(centred.loss(weights), 0.0)
+        self.loss_ = max(loss, 0.0)
         self.weights_ = weights
 
     def _given_basis(self) -> Basis:

@@ -15,17 +15,21 @@ from ogive._threads import within_n_jobs
 from ogive._typing import Floats, Rows
 from ogive.bases import Basis
 from ogive.cdf._estimators._base import CDFRegressor
+from ogive.cdf._selection._columns import narrow, solve_by_columns
 from ogive.cdf._selection._pruning import Pruner, shrunk, simplex_weights, sizes_to_try
-from ogive.cdf._selection._screening import narrow, solve_wide
+from ogive.cdf._selection._screening import Screening, on_simplex
 from ogive.cdf._selection._validation import Split, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Sums
+from ogive.cdf._sums._wide import WideBasis
 from ogive.measures import Lebesgue, Measure
 from ogive.metrics import Lifetimes, is_censored
 from ogive.solvers import Quadratic
 from ogive.storage import options, schema
 
 _PATIENCE = 4
+# Among many components, folds and swaps see only so many beside the support.
+_RIVALS, _RIVALS_PER_FOLD = 96, 24
 _MOST_GAIN_GIVEN_UP = 0.03
 
 
@@ -64,6 +68,8 @@ class CDFMixture(CDFRegressor):
     >>> model.support_, model.weights_[model.support_].round(1)
     (array([3, 8]), array([0.5, 0.5]))
     """
+
+    _on_simplex = True
 
     def __init__(
         self,
@@ -129,41 +135,70 @@ class CDFMixture(CDFRegressor):
     def _fixed_measure(self) -> Measure:
         return super()._fixed_measure() or Lebesgue()
 
-    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
+    def _solve(self, sums: Sums | WideBasis, splits: list[Split]) -> tuple[Floats, float]:
         self.cv_curve_ = None
-        width, kept = sums.width, np.arange(sums.width)
+        if isinstance(sums, WideBasis):
+            return self._solve_wide(sums, splits)
+        centred = sums.quadratic()
         if isinstance(sums, LazyStatistics):
-            screened = solve_wide(sums)
-            if self.max_components is None:
-                return screened.weights
-            # Folds and swaps need only the components that come near to winning.
-            kept, sums, splits = narrow(sums, splits, screened)
-            quadratic, weights = sums.quadratic(), screened.weights[kept]
+            solved = solve_by_columns(sums)
+            weights = solved.weights
+            if self.max_components is not None:
+                kept, few, splits = narrow(sums, splits, solved, (_RIVALS, _RIVALS_PER_FOLD))
+                weights[kept] = self._prune(few.quadratic(), weights[kept], splits, sums)
+                return weights, few.quadratic().loss(weights[kept])
         else:
             quadratic = shrunk(centred, self.shrinkage)
-            weights = simplex_weights(quadratic)
+            weights = self._prune(quadratic, simplex_weights(quadratic), splits, sums)
+        return weights, centred.loss(weights)
 
+    def _solve_wide(self, basis: WideBasis, splits: list[Split]) -> tuple[Floats, float]:
+        screening = Screening(basis, on_simplex).search().certify("Least squares on the simplex")
+        if self.max_components is None:
+            return screening.coef, screening.solution.objective
+        # Rough sums serve to choose the components, whose weights are then made exact.
+        rivals = [screening.nearest(_RIVALS), *screening.rivals(splits, _RIVALS_PER_FOLD)]
+        kept = np.unique(np.concatenate(rivals))
+        sums, splits = screening.narrow(splits, kept)
+        unpruned = simplex_weights(sums.quadratic(), screening.coef[kept])
+        pruned = self._prune(sums.quadratic(), unpruned, splits, basis)
+        if pruned is unpruned and np.count_nonzero(screening.coef) <= np.count_nonzero(pruned):
+            return screening.coef, screening.solution.objective
+        chosen, weights = kept[pruned > 0], np.zeros(basis.width)
+        exact = screening.exact(chosen).quadratic()
+        weights[chosen] = simplex_weights(exact, pruned[pruned > 0])
+        return weights, exact.loss(weights[chosen])
+
+    def _prune(
+        self,
+        quadratic: Quadratic,
+        unpruned: Floats,
+        splits: list[Split],
+        whole: Sums | WideBasis,
+    ) -> Floats:
+        """Cut the weights down to the size that is wanted. `whole` has all the components."""
         if splits:
-            curve = validate("max_components", self._sizes(splits, weights), splits, _PATIENCE)
-            size, weights = _choose_size(curve, quadratic, weights, width, sums.weight.sum())
+            curve = validate("max_components", self._sizes(splits, unpruned), splits, _PATIENCE)
+            size, weights = _choose_size(
+                curve, quadratic, unpruned, whole.width, whole.weight.sum()
+            )
             self.cv_curve_ = replace(curve, chosen=float(size))
-        elif isinstance(self.max_components, Integral):
-            weights = Pruner(quadratic, weights).weights(int(self.max_components))
-        everywhere = np.zeros(width)
-        everywhere[kept] = weights
-        return everywhere
+            return weights
+        if isinstance(self.max_components, Integral):
+            return Pruner(quadratic, unpruned).weights(int(self.max_components))
+        return unpruned
 
     def _sizes(self, splits: list[Split], start: Floats) -> Iterator[tuple[float, list[float]]]:
         """Each size, with every fold's held-out loss when pruned to it."""
         folds = []
         for split in splits:
-            quadratic = shrunk(split.sums.quadratic(groups=split.train), self.shrinkage)
-            pruner = Pruner(quadratic, simplex_weights(quadratic, start))
-            folds.append((pruner, split.sums.quadratic(groups=split.test)))
-        largest = max(np.flatnonzero(start).size, *(pruner.full_size for pruner, _ in folds))
+            train, test = split.losses()
+            quadratic = shrunk(train, self.shrinkage)
+            folds.append((Pruner(quadratic, simplex_weights(quadratic, start)), test))
+        most = max(np.flatnonzero(start).size, *(pruner.full_size for pruner, _ in folds))
         for size in sizes_to_try():
-            yield min(size, largest), [test.loss(pruner.weights(size)) for pruner, test in folds]
-            if size >= largest:
+            yield min(size, most), [test.loss(pruner.weights(size)) for pruner, test in folds]
+            if size >= most:
                 return
 
     def _describe_choice(self) -> str:

@@ -6,6 +6,7 @@ They share a penalty, the rules that choose it, and the way back to a valid mixt
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +16,21 @@ from sklearn.base import clone
 from ogive._checks import chance, finite_floats, nonnegative_number, one_of
 from ogive._estimator import CVCurve, Path
 from ogive._threads import within_n_jobs
-from ogive._typing import Floats, Rows
+from ogive._typing import Floats, Indices, Rows
 from ogive.bases import Basis, component_names
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import simplex_weights
-from ogive.cdf._selection._screening import is_wide, narrow, solve_wide
+from ogive.cdf._selection._screening import Condition, Screening, on_simplex
 from ogive.cdf._selection._validation import Split, falling_grid, validate
-from ogive.cdf._sums._statistics import Sums
+from ogive.cdf._sums._lazy import LazyStatistics
+from ogive.cdf._sums._statistics import Statistics, Sums
+from ogive.cdf._sums._wide import WideBasis
 from ogive.measures import Measure
 from ogive.solvers import (
     Quadratic,
     Solution,
     dantzig_path,
+    largest,
     lasso_path,
     project_to_simplex,
     ridge_path,
@@ -35,6 +39,9 @@ from ogive.storage import base_schema, fitted, options, schema
 
 _PER_DECADE = 8
 _L2_GRID = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+_RIVALS_PER_FOLD, _OPPOSED_PER_FOLD = 80, 32
+_MOST_UNSEEN, _MOST_VALIDATIONS = 0.1, 3
+_SAMPLED, _FINALISTS = 256, 32
 
 
 def noise_level(n: float, d: int, delta: float) -> float:
@@ -46,18 +53,25 @@ def noise_level(n: float, d: int, delta: float) -> float:
     return math.sqrt(2 / n * math.log(2 * d / chance(delta, "delta")))
 
 
-class _Losses(NamedTuple):
-    """The loss in one form: on all the rows, and on each fold's training and test rows."""
+class _Folds(NamedTuple):
+    """Each fold's loss on its training rows and on its test rows, and what the rules need besides.
 
-    whole: Quadratic
-    folds: list[tuple[Quadratic, Quadratic]]
+    `steepest` is the largest |b|, and `usual_loss` the median of the components' own losses.
+    """
+
+    losses: list[tuple[Quadratic, Quadratic]]
     splits: list[Split]
     n_rows: float
+    width: int
+    steepest: float
+    usual_loss: float
 
     @classmethod
-    def of(cls, sums: Sums, splits: list[Split], form: str) -> "_Losses":
-        folds = [(s.sums.quadratic(form, s.train), s.sums.quadratic(form, s.test)) for s in splits]
-        return cls(sums.quadratic(form), folds, splits, float(sums.weight.sum()))
+    def of(cls, sums: Sums, splits: list[Split], form: str) -> "_Folds":
+        shares = sums.shares(None)
+        steepest = float(np.abs(np.add(*sums.offsets(form, shares))).max())
+        sizes = float(sums.weight.sum()), sums.width, steepest, np.median(shares @ sums.singles[0])
+        return cls([split.losses(form) for split in splits], splits, *sizes)
 
 
 @base_schema(
@@ -117,14 +131,19 @@ class PenalisedCDF(CDFRegressor):
         model = clone(self)
         components, y, weight, folds = model._prepare(X, y, sample_weight, None)
         sums, splits = model._gather(components, y, weight, folds)
-        losses = _Losses.of(sums, splits, self.form)
-        model._choose_other_penalties(losses, sums.quadratic().diagonal)
-        quadratic = losses.whole
-        grid = self._grid(quadratic)[: 4 * _PER_DECADE + 1] if penalties is None else penalties
+        if isinstance(sums, WideBasis):
+            is_needed = penalties is None or bool(splits)
+            rules = model._wide_folds(sums, is_needed)
+            if model._has_other_penalties:
+                rules = model._with_rivals(rules, splits, model._first_search(sums, splits))[0]
+        else:
+            rules = _Folds.of(sums, splits, self.form)
+        model._choose_other_penalties(rules)
+        grid = self._grid(rules.steepest)[: 4 * _PER_DECADE + 1] if penalties is None else penalties
         grid = np.atleast_1d(finite_floats(grid, "penalties"))
         model._names = component_names(model.basis_, sums.width)
         names = [model._name(place) for place in range(sums.width)]
-        return Path(grid, np.array(list(model._coefs(quadratic, grid))), names)
+        return Path(grid, np.array(list(model._path_coefs(sums, grid))), names)
 
     @property
     def _validates(self) -> bool:
@@ -148,70 +167,156 @@ class PenalisedCDF(CDFRegressor):
                 f"under {measure} its loss is infinite. CDFMixture takes any measure."
             )
 
-    def _solve(self, sums: Sums, centred: Quadratic, splits: list[Split]) -> Floats:
-        likely = None
-        if splits and is_wide(sums):
-            # The folds see the likely components alone. The fit itself is certified among all.
-            places, likely, splits = narrow(sums, splits, solve_wide(sums), signed=True)
-            sums = sums.pooled()
-            centred = sums.quadratic()
-        losses = _Losses.of(sums, splits, self.form)
-        self._choose_other_penalties(losses, centred.diagonal)
-        self.penalty_, self.cv_curve_ = self._choose_penalty(losses)
-        start = None
-        if likely is not None:
-            start = np.zeros(sums.width)
-            start[places] = self._solution(likely.quadratic(self.form), None).coef
-        solution = self._solution(losses.whole, start)
-        self.coef_ = solution.certified(type(self).__name__).coef
+    def _solve(self, sums: Sums | WideBasis, splits: list[Split]) -> tuple[Floats, float]:
+        if isinstance(sums, WideBasis):
+            screening = self._screen(sums, splits).certify(type(self).__name__)
+            solution, self.coef_ = screening.solution, screening.coef
+        else:
+            self._choose_penalties(_Folds.of(sums, splits, self.form))
+            solution = self._solution(sums.quadratic(self.form), self.penalty_, None)
+            self.coef_ = solution.certified(type(self).__name__).coef
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
-        if self.weights == "project":
-            return project_to_simplex(self.coef_)
-        kept = solution.support
-        if not kept.size:
-            kept = np.array([centred.diagonal.argmin()])
-        weights = np.zeros(sums.width)
-        weights[kept] = simplex_weights(centred.restricted(kept))
-        return weights
 
-    def _solution(self, quadratic: Quadratic, start: Floats | None) -> Solution:
-        """The solution at `penalty_`. `start` is a guess."""
+        projects = self.weights == "project"
+        weights = project_to_simplex(self.coef_) if projects else np.zeros(sums.width)
+        kept = np.flatnonzero(weights if projects else self.coef_)
+        if isinstance(sums, Sums):
+            kept = kept if kept.size else sums.quadratic().diagonal.argmin(keepdims=True)
+            centred = sums.quadratic().restricted(kept)
+        elif projects:
+            return weights, sums.loss(weights)
+        else:
+            kept = kept if kept.size else _best_alone(sums)
+            centred = screening.exact(kept).quadratic()
+        if not projects:
+            weights[kept] = simplex_weights(centred)
+        return weights, centred.loss(weights[kept])
+
+    def _solution(self, quadratic: Quadratic, penalty: float, start: Floats | None) -> Solution:
+        """The solution at one penalty. `start` is a guess."""
         if start is not None:
-            return next(self._solutions(quadratic, [self.penalty_], start))
-        # Coming down the path keeps the working set, and so the columns computed, small.
-        grid = self._grid(quadratic)
-        *_, solution = self._solutions(quadratic, [*grid[grid > self.penalty_][::4], self.penalty_])
+            return next(self._solutions(quadratic, [penalty], start))
+        # Coming down the path keeps the working set small.
+        grid = self._grid(float(np.abs(quadratic.linear).max()))
+        *_, solution = self._solutions(quadratic, [*grid[grid > penalty][::4], penalty])
         return solution
 
-    def _choose_other_penalties(self, losses: _Losses, own_losses: Floats) -> None:
-        """Set whatever else `_solutions` reads. `own_losses` are those of each component alone."""
+    def _problem(
+        self, penalty: float, sums: Statistics, start: Floats | None
+    ) -> tuple[Solution, list[Condition]]:
+        """The solution among a few components, and what it asks of all the others."""
+        quadratic = sums.quadratic(self.form)
+        solution = self._solution(quadratic, penalty, start)
+        limit = penalty / self._emptying_multiple
+        conditions = [Condition.within(limit, quadratic, self.form, solution.coef, 1)]
+        if solution.dual is not None:
+            conditions.append(Condition.within(1, quadratic, self.form, solution.dual, 0))
+        return solution, conditions
 
-    def _choose_penalty(self, losses: _Losses) -> tuple[float, CVCurve | None]:
+    def _select_nothing(
+        self, sums: Statistics, _: Floats | None
+    ) -> tuple[Solution, list[Condition]]:
+        """A problem solved by zeros, whose worst violators have the largest |b|."""
+        quadratic, zeros = sums.quadratic(self.form), np.zeros(sums.width)
+        solution = Solution(zeros, "optimal", 0, quadratic.constant, 0.0, 0.0)
+        return solution, [Condition.within(0, quadratic, self.form, zeros, 1)]
+
+    def _screen(self, basis: WideBasis, splits: list[Split]) -> Screening:
+        """Choose the penalties, and search for the solution there.
+
+        The folds see only likely components. If they missed much of the solution, they try again.
+        """
+        rules = self._wide_folds(basis, self.penalty == "cv")
+        screening = self._first_search(basis, splits)
+        for _ in range(_MOST_VALIDATIONS):
+            folds, seen = self._with_rivals(rules, splits, screening)
+            self._choose_penalties(folds)
+            screening = Screening(basis, partial(self._problem, self.penalty_), screening).search()
+            sizes = np.abs(screening.coef)
+            if not splits or np.delete(sizes, seen).sum() <= _MOST_UNSEEN * sizes.sum():
+                break
+        return screening
+
+    def _first_search(self, basis: WideBasis, splits: list[Split]) -> Screening | None:
+        """The best mixture, which tells the folds what is likely and needs no penalty."""
+        return Screening(basis, on_simplex).search() if splits else None
+
+    def _wide_folds(self, basis: WideBasis, needs_grid: bool) -> _Folds:
+        """What the rules need of all d components, with no folds yet."""
+        steepest = usual_loss = np.nan
+        if needs_grid:
+            found = Screening(basis, self._select_nothing).search()
+            steepest = float(np.abs(found.refine().sums.quadratic(self.form).linear).max())
+        if self._has_other_penalties:
+            sample = np.arange(0, basis.width, max(basis.width // _SAMPLED, 1))
+            usual_loss = float(np.median(basis.select(sample).pooled().rough_losses()))
+        return _Folds([], [], float(basis.weight.sum()), basis.width, steepest, usual_loss)
+
+    def _with_rivals(
+        self, rules: _Folds, splits: list[Split], screening: Screening | None
+    ) -> tuple[_Folds, Indices]:
+        """Give each fold the components that its own training rows favour, and list them all."""
+        if screening is None or not splits:
+            return rules, np.empty(0, np.intp)
+        rivals = screening.rivals(splits, _RIVALS_PER_FOLD, _OPPOSED_PER_FOLD)
+        seen, losses = np.unique(np.concatenate(rivals)), []
+        for split, own in zip(screening.narrow(splits, seen)[1], rivals, strict=True):
+            train, test = split.losses(self.form)
+            places = np.searchsorted(seen, own)
+            losses.append((train.restricted(places), test.restricted(places)))
+        return rules._replace(losses=losses, splits=splits), seen
+
+    def _path_coefs(self, sums: Sums | WideBasis, penalties: Floats) -> Iterator[Floats]:
+        if isinstance(sums, Sums):
+            yield from self._coefs(sums.quadratic(self.form), penalties)
+        elif sums.is_quick:  # then whole columns cost less than a screening for each penalty
+            lazy = LazyStatistics.of(
+                sums.components, sums.pooled().outcomes, sums.measure, sums.n_jobs
+            )
+            yield from self._coefs(lazy.quadratic(self.form), penalties)
+        else:
+            screening = None
+            for penalty in penalties:
+                screening = Screening(sums, partial(self._problem, penalty), screening).search()
+                yield screening.certify(type(self).__name__).coef
+
+    @property
+    def _has_other_penalties(self) -> bool:
+        """Whether `_choose_other_penalties` needs the folds."""
+        return False
+
+    def _choose_penalties(self, folds: _Folds) -> None:
+        self._choose_other_penalties(folds)
+        self.penalty_, self.cv_curve_ = self._choose_penalty(folds)
+
+    def _choose_other_penalties(self, folds: _Folds) -> None:
+        """Set whatever else `_solutions` reads."""
+
+    def _choose_penalty(self, folds: _Folds) -> tuple[float, CVCurve | None]:
         if not isinstance(self.penalty, str):
             return float(self.penalty), None
         if self.penalty == "theory":
-            return self._theory_multiple * self._tau(losses), None
-        grid = self._grid(losses.whole)
-        if not losses.folds:  # a single row cannot be split
+            return self._theory_multiple * self._tau(folds), None
+        grid = self._grid(folds.steepest)
+        if not folds.losses:  # a single row cannot be split
             return float(grid[2 * _PER_DECADE]), None
-        curve = self._validate(grid, losses)
+        curve = self._validate(grid, folds)
         return curve.chosen, curve
 
-    def _validate(self, grid: Floats, losses: _Losses, patience: int = 4) -> CVCurve:
-        held_out = [map(test.loss, self._coefs(train, grid)) for train, test in losses.folds]
+    def _validate(self, grid: Floats, folds: _Folds, patience: int = 4) -> CVCurve:
+        held_out = [map(test.loss, self._coefs(train, grid)) for train, test in folds.losses]
         steps = zip(grid, map(list, zip(*held_out, strict=True)), strict=True)
-        return validate("penalty", steps, losses.splits, patience)
+        return validate("penalty", steps, folds.splits, patience)
 
     def _coefs(self, quadratic: Quadratic, penalties: Iterable[float]) -> Iterator[Floats]:
         for solution in self._solutions(quadratic, penalties):
             yield solution.certified(type(self).__name__).coef
 
-    def _grid(self, quadratic: Quadratic) -> Floats:
-        start = self._emptying_multiple * float(np.abs(quadratic.linear).max())
-        return falling_grid(start or 1.0, self._decades, _PER_DECADE)
+    def _grid(self, steepest: float) -> Floats:
+        return falling_grid(self._emptying_multiple * steepest or 1.0, self._decades, _PER_DECADE)
 
-    def _tau(self, losses: _Losses) -> float:
-        return noise_level(losses.n_rows, losses.whole.size, self.delta)
+    def _tau(self, folds: _Folds) -> float:
+        return noise_level(folds.n_rows, folds.width, self.delta)
 
     def _describe_choice(self) -> str:
         validated = "by cross-validation" if self.cv_curve_ else "a guess, for want of folds"
@@ -225,6 +330,12 @@ class PenalisedCDF(CDFRegressor):
             f"Penalty: {self.penalty_:.4g}{source.get(str(self.penalty), '')}. The raw estimate "
             f"has {count:,} nonzeros and sums to {self.coef_.sum():.4g}; the weights are {made}."
         )
+
+
+def _best_alone(basis: WideBasis) -> Indices:
+    """The component of least loss: exactly so among those that rough integrals favour."""
+    finalists = np.sort(largest(-basis.pooled().rough_losses(), _FINALISTS))
+    return finalists[basis.select(finalists).exact().quadratic().diagonal.argmin(keepdims=True)]
 
 
 @schema("cdf.CDFLasso")
@@ -315,21 +426,25 @@ class CDFElasticNet(PenalisedCDF):
         else:
             nonnegative_number(self.l2_penalty, "l2_penalty")
 
-    def _choose_other_penalties(self, losses: _Losses, own_losses: Floats) -> None:
+    @property
+    def _has_other_penalties(self) -> bool:
+        return self._l2_rule == "cv"
+
+    def _choose_other_penalties(self, folds: _Folds) -> None:
         if self._l2_rule != "cv":
             rule = self._l2_rule
-            self.l2_penalty_ = 3 * self._tau(losses) if rule == "theory" else float(rule)
+            self.l2_penalty_ = 3 * self._tau(folds) if rule == "theory" else float(rule)
             return
         # A component's own loss is of the size of the differences between components.
-        values = np.median(own_losses) * 10 * np.array(_L2_GRID)
+        values = folds.usual_loss * 10 * np.array(_L2_GRID)
         if self.penalty == "cv":
-            grid = self._grid(losses.whole)[::2]
+            grid = self._grid(folds.steepest)[::2]
         else:
-            grid = np.array([self._choose_penalty(losses)[0]])
+            grid = np.array([self._choose_penalty(folds)[0]])
         held_out = np.zeros(values.size)
-        for place, value in enumerate(values if losses.folds else []):
+        for place, value in enumerate(values if folds.losses else []):
             self.l2_penalty_ = float(value)
-            held_out[place] = self._validate(grid, losses, patience=3).loss.min()
+            held_out[place] = self._validate(grid, folds, patience=3).loss.min()
         self.l2_penalty_ = float(values[np.argmax(held_out <= held_out.min() * (1 + 1e-12))])
 
     def _solutions(

@@ -7,22 +7,15 @@ A rule that includes its ends cannot miss a narrow component, because a CDF only
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
-from ogive.cdf._integrals import _normals
-from ogive.distributions import (
-    Distribution,
-    Normal,
-    compact,
-    frozen,
-    is_polyline,
-)
+from ogive.cdf._integrals._lobatto import lobatto
+from ogive.cdf._integrals._values import Reader, cdf_reader
+from ogive.distributions import Distribution, compact, is_polyline
 from ogive.measures import Discrete, Measure
 
 TOLERANCE = 1e-7
@@ -135,9 +128,10 @@ def _refine(
     the stretches that are too short for that are returned.
     """
     order = _SMOOTH_ORDER if smoothed else _order(components, measure)
-    places, shares, top_coefficients = _rule(order)
+    places, shares, top_coefficients = lobatto(order)
     tolerance = TOLERANCE if order > 3 else _FLAT_TOLERANCE
     waiting, short, budget = deque([stretches]), [], len(y) * _MOST_VALUES_PER_CELL
+    read = cdf_reader(components)
     while waiting:
         batch = waiting.popleft()
         is_short = smoothed & (batch.ends - batch.starts < _SHORTEST_SMOOTHED)
@@ -152,7 +146,7 @@ def _refine(
             margin = np.minimum(4 * _EPSILON * np.maximum(abs(starts), abs(ends)), spans / 4)
             nodes = (starts + margin)[:, None] + (spans - 2 * margin)[:, None] * places
             weights = spans[:, None] * shares * measure.density(nodes)
-            errors = (_smoothed_cdfs if smoothed else _cdfs)(components, rows, nodes)
+            errors = _smoothed_cdfs(read, rows, nodes) if smoothed else read(rows, nodes)
             errors -= after[:, None, None]
 
             roughness = np.abs(top_coefficients @ errors).max(axis=1)
@@ -165,16 +159,24 @@ def _refine(
                 yield Panels(rows, weights, errors, after)
                 continue
             own_losses = squared_errors(weights, errors)
-            np.add.at(losses, rows, own_losses)
+            _add_by_row(losses, rows, own_losses)
             reach = weights.sum(axis=1)
             if not measure.is_probability:  # only products of two errors are wanted
                 reach = reach * np.abs(errors[:, [0, -1]]).max(axis=(1, 2))
             rough = (roughness * reach[:, None] > tolerance * losses[rows]).any(axis=1)
-            if rough.any():
-                np.subtract.at(losses, rows[rough], own_losses[rough])
-                waiting.append(these.take(rough).halves(components.has_integer_atoms))
+            if not rough.any():
+                yield Panels(rows, weights, errors, after)
+                continue
+            waiting.append(these.take(rough).halves(components.has_integer_atoms))
+            _add_by_row(losses, rows[rough], -own_losses[rough])
             yield Panels(rows[~rough], weights[~rough], errors[~rough], after[~rough])
     return Stretches(*map(np.concatenate, zip(*short, strict=True)))
+
+
+def _add_by_row(totals: Floats, rows: Indices, values: Floats) -> None:
+    # NumPy has a fast loop for flat indices alone.
+    places = rows[:, None] * totals.shape[1] + np.arange(totals.shape[1])
+    np.add.at(totals.reshape(-1), places.ravel(), values.ravel())
 
 
 def squared_errors(weights: Floats, errors: Floats) -> Floats:
@@ -183,32 +185,19 @@ def squared_errors(weights: Floats, errors: Floats) -> Floats:
 
 
 def _at_fixed_nodes(components: Distribution, y: Floats, measure: Discrete) -> Iterator[Panels]:
-    count = measure.nodes.size
+    count, read = measure.nodes.size, cdf_reader(components)
     for part in row_slices(len(y) * count, _VALUES_AT_ONCE // components.shape[1]):
         rows, places = np.divmod(np.arange(part.start, part.stop), count)
         nodes = measure.nodes[places]
         after = nodes >= y[rows]
-        errors = _cdfs(components, rows, nodes[:, None]) - after[:, None, None]
+        errors = read(rows, nodes[:, None]) - after[:, None, None]
         yield Panels(rows, measure.weights[places, None], errors, after)
 
 
-def _cdfs(components: Distribution, rows: Indices, nodes: Floats) -> Floats:
-    if isinstance(components, Normal):
-        return _normals.cdfs_at(*_normals.parameters(components), frozen(rows), frozen(nodes))
-    values = components[rows, None].cdf(nodes[:, :, None])
-    first, last = values[:, 0], values[:, -1]
-    if not (values.min() >= -1e-9 and values.max() <= 1 + 1e-9):
-        found = values[~((values >= -1e-9) & (values <= 1 + 1e-9))][0]
-        raise ValueError(f"The basis must give CDFs, with values from 0 to 1, but one is {found}.")
-    if (last < first - 1e-9).any():
-        raise ValueError("The basis must give CDFs, which never fall, but one of them does.")
-    return values
-
-
-def _smoothed_cdfs(components: Distribution, rows: Indices, nodes: Floats) -> Floats:
+def _smoothed_cdfs(read: Reader, rows: Indices, nodes: Floats) -> Floats:
     first, last = np.ceil(nodes[:, :1]), np.floor(nodes[:, -1:]) - 2
     middles = np.clip(np.floor(nodes - 0.5), first, last) + 0.5
-    lower, upper = _cdfs(components, rows, middles), _cdfs(components, rows, middles + 1)
+    lower, upper = read(rows, middles), read(rows, middles + 1)
     return lower + (nodes - middles)[:, :, None] * (upper - lower)
 
 
@@ -217,14 +206,5 @@ def _order(components: Distribution, measure: Measure) -> int:
     if measure.flat_density is not None and (components.is_step or is_polyline(components)):
         return 2 if components.is_step else 3
     # Many jumps and kinks make the panels short already.
-    count = np.isfinite(distinct_breakpoints(components[:1])).sum()
+    count = np.isfinite(np.unique(distinct_breakpoints(components[:1]))).sum()
     return _SMOOTH_ORDER // 2 if count > _MANY_BREAKPOINTS else _SMOOTH_ORDER
-
-
-@cache
-def _rule(order: int) -> tuple[Floats, Floats, Floats]:
-    """Lobatto's nodes and weights on [0, 1], and the map from values to the top coefficients."""
-    polynomial = legendre.Legendre.basis(order - 1)
-    places = np.concatenate([[-1.0], np.sort(polynomial.deriv().roots().real), [1.0]])
-    to_coefficients = np.linalg.inv(legendre.legvander(places, order - 1))
-    return (places + 1) / 2, to_coefficients[0], to_coefficients[-2 if order > 3 else -1 :]

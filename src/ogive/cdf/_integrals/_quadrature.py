@@ -2,17 +2,21 @@
 
 import numpy as np
 
+from ogive._threads import row_slices
 from ogive._typing import Floats
 from ogive.cdf._integrals._outcomes import GroupedOutcomes, labelled_groups
 from ogive.cdf._integrals._panels import Panels, panels, squared_errors
 from ogive.distributions import Distribution, concatenate
 from ogive.measures import Measure
 
+_COLUMNS_AT_ONCE = 64
+
 
 def own(components: Distribution, outcomes: GroupedOutcomes, measure: Measure) -> Floats:
     sums = np.zeros((3, outcomes.n_groups, components.shape[1]))
-    for piece in panels(components, outcomes.y, measure):
-        _add_own(piece, outcomes, sums)
+    for block in _blocks(components):
+        for piece in panels(components[:, block], outcomes.y, measure):
+            _add_own(piece, outcomes, sums[:, :, block])
     return sums
 
 
@@ -23,9 +27,10 @@ def cross(
         return everything(left, outcomes, measure)[1]
     count = left.shape[1]
     sums = np.zeros((outcomes.n_groups, count, right.shape[1]))
-    for piece in panels(concatenate([left, right], axis=1), outcomes.y, measure):
-        for group, scaled in _scaled_errors(piece, outcomes):
-            sums[group] += scaled[:, :count].T @ scaled[:, count:]
+    for block in _blocks(right):
+        for piece in panels(concatenate([left, right[:, block]], axis=1), outcomes.y, measure):
+            for group, scaled in _scaled_errors(piece, outcomes):
+                sums[group, :, block] += scaled[:, :count].T @ scaled[:, count:]
     return sums
 
 
@@ -47,6 +52,11 @@ def everything(
     for group, blocks in held.items():
         pairs[group] += _gram(blocks)
     return singles, pairs
+
+
+def _blocks(components: Distribution) -> list[slice]:
+    """Columns to take together: each of them is read at the nodes that any of them needs."""
+    return row_slices(components.shape[1], _COLUMNS_AT_ONCE)
 
 
 def _gram(blocks: list[Floats]) -> Floats:

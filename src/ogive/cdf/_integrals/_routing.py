@@ -7,17 +7,18 @@ With H(t) = 1{t >= y} and the measure m, each group's weighted sum over its rows
 - `cross`, (groups, a, b): the integral of (F_i - H)(F_k - H), which is the centred Gram matrix.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
 
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats, Mask
-from ogive.cdf._integrals import _normals, _polylines, _quadrature
+from ogive.cdf._integrals import _cells, _normals, _polylines, _quadrature
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._integrals._panels import distinct_breakpoints
 from ogive.distributions import Distribution, Normal, cell_cost, is_polyline
-from ogive.measures import Lebesgue, Measure
+from ogive.measures import Discrete, Lebesgue, Measure
 
 _PAIRS_AT_ONCE = 1 << 16
 
@@ -79,6 +80,28 @@ def everything(
     if method_for(components, measure) is _quadrature:
         return _quadrature.everything(components, outcomes, measure)
     return own(components, outcomes, measure), cross(components, components, outcomes, measure)
+
+
+def roughly(
+    components: Distribution,
+    outcomes: GroupedOutcomes,
+    measure: Measure,
+    cells_for: Callable[[slice | Mask], _cells.Cells],
+) -> tuple[Floats, Floats]:
+    """`everything`, estimated from the cells of those rows for which it is slow to be exact."""
+    parts = [
+        everything(components[rows], outcomes[rows], measure)
+        if method is _normals or isinstance(measure, Discrete)
+        else _cells.everything(components[rows], outcomes[rows], cells_for(rows))
+        for method, rows in _routes(measure, components)
+    ]
+    return sum(own for own, _ in parts), sum(pairs for _, pairs in parts)  # type: ignore[return-value]
+
+
+def is_quick(components: Distribution, measure: Measure) -> bool:
+    """Whether exact integrals cost no more than close bounds on them would."""
+    methods = {method for method, _ in _routes(measure, components)}
+    return methods == {_normals} or isinstance(measure, Discrete)
 
 
 def component_distances(components: Distribution, n_jobs: int | None = None) -> Floats:

@@ -15,21 +15,20 @@ from ogive._typing import Floats, Indices
 from ogive.cdf._integrals._normals import mean_distance, parameters
 from ogive.cdf._sums._components import Tile
 from ogive.cdf._sums._lazy import LazyStatistics
-from ogive.distributions import Normal, frozen
+from ogive.distributions import frozen
 
 _LOCATIONS, _SCALES = 64, 10
 _MEAN_SIZE = np.sqrt(2 / np.pi)
 
 
-def product_bounds(statistics: LazyStatistics, weights: Floats) -> Floats | None:
+def product_bounds(statistics: LazyStatistics, weights: Floats) -> Floats:
     """At most `statistics.products(weights)`, for weights on the simplex.
 
-    None unless the components are normal and the measure flat. Cutting the axis short only brings
+    The components are normal and the measure is flat. Cutting the axis short only brings
     two distributions closer, so the table holds for any support.
     """
     measure = statistics.measure
-    if not isinstance(statistics.components.sample, Normal) or measure.flat_density is None:
-        return None
+    assert measure.flat_density is not None
     support, outcomes = np.flatnonzero(weights), statistics.outcomes
     grid = _scale_grid(parameters(statistics.components.sample)[1])
 

@@ -1,98 +1,316 @@
-"""Least squares on the simplex among very many components, by passes that rule most of them out."""
+"""Solve a convex problem over very many components, by passes that rule most of them out.
 
-from typing import NamedTuple, TypeGuard, cast
+A search with rough integrals finds the few components that matter. The problem is solved exactly
+among those. Bounds, and exact integrals where they are too loose, then show that no other component
+could improve on that solution; any that could is let in, and the last two steps repeat.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ogive._typing import Floats, Indices
-from ogive.cdf._selection import _normal_bounds
-from ogive.cdf._selection._pruning import simplex_weights
 from ogive.cdf._selection._validation import Split
-from ogive.cdf._sums._lazy import LazyStatistics
-from ogive.cdf._sums._statistics import Sums
-from ogive.solvers import largest
+from ogive.cdf._sums._statistics import Statistics
+from ogive.cdf._sums._wide import Residual, WideBasis
+from ogive.solvers import Quadratic, Solution, largest, solve_simplex
 
-_WIDEST_UNSCREENED = 3000
-_FIRST_CANDIDATES = 500
-_RIVALS, _RIVALS_PER_FOLD = 96, 24
-_SIGNED_RIVALS = 400
-
-
-class Screened(NamedTuple):
-    """Weights that are optimal among all d, and lower bounds on each group's `products`."""
-
-    weights: Floats
-    products: Floats
+# The knots in a row: for the first pass over all d, later ones, the pool, and the proof's steps.
+_FIRST_CELLS, _PASS_CELLS, _SEARCH_CELLS, _PROOF_CELLS = 3, 5, 10, (10, 32, 128)
+_FIRST_CANDIDATES, _CANDIDATES, _SPARE = 64, 96, 8
+_SMALLEST_POOL, _RESERVE_SHARE, _FEWEST_ROWS = 600, 1 / 8, 250
+_SETTLED, _MOST_PASSES = 0.6, 8
 
 
-def solve_wide(statistics: LazyStatistics) -> Screened:
-    """Solve among candidates, bound every other component's gain, admit those that might gain."""
-    width = statistics.width
-    if not is_wide(statistics):
-        weights = simplex_weights(statistics.quadratic())
-        return Screened(weights, statistics.products(weights))
+class Condition(NamedTuple):
+    """What optimality asks of each component: `low <= integral of (F - H) residual <= high`."""
 
-    shares, quota = statistics.shares(None), _FIRST_CANDIDATES
-    losses = shares @ statistics.singles[0]
-    # The best alone are much alike, so an even spread of the others comes too.
-    candidates = np.union1d(largest(-losses, quota // 2), np.arange(0, width, 2 * width // quota))
-    weights, products, complete = np.zeros(width), None, False
-    while True:
-        quadratic = statistics.select(candidates).quadratic()
-        solved = simplex_weights(quadratic, weights[candidates])
-        if products is None or not np.array_equal(solved > 0, weights[candidates] > 0):
-            weights[candidates] = solved
-            products = _product_bounds(statistics, weights)
-        elif complete:
-            return Screened(weights, products)
-        else:
-            quota *= 4  # the bounds were too loose to rank the suspects
-        level = float(solved @ quadratic.product(solved))
-        gains = _gains(shares @ products, level, losses)
-        suspects = np.setdiff1d(np.flatnonzero(gains > 0), candidates[solved > 0])
-        complete = suspects.size <= quota
-        candidates = np.union1d(candidates[solved > 0], suspects[largest(gains[suspects], quota)])
+    residual: Residual
+    low: float
+    high: float
+
+    @classmethod
+    def within(
+        cls, limit: float, quadratic: Quadratic, form: str, coef: Floats, pull: float
+    ) -> Self:
+        """`|U coef - pull * b| <= limit`, for a quadratic of the "cdf" or "survival" form."""
+        excess = float(coef.sum() - pull)
+        shift = float(quadratic.linear @ coef) - pull * quadratic.constant
+        steps = (0.0, excess) if form == "cdf" else (-excess, 0.0)
+        return cls(_residual(coef, steps), -limit - shift, limit - shift)
+
+    def at(self, members: Indices) -> Self:
+        """The same, with the residual's members renumbered: place k becomes `members[k]`."""
+        return self._replace(
+            residual=self.residual._replace(members=members[self.residual.members])
+        )
+
+    def among(self, indices: Indices) -> Residual:
+        """The residual, with its members as places in the sorted `indices`."""
+        return self.residual._replace(members=np.searchsorted(indices, self.residual.members))
+
+    def violations(self, products: Floats) -> Floats:
+        return np.maximum(self.low - products, products - self.high)
 
 
-def narrow(
-    statistics: LazyStatistics, splits: list[Split], screened: Screened, signed: bool = False
-) -> tuple[Indices, Sums, list[Split]]:
-    """The support and its nearest rivals, overall and in each fold, with their sums and folds.
+# From some components' sums and a guess: the solution among them, and what it asks of all others.
+Problem = Callable[[Statistics, Floats | None], tuple[Solution, list[Condition]]]
 
-    If coefficients may be `signed`, the components that would gain most by a negative one come too.
+
+def on_simplex(sums: Statistics, start: Floats | None) -> tuple[Solution, list[Condition]]:
+    """Least squares on the simplex, as a `Problem`."""
+    solution = solve_simplex(sums.quadratic(), start=start)
+    return solution, [Condition(_residual(solution.coef), solution.objective, np.inf)]
+
+
+class Screening:
+    """A problem's solution over all d components, which `search` finds and `certify` proves.
+
+    `coef` is (d,). `solution` and `sums` are those of the `members` alone.
     """
-    found = [np.flatnonzero(screened.weights)]
-    for groups in [None, *(split.train for split in splits if split.sums is statistics)]:
-        shares = statistics.shares(groups)
-        products = shares @ screened.products
-        level = float(products @ screened.weights)
-        if signed:
-            gains, count = np.abs(level - products), _SIGNED_RIVALS
+
+    def __init__(self, basis: WideBasis, problem: Problem, after: "Screening | None" = None):
+        """Start among an even spread of the components, or from an earlier search."""
+        self._whole = basis
+        self._basis = basis = basis.pooled()
+        self._problem = problem
+        self._pool, self._in_pool = self._reserve = np.empty(0, np.intp), basis
+        self.coef = np.zeros(basis.width)
+        if after is None:
+            self._set_pool(np.arange(0, basis.width, max(basis.width // _FIRST_CANDIDATES, 1)))
+            members, self._near = self._pool, Residual(self._pool, np.ones(self._pool.size))
         else:
-            gains = _gains(products, level, shares @ statistics.singles[0])
-            count = _RIVALS if groups is None else _RIVALS_PER_FOLD
-        gains[found[0]] = -np.inf
-        found.append(largest(gains, count))
-    kept = np.unique(np.concatenate(found))
-    every = {id(sums): sums for sums in [statistics, *(split.sums for split in splits)]}
-    # The folds of lazy sums are lazy too.
-    narrowed = {key: cast(LazyStatistics, sums).select(kept).whole() for key, sums in every.items()}
-    folds = [split._replace(sums=narrowed[id(split.sums)]) for split in splits]
-    return kept, narrowed[id(statistics)], folds
+            self._pool, self._in_pool, self._near = after._pool, after._in_pool, after._near
+            members, self.coef = after.members, after.coef
+        self._is_warm = after is not None
+        self._solve(members, exactly=False)
+        self._ranked = self._shortlist = self._used
+
+    def search(self) -> Self:
+        """Rank all d components and improve among the best, until that changes little.
+
+        A first ranking, far from the solution, needs only some of the rows.
+        """
+        everything, rows = np.arange(self._basis.width), len(self._basis.outcomes)
+        if self._is_warm:
+            self._improve(self._estimates(self._in_pool, self._pool))
+        elif self.coef.any():
+            few = self._basis.thinned(max(rows // 4, _FEWEST_ROWS))
+            self._set_reserve(self._estimates(few, everything, _FIRST_CELLS))
+            self._draw_from_reserve()
+        for _ in range(_MOST_PASSES):
+            before, estimates = self.coef, self._estimates(self._basis, everything, _PASS_CELLS)
+            self._last_pass = estimates[0]
+            if not before.any():
+                self._draw(everything, estimates)
+            else:
+                self._draw(*self._set_reserve(estimates))
+                self._draw_from_reserve()
+            if np.abs(self.coef - before).sum() <= _SETTLED * np.abs(before).sum():
+                break
+        return self
+
+    def refine(self) -> Self:
+        """Solve exactly among the components that the search found, with no proof."""
+        self._solve(self._shortlist, exactly=True)
+        return self
+
+    def certify(self, name: str) -> Self:
+        """Make the solution exact, and optimal among all d. `name` is for a solver's failure."""
+        members, kept, suspects, is_complete = self._shortlist, self._used, None, False
+        while True:
+            before = [condition.residual.members for condition in self._conditions]
+            self._solve(members, exactly=True).certified(name)
+            after = [condition.residual.members for condition in self._conditions]
+            if suspects is None or not all(map(np.array_equal, before, after)):
+                suspects = self._suspects()
+                is_complete = all(each.size <= self._quota for each in suspects)
+            elif is_complete:
+                return self
+            else:  # the bounds were too loose to rank the suspects
+                pairs = zip(self._conditions, suspects, strict=True)
+                suspects = [self._sift(condition, each, None) for condition, each in pairs]
+                is_complete = True
+            admitted = np.concatenate([each[: self._quota] for each in suspects])
+            if not admitted.size:
+                return self
+            kept = np.union1d(kept, self._used)
+            # Near misses come too: they are the likeliest cause of another round.
+            members = np.unique(np.concatenate([kept, admitted, self._shortlist]))
+            if not np.isin(members, self._pool).all():
+                self._set_pool(np.union1d(self._pool, members))
+
+    def rivals(self, splits: list[Split], count: int, opposed: int = 0) -> list[Indices]:
+        """For each fold: the support, and the `count` others that its training rows favour most.
+
+        The `opposed` that they favour least come too, since those would take negative coefficients.
+        """
+        if opposed:
+            self._set_pool(np.union1d(self._pool, largest(-self._last_pass, 4 * opposed)))
+        chosen: list[Indices] = []
+        estimates: dict[int, list[Floats]] = {}
+        residuals = [condition.among(self._pool) for condition in self._conditions]
+        for split in splits:
+            basis, key = self._pool_for(split), id(split.sums)
+            if key not in estimates:
+                estimates[key] = [basis.bounds(each, _SEARCH_CELLS)[0] for each in residuals]
+            pairs = zip(self._conditions, basis.shares(split.train) @ estimates[key], strict=True)
+            favour = [condition.violations(products) for condition, products in pairs]
+            others = largest(-favour[0], opposed)
+            for each in favour:
+                each[np.isin(self._pool, self._used)] = -np.inf
+            others = np.append(others, self._worst(favour, count))
+            chosen.append(np.union1d(self._used, self._pool[others]))
+        return chosen
+
+    def narrow(self, splits: list[Split], kept: Indices) -> tuple[Statistics, list[Split]]:
+        """Rough sums of the `kept` components, which are from the pool, and their folds."""
+        whole = Split(self._whole, np.empty(0), np.empty(0))
+        bases = {id(split.sums): self._pool_for(split) for split in [whole, *splits]}
+        near = self._near._replace(members=np.searchsorted(kept, self._near.members))
+        places = np.searchsorted(self._pool, kept)
+        sums = {key: basis.select(places).rough(near) for key, basis in bases.items()}
+        return sums[id(self._whole)], [
+            split._replace(sums=sums[id(split.sums)]) for split in splits
+        ]
+
+    def nearest(self, count: int) -> Indices:
+        """The support, and the `count` others that came closest to joining it in the search."""
+        return np.union1d(self._used, self._ranked[: self._used.size + count])
+
+    def exact(self, indices: Indices) -> Statistics:
+        """Exact sums of some components, for all rows as one group."""
+        if np.isin(indices, self.members).all():
+            return self.sums.select(np.searchsorted(self.members, indices))
+        return self._select(indices).exact()
+
+    def _select(self, indices: Indices) -> WideBasis:
+        """Some components, from the pool or the reserve if that saves evaluating the basis."""
+        for held, basis in [(self._pool, self._in_pool), self._reserve]:
+            if np.isin(indices, held).all():
+                return basis.select(np.searchsorted(held, indices))
+        return self._basis.select(indices)
+
+    @property
+    def _used(self) -> Indices:
+        """The components that any condition rests on."""
+        return np.unique(np.concatenate([each.residual.members for each in self._conditions]))
+
+    @property
+    def _quota(self) -> int:
+        return max(_CANDIDATES, self._used.size)
+
+    @property
+    def _pool_size(self) -> int:
+        return max(_SMALLEST_POOL, 4 * self.members.size)
+
+    def _set_pool(self, indices: Indices) -> None:
+        self._pool, self._in_pool = indices, self._select(indices)
+
+    def _set_reserve(self, estimates: list[Floats]) -> tuple[Indices, list[Floats]]:
+        """Set aside the worst violators among all d, and return them with their estimates."""
+        size = max(int(_RESERVE_SHARE * self._basis.width), 2 * self._pool_size)
+        indices = np.union1d(self.members, self._worst(estimates, size))
+        self._reserve = indices, self._basis.select(indices)
+        return indices, [each[indices] for each in estimates]
+
+    def _draw_from_reserve(self) -> None:
+        indices, basis = self._reserve
+        self._draw(indices, self._estimates(basis, indices, _PASS_CELLS))
+
+    def _draw(self, indices: Indices, estimates: list[Floats]) -> None:
+        """Make a pool of the worst violators among `indices`, and improve within it."""
+        self._set_pool(np.union1d(self.members, indices[self._worst(estimates, self._pool_size)]))
+        places = np.searchsorted(indices, self._pool)
+        self._improve([each[places] for each in estimates])
+
+    def _pool_for(self, split: Split) -> WideBasis:
+        """The pool, with its rows grouped as this fold needs them."""
+        assert isinstance(split.sums, WideBasis)
+        return WideBasis.of(
+            self._in_pool.components, split.sums.outcomes, split.sums.measure, split.sums.n_jobs
+        )
+
+    def _solve(self, members: Indices, exactly: bool) -> Solution:
+        self.members = members = members if exactly else np.union1d(members, self._near.members)
+        few = self._select(members)
+        near = self._near._replace(members=np.searchsorted(members, self._near.members))
+        self.sums = few.exact() if exactly else few.rough(near)
+        start = self.coef[members] if self.coef[members].any() else None
+        self.solution, conditions = self._problem(self.sums, start)
+        self._conditions = [condition.at(members) for condition in conditions]
+        self.coef = np.zeros(self._basis.width)
+        self.coef[members] = self.solution.coef
+        self._near = self._conditions[0].residual
+        return self.solution
+
+    def _estimates(
+        self, basis: WideBasis, indices: Indices, n_cells: int = _SEARCH_CELLS
+    ) -> list[Floats]:
+        """For each condition, how far it is broken by each of the components at `indices`."""
+        return [
+            each.violations(basis.bounds(each.among(indices), n_cells)[0, 0] / basis.weight)
+            for each in self._conditions
+        ]
+
+    def _worst(self, estimates: list[Floats], count: int) -> Indices:
+        """The places of the `count` worst violations of each condition, the worst first."""
+        return np.stack([largest(each, count) for each in estimates], axis=1).ravel()
+
+    def _improve(self, estimates: list[Floats]) -> None:
+        """Solve among the pool's worst violators until it has no new ones."""
+        seen = self.members
+        while True:
+            self._ranked = self._pool[self._worst(estimates, self._pool.size)]
+            count = len(estimates) * (self._used.size * 9 // 8 + _SPARE)
+            self._shortlist = np.union1d(self._used, self._ranked[:count])
+            if np.isin(self._shortlist, seen).all():
+                return
+            self._solve(np.union1d(self._used, self._ranked[: count + self._quota]), exactly=False)
+            seen = np.union1d(seen, self.members)
+            estimates = self._estimates(self._in_pool, self._pool)
+
+    def _suspects(self) -> list[Indices]:
+        """For each condition, the outsiders that may break it, the likeliest first."""
+        outsiders = np.setdiff1d(np.arange(self._basis.width), self.members)
+        found = []
+        for condition in self._conditions:
+            suspects = outsiders
+            for n_cells in _PROOF_CELLS:
+                # A closed form costs about as much for each member as a bound does for each knot.
+                is_exact = n_cells > condition.residual.members.size and self._in_pool.is_quick
+                suspects = self._sift(condition, suspects, None if is_exact else n_cells)
+                if is_exact:
+                    break
+            found.append(suspects)
+        return found
+
+    def _sift(self, condition: Condition, suspects: Indices, n_cells: int | None) -> Indices:
+        """The suspects that bounds on so many cells cannot clear, or else exact integrals."""
+        if not suspects.size:
+            return suspects
+        indices = np.union1d(suspects, condition.residual.members)
+        if 2 * indices.size > self._basis.width and n_cells is not None:
+            basis, indices = self._basis, np.arange(self._basis.width)
+        else:
+            basis = self._select(indices)
+            self._reserve = indices, basis  # the next step takes some of these
+        residual = condition.among(indices)
+        if n_cells is None:
+            products, errors = basis.products(residual)[0], np.zeros(indices.size)
+        else:
+            products, errors = basis.bounds(residual, n_cells)[:, 0]
+        places = np.searchsorted(indices, suspects)
+        products, errors = products[places] / basis.weight, errors[places] / basis.weight
+        violations = condition.violations(products)
+        is_clear = products - errors >= condition.low
+        if condition.high < np.inf:
+            is_clear &= products + 2 * errors <= condition.high
+        return suspects[~is_clear][largest(violations[~is_clear], suspects.size)]
 
 
-def is_wide(sums: Sums) -> TypeGuard[LazyStatistics]:
-    """Whether whole columns cost so much that screening pays."""
-    return isinstance(sums, LazyStatistics) and sums.width > _WIDEST_UNSCREENED
-
-
-def _gains(products: Floats, level: float, losses: Floats) -> Floats:
-    """The slope towards each component, over its distance from the mixture."""
-    return (level - products) / np.sqrt(
-        np.maximum(losses - 2 * products + level, 1e-9 * level or 1)
-    )
-
-
-def _product_bounds(statistics: LazyStatistics, weights: Floats) -> Floats:
-    bounds = _normal_bounds.product_bounds(statistics, weights)
-    return statistics.products(weights) if bounds is None else bounds
+def _residual(coef: Floats, steps: tuple[float, float] = (0.0, 0.0)) -> Residual:
+    """If every coefficient is 0 one member stays, so that there is something to place cells by."""
+    members = np.flatnonzero(coef) if coef.any() else np.zeros(1, np.intp)
+    return Residual(members, coef[members], steps)

@@ -7,8 +7,9 @@ import numpy as np
 
 from ogive._estimator import CVCurve
 from ogive._typing import Floats, Indices
-from ogive.cdf._sums._statistics import Sums
+from ogive.cdf._sums._statistics import Groups, Sums
 from ogive.crossfit import Fold
+from ogive.solvers import Quadratic
 
 _MOST_GROUPS = 32
 
@@ -16,9 +17,14 @@ _MOST_GROUPS = 32
 class Split(NamedTuple):
     """How often each group of `sums` counts in the training rows, and in the test rows."""
 
-    sums: Sums
+    sums: Groups
     train: Floats
     test: Floats
+
+    def losses(self, form: str = "centred") -> tuple[Quadratic, Quadratic]:
+        """The mean loss on the training rows, and on the test rows."""
+        assert isinstance(self.sums, Sums)
+        return self.sums.quadratic(form, self.train), self.sums.quadratic(form, self.test)
 
     @property
     def test_weight(self) -> float:
@@ -62,7 +68,7 @@ def _refine(grouping: Grouping, counts: Indices) -> Grouping:
     return Grouping(group, [*earlier, counts[:, examples].astype(float)])
 
 
-def usable_splits(sums: Sums, counts: list[Floats]) -> list[Split]:
+def usable_splits(sums: Groups, counts: list[Floats]) -> list[Split]:
     """The folds that have weight on both sides."""
     return [Split(sums, *fold) for fold in counts if (fold @ sums.weight > 0).all()]
 

@@ -53,20 +53,24 @@ class Components:
         other = copy.copy(self)
         other._chosen = indices if self._chosen is None else self._chosen[indices]
         other.sample = self.sample[:, indices]
-        if self._held is not None:
-            other._held = [(rows, batch[:, indices]) for rows, batch in self._held]
+        if held := self._hold():
+            other._held = [(rows, batch[:, indices]) for rows, batch in held]
+        return other
+
+    def take(self, rows: Indices) -> Self:
+        """These rows alone."""
+        other = copy.copy(self)
+        other._X, other.n_rows, other._held = take_rows(self._X, rows), rows.size, None
         return other
 
     def strips(self, most_rows: int) -> Iterator[tuple[slice, Distribution]]:
         """Whole rows, at most this many at a time."""
-        if self._held is None and self.n_rows * self._row_size <= _VALUES_HELD:
-            self._held = list(self._evaluate_strips())
-        for rows, batch in self._held or self._evaluate_strips():
+        for rows, batch in self._hold() or self._evaluate_strips():
             for part in row_slices(len(batch), most_rows):
                 yield slice(rows.start + part.start, rows.start + part.stop), batch[part]
 
-    def tiles(self, partners: Indices | None = None) -> Iterator[Tile]:
-        """Cover every row and column once."""
+    def tiles(self, partners: Indices | None = None, size: int = _TILE_VALUES) -> Iterator[Tile]:
+        """Cover every row and column once, with about `size` values in each tile."""
         streamed = self.n_rows * self._row_size > _VALUES_HELD
         if streamed and self.width > _TILE_COLUMNS and takes_components(self._basis):
             yield from self._asked_tiles(partners)
@@ -74,7 +78,9 @@ class Components:
         columns = min(self.width, _TILE_COLUMNS)
         for rows, batch in self.strips(max(_TILE_VALUES // (columns * self._cell_size), 64)):
             beside = None if partners is None else batch[:, partners]
-            for part in row_slices(self.width, max(columns, _TILE_VALUES // len(batch))):
+            for part in row_slices(
+                self.width, max(columns, size // (len(batch) * self._cell_size))
+            ):
                 yield Tile(rows, part, batch[:, part], beside)
 
     @property
@@ -84,6 +90,11 @@ class Components:
     @property
     def _row_size(self) -> int:
         return self.width * self._cell_size
+
+    def _hold(self) -> list[tuple[slice, Distribution]] | None:
+        if self._held is None and self.n_rows * self._row_size <= _VALUES_HELD:
+            self._held = list(self._evaluate_strips())
+        return self._held
 
     def _evaluate_strips(self) -> Iterator[tuple[slice, Distribution]]:
         for rows in row_slices(self.n_rows, max(VALUES_PER_CALL // self._row_size, 8)):

@@ -11,29 +11,25 @@ from ogive.cdf._integrals import _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._sums._components import Components, Tile
 from ogive.cdf._sums._statistics import Statistics, Sums, group_masses
+from ogive.distributions import Normal
 from ogive.measures import Measure
 from ogive.solvers import Quadratic
 
+MOST_WHOLE_COLUMNS = 3000
 _MOST_CACHED_ENTRIES = 1 << 26
-_WIDEST_BY_QUADRATURE = 2000
-_TRIFLING_COST = 3e7
 
 
-def is_cheaper_whole(
-    components: Components, measure: Measure, columns_read: float, n_groups: int
-) -> bool:
-    """Whether the whole Gram matrix is likely to cost less than the columns that a fit reads."""
-    if columns_read < np.inf and n_groups * components.width**2 > _MOST_CACHED_ENTRIES:
-        return False
-    if components.width <= 2 * columns_read:
-        return True
-    if components.width > _WIDEST_BY_QUADRATURE:
-        return False
-    if components.n_rows * _routing.row_cost(components.sample, measure) < _TRIFLING_COST:
-        return True
-    # Quadrature spends most on the CDFs' values, which every pass would need again.
+def is_cheaper_lazy(components: Components, measure: Measure, on_simplex: bool) -> bool:
+    """Whether the columns that a solver asks for have closed forms, and cost less than screening.
+
+    Normal components `on_simplex` always do, since `_normal_bounds` stands in for long columns.
+    """
+    sample = components.sample
+    if components.width > MOST_WHOLE_COLUMNS:
+        is_normal = isinstance(sample, Normal) and not _routing.needs_quadrature(sample, measure)
+        return on_simplex and is_normal
     strips = components.strips(components.n_rows)
-    return any(_routing.needs_quadrature(batch, measure) for _, batch in strips)
+    return not any(_routing.needs_quadrature(batch, measure) for _, batch in strips)
 
 
 @dataclass(frozen=True)
@@ -68,17 +64,6 @@ class LazyStatistics(Sums):
             singles=self.singles[:, :, indices],
             components=self.components.select(indices),
             columns={place: self.columns[i][:, indices] for place, i in known},
-        )
-
-    def pooled(self) -> Self:
-        """The same rows as one group, whose columns take less room."""
-        return replace(
-            self,
-            weight=self.weight.sum(keepdims=True),
-            mass_above=self.mass_above.sum(keepdims=True),
-            singles=self.singles.sum(axis=1, keepdims=True),
-            outcomes=GroupedOutcomes.ungrouped(self.outcomes.y, self.outcomes.weight),
-            columns={i: column.sum(axis=0, keepdims=True) for i, column in self.columns.items()},
         )
 
     def whole(self) -> Statistics:

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from ogive._threads import map_threads
-from ogive._typing import Floats
+from ogive._typing import Floats, Indices
 from ogive.cdf._integrals import _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._sums._components import Components
@@ -30,16 +30,27 @@ _WORK_PER_TASK = 1 << 22
 
 
 @dataclass(frozen=True)
-class Sums:
-    """What each group of rows, such as a fold, adds up to. Subclasses add the Gram matrix C.
-
-    `weight` and `mass_above`, the sum of m([y, inf)), are (groups,). `singles` is (3, groups, d):
-    each component's squared error, its integral of F below y, and that of 1 - F from y up.
-    """
+class Groups:
+    """Groups of rows, such as folds, with each one's `weight` and sum of m([y, inf))."""
 
     measure: Measure
     weight: Floats
     mass_above: Floats
+
+    def shares(self, groups: Floats | None) -> Floats:
+        """What to multiply each group's sums by, to get the mean."""
+        counts = np.ones(self.weight.size) if groups is None else groups
+        return counts / (counts @ self.weight)
+
+
+@dataclass(frozen=True)
+class Sums(Groups):
+    """What each group of rows adds up to. Subclasses add the Gram matrix C.
+
+    `singles` is (3, groups, d): each component's squared error, its integral of F below y, and that
+    of 1 - F from y up.
+    """
+
     singles: Floats
 
     @property
@@ -50,11 +61,6 @@ class Sums:
     def quadratic(self, form: str = "centred", groups: Floats | None = None) -> Quadratic:
         """The mean loss over all rows, or with each group counted as often as `groups` says."""
         raise NotImplementedError
-
-    def shares(self, groups: Floats | None) -> Floats:
-        """What to multiply each group's sums by, to get the mean."""
-        counts = np.ones(self.weight.size) if groups is None else groups
-        return counts / (counts @ self.weight)
 
     def offsets(self, form: str, shares: Floats) -> tuple[Floats, float]:
         """The a and c of this form."""
@@ -90,7 +96,12 @@ class Statistics(Sums):
 
     @classmethod
     def of(
-        cls, components: Components, outcomes: GroupedOutcomes, measure: Measure, n_jobs: int | None
+        cls,
+        components: Components,
+        outcomes: GroupedOutcomes,
+        measure: Measure,
+        n_jobs: int | None,
+        fewest_rows: int = 32,
     ) -> Self:
         width = components.width
         check_dense_size(outcomes.n_groups, width)
@@ -102,11 +113,16 @@ class Statistics(Sums):
         pairs = np.zeros((outcomes.n_groups, width, width))
         # Each task returns a matrix for every group, which must cost little beside its rows.
         cost = _routing.row_cost(components.sample, measure)
-        rows = max(_WORK_PER_TASK // cost, 100 * outcomes.n_groups * width**2 // cost, 32)
+        rows = max(_WORK_PER_TASK // cost, 100 * outcomes.n_groups * width**2 // cost, fewest_rows)
         for own, cross in map_threads(sums, components.strips(rows), n_jobs):
             singles += own
             pairs += cross
         return cls(measure, *group_masses(outcomes, measure), singles, pairs, len(outcomes))
+
+    def select(self, indices: Indices) -> Self:
+        """The sums for these components alone."""
+        pairs = self.pairs[:, indices[:, None], indices]
+        return replace(self, singles=self.singles[:, :, indices], pairs=pairs)
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Statistics):

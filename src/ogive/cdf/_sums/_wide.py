@@ -1,0 +1,211 @@
+"""So many components that nothing is summed in advance: sums for a few, and bounds for them all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ogive._threads import map_threads
+from ogive._typing import Floats, Indices, Mask
+from ogive.bases import VALUES_PER_CALL
+from ogive.cdf._integrals import _areas, _cells, _routing
+from ogive.cdf._integrals._outcomes import GroupedOutcomes
+from ogive.cdf._sums._components import Components, Tile
+from ogive.cdf._sums._statistics import Groups, Statistics, check_dense_size, group_masses
+from ogive.distributions import Distribution, Mixture
+from ogive.measures import Discrete, Measure
+from ogive.solvers import largest
+
+# Sums no larger than this stay with a fitted model, so that `partial_fit` can go on from them.
+MOST_KEPT_ENTRIES = 1 << 17
+_MOST_WHOLE_ENTRIES = 1 << 26
+_TRIFLING_COST = 3e7
+_ROUGH_CELLS, _ROUGH_VALUES_AT_ONCE, _EXACT_ROWS = 20, 1 << 14, 256
+
+
+def is_cheaper_whole(
+    components: Components, measure: Measure, columns_read: float, n_groups: int
+) -> bool:
+    """Whether the whole Gram matrix is likely to cost less than screening would."""
+    width = components.width
+    if columns_read == np.inf:
+        return True
+    if n_groups * width**2 > _MOST_WHOLE_ENTRIES:
+        return False
+    if components.n_rows * _routing.row_cost(components.sample, measure) < _TRIFLING_COST:
+        return True
+    is_slow = _routing.needs_quadrature(components.sample, measure)
+    if is_slow and not isinstance(measure, Discrete):
+        return width <= 128 or n_groups * width**2 <= MOST_KEPT_ENTRIES
+    return width <= 2 * columns_read
+
+
+class Residual(NamedTuple):
+    """`sum(coef * (F[members] - H))`, plus one of `steps` before the outcome and one from it on."""
+
+    members: Indices
+    coef: Floats
+    steps: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def guides(self) -> tuple[Indices, Floats]:
+        """The places and weights of the members that say most about where cells should go."""
+        places = largest(np.abs(self.coef), _cells.MOST_GUIDES)
+        return places, np.abs(self.coef[places]) + 1e-12
+
+
+@dataclass(frozen=True)
+class WideBasis(Groups):
+    """The components and outcomes of a fit, from which sums are made when they are asked for."""
+
+    components: Components
+    outcomes: GroupedOutcomes
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls, components: Components, outcomes: GroupedOutcomes, measure: Measure, n_jobs: int | None
+    ) -> Self:
+        return cls(measure, *group_masses(outcomes, measure), components, outcomes, n_jobs)
+
+    @property
+    def width(self) -> int:
+        return self.components.width
+
+    @cached_property
+    def is_quick(self) -> bool:
+        """Whether exact integrals cost no more than close bounds on them would."""
+        strips = self.components.strips(self.components.n_rows)
+        return all(_routing.is_quick(batch, self.measure) for _, batch in strips)
+
+    def select(self, indices: Indices) -> Self:
+        """These components alone."""
+        return replace(self, components=self.components.select(indices))
+
+    def thinned(self, most_rows: int) -> Self:
+        """An even spread of the rows that have weight, as one group."""
+        rows = np.flatnonzero(self.outcomes.weight)
+        rows = rows[:: -(-rows.size // most_rows)]
+        fewer = replace(self, components=self.components.take(rows), outcomes=self.outcomes[rows])
+        return fewer.pooled()
+
+    def pooled(self) -> Self:
+        """The same rows as one group."""
+        outcomes = GroupedOutcomes.ungrouped(self.outcomes.y, self.outcomes.weight)
+        return self.of(self.components, outcomes, self.measure, self.n_jobs)
+
+    def exact(self) -> Statistics:
+        """Every sum, to full accuracy."""
+        return Statistics.of(self.components, self.outcomes, self.measure, self.n_jobs, _EXACT_ROWS)
+
+    def rough(self, near: Residual) -> Statistics:
+        """Every sum, good to about four digits for mixtures that are like the one in `near`."""
+        check_dense_size(self.weight.size, self.width)
+
+        def sums(strip: tuple[slice, Distribution]) -> tuple[Floats, Floats]:
+            batch, outcomes = strip[1], self.outcomes[strip[0]]
+
+            def cells_for(rows: slice | Mask) -> _cells.Cells:
+                return self._cells(
+                    batch[rows][:, near.members], near, outcomes.y[rows], _ROUGH_CELLS
+                )
+
+            return _routing.roughly(batch, outcomes, self.measure, cells_for)
+
+        singles = np.zeros((3, self.weight.size, self.width))
+        pairs = np.zeros((self.weight.size, self.width, self.width))
+        strips = self.components.strips(max(_ROUGH_VALUES_AT_ONCE // self.width, 32))
+        for own, cross in map_threads(sums, strips, self.n_jobs):
+            singles += own
+            pairs += cross
+        totals = self.measure, self.weight, self.mass_above
+        return Statistics(*totals, singles, pairs, len(self.outcomes))
+
+    def rough_losses(self) -> Floats:
+        """An estimate of each component's mean loss on its own."""
+
+        def sums(tile: Tile) -> tuple[slice, Floats]:
+            outcomes, total = self.outcomes[tile.rows], np.zeros(tile.batch.shape[1])
+            spread = tile.batch[:, :: 1 + total.size // _cells.MOST_GUIDES]
+            equal = np.ones(spread.shape[1])
+            cells = _cells.Cells.around(spread, equal, outcomes.y, self.measure, _ROUGH_CELLS)
+            own = _cells.everything(tile.batch, outcomes, cells, with_pairs=False)[0]
+            return tile.columns, own[0].sum(axis=0)
+
+        losses = np.zeros(self.width)
+        for columns, part in map_threads(sums, self.components.tiles(), self.n_jobs):
+            losses[columns] += part
+        return losses / self.weight.sum()
+
+    def loss(self, weights: Floats) -> float:
+        """The mean loss of a mixture, at a cost in proportion to its components."""
+        support = np.flatnonzero(weights)
+
+        def total(strip: tuple[slice, Distribution]) -> float:
+            mixture = Mixture(strip[1], weights[support])[:, None]
+            return _routing.own(mixture, self.outcomes[strip[0]], self.measure)[0].sum()
+
+        strips = self.components.select(support).strips(
+            max(_ROUGH_VALUES_AT_ONCE // support.size, 8)
+        )
+        return float(sum(map_threads(total, strips, self.n_jobs)) / self.weight.sum())
+
+    def products(self, residual: Residual) -> Floats:
+        """Each group's sum of the integrals of each F - H times the residual: (groups, d)."""
+
+        def sums(tile: Tile) -> tuple[slice, Floats]:
+            assert tile.partners is not None
+            rows = self.outcomes[tile.rows]
+            part = residual.coef @ _routing.cross(tile.partners, tile.batch, rows, self.measure)
+            if any(residual.steps):
+                _, below, above = _routing.own(tile.batch, rows, self.measure)
+                part += residual.steps[0] * below - residual.steps[1] * above
+            return tile.columns, part
+
+        products = np.zeros((self.weight.size, self.width))
+        for columns, part in map_threads(
+            sums, self.components.tiles(residual.members), self.n_jobs
+        ):
+            products[:, columns] += part
+        return products
+
+    def bounds(self, residual: Residual, n_cells: int) -> Floats:
+        """Estimates of `products`, and the most by which they can be too high: (2, groups, d).
+
+        They can be too low by twice as much. Under a measure of infinite mass only the first holds,
+        and only if no coefficient is negative.
+        """
+        if isinstance(self.measure, Discrete):
+            products = self.products(residual)
+            return np.stack([products, np.zeros_like(products)])
+
+        def tasks() -> Iterator[tuple[Tile, _areas.Functional, Floats]]:
+            rows = None
+            for tile in self.components.tiles(residual.members, VALUES_PER_CALL):
+                if tile.rows != rows and tile.partners is not None:
+                    rows, outcomes = tile.rows, self.outcomes[tile.rows]
+                    count = n_cells if residual.coef.any() else 1
+                    cells = self._cells(tile.partners, residual, outcomes.y, count)
+                    functional, constants = _cells.residual_functional(
+                        cells, tile.partners, residual.coef, residual.steps
+                    )
+                    with np.errstate(invalid="ignore"):  # no weight times an unknown error
+                        constants = outcomes.total(constants).T[:, :, None]
+                yield tile, functional, constants
+
+        def sums(task: tuple[Tile, _areas.Functional, Floats]) -> tuple[slice, Floats]:
+            tile, functional, constants = task
+            outcomes = self.outcomes[tile.rows]
+            return tile.columns, _areas.apply(functional, tile.batch, outcomes) + constants
+
+        bounds = np.zeros((2, self.weight.size, self.width))
+        for columns, part in map_threads(sums, tasks(), self.n_jobs):
+            bounds[:, :, columns] += part
+        bounds[1, np.isnan(bounds[1])] = np.inf
+        return bounds
+
+    def _cells(self, members: Distribution, near: Residual, y: Floats, count: int) -> _cells.Cells:
+        places, weights = near.guides
+        return _cells.Cells.around(members[:, places], weights, y, self.measure, count)
