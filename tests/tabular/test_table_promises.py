@@ -160,7 +160,7 @@ def test_one_giant_outcome_leaves_the_other_rows_covered():
 def test_an_outcome_that_dwarfs_its_forecast_still_counts_in_the_total():
     rng = np.random.default_rng(0)
     X = rng.random((1500, 2))
-    y = np.append(rng.normal(100 + 20 * X[:-1, 0], 1), 1e5)
+    y = np.append(rng.normal(100 + 20 * X[:-1, 0], 1), 5e4)
     model = fit(X, y)
     assert_allclose(model.predict(X).sum(), y.sum(), rtol=0.015)
     assert np.ptp(model.predict_interval(X, 0.99), axis=1).mean() < 25

@@ -17,6 +17,7 @@ _MOST_SHIFT = 0.6  # beyond which a few gross errors would spoil every row's for
 _TOLERANCE = 2e-3  # of the outcomes' mean absolute deviation
 _LEFT_OVER = 0.01  # of their mean absolute value
 _MOST_OUTLIERS = 0.004  # which keeps them out of a 99% interval
+_BEARABLE = np.array([0.1, 0.2])
 
 
 def balancing_sample(y: Floats, weights: Floats) -> tuple[Indices, Floats]:
@@ -80,11 +81,19 @@ def _balance_mean(
     allowed = _LEFT_OVER * np.average(np.abs(y), weights=y_weights)
     if abs(missed) > allowed:
         extreme = (np.max if missed < 0 else np.min)(y[y_weights > 0])
-        _add_outliers(model, wanted + missed, wanted + np.sign(missed) * allowed, extreme)
+        error = np.average(
+            adjustment(knots, model.weights, model.layout.knot_levels)[2], 0, weights
+        )
+        _add_outliers(model, wanted + missed, wanted + np.sign(missed) * allowed, extreme, error)
 
 
-def _add_outliers(model: TableModel, mean: float, wanted: float, extreme: float) -> None:
-    """Move the rows' `mean` to the one `wanted`, by outcomes at least halfway to the `extreme`."""
+def _add_outliers(
+    model: TableModel, mean: float, wanted: float, extreme: float, error: float
+) -> None:
+    """Move the rows' `mean` to the one `wanted`, by outcomes at least halfway to the `extreme`.
+
+    An extreme so wild that this would add much to a typical `error` is taken for a mistake.
+    """
     outcome_map = model.outcome_map
     assert outcome_map is not None
     ends = np.sort([(mean + extreme) / 2, extreme])
@@ -92,7 +101,8 @@ def _add_outliers(model: TableModel, mean: float, wanted: float, extreme: float)
     low, high = ends + np.interp(ends, outcome_map.values, outcome_map.points - outcome_map.values)
     if reach := outcome_map.outcomes_at(np.linspace(low, high, 1000)).mean() - mean:
         chance = np.clip((wanted - mean) / reach, 0, _MOST_OUTLIERS)
-        model.outliers = float(chance), float(low), float(high)
+        chance *= np.interp(chance**2 * abs(reach), error * _BEARABLE, (1, 0))  # the added CRPS
+        model.outliers = (float(chance), float(low), float(high)) if chance else None
 
 
 def _close(gap: Callable[[float], float], size: float) -> tuple[float, float]:
