@@ -15,16 +15,16 @@ from sklearn.linear_model import ElasticNet, Lasso, Ridge
 from ogive._estimator import format_table
 from ogive._threads import single_threaded_blas
 from ogive.datasets import make_bernoulli
-from ogive.experiments._bernoulli_draws import FixedDesign, Point
+from ogive.experiments._bernoulli_draws import FixedDesign, Setting
 from ogive.experiments._bernoulli_fits import DELTA, L2_PENALTY, Fits
 from ogive.experiments._figure_1 import estimators
 from ogive.theory import CDFProblem
 
 # Evenly spread along each of the figure's three sweeps.
 POINTS = [
-    *(Point(n, 10, 5) for n in (10_000, 100_000, 1_000_000)),
-    Point(100_000, 100, 15),
-    *(Point(100_000, d, 10) for d in (25, 55, 85)),
+    *(Setting(n, 10, 5) for n in (10_000, 100_000, 1_000_000)),
+    Setting(100_000, 100, 15),
+    *(Setting(100_000, d, 10) for d in (25, 55, 85)),
 ]
 SHARED = ("lasso", "ridge", "elastic net")
 

@@ -13,14 +13,14 @@ import ogive
 from ogive import datasets, theory
 from ogive._estimator import format_table
 from ogive._threads import single_threaded_blas
-from ogive.experiments._bernoulli_draws import Point, fixed_trials, random_trial
+from ogive.experiments._bernoulli_draws import Setting, fixed_trials, random_trial
 from ogive.measures import Uniform
 from ogive.solvers import solve_dantzig, solve_lasso, solve_ridge, solve_simplex
 
 
 def lemma():
     rows = []
-    for point in Point(1000, 10, 5), Point(100_000, 10, 5), Point(100_000, 100, 10):
+    for point in Setting(1000, 10, 5), Setting(100_000, 10, 5), Setting(100_000, 100, 10):
         slopes = [
             np.abs(trial.statistics.quadratic("cdf").gradient(trial.weights)).max()
             for trial in fixed_trials(point, 2000)
@@ -89,7 +89,7 @@ def regression_bounds(seed):
 
 
 def bounds():
-    point, results = Point(3_000_000, 10, 5), defaultdict(list)  # Theorem 2 needs 2.4 million
+    point, results = Setting(3_000_000, 10, 5), defaultdict(list)  # Theorem 2 needs 2.4 million
     for seed, fixed in enumerate(fixed_trials(point, 30)):
         for design, found in {
             "fixed": cdf_bounds(fixed, False),
