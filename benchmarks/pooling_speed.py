@@ -16,8 +16,8 @@ import numpy as np
 from pooling_data import OWN, REFERENCE, read_season, read_truth, season_rows
 
 from ogive import ForecastPool
+from ogive.pooling._data._subsets import members_only
 from ogive.pooling._data._truth import MatchedTruth
-from ogive.pooling._inputs import members_only
 
 DRAWS, SHRINKAGE = 200, 0.25
 

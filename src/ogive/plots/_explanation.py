@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ogive.plots._style import ACCENT, INK, MAIN, MUTED, literal, prepared
+from ogive.plots._style import ACCENT, INK, MAIN, MUTED, literal, prepared, with_others
 
 _MOST_BARS = 12
 
@@ -18,9 +18,7 @@ def explanation(parts: Any, row: int = 0, *, ax: Axes | None = None) -> Axes:
     values = parts.values[row]
     order = np.argsort(-np.abs(values), kind="stable")
     bars = [(literal(parts.columns[k]), values[k]) for k in order if values[k]]
-    if len(bars) > _MOST_BARS:
-        rest = bars[_MOST_BARS - 1 :]
-        bars[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(share for _, share in rest))]
+    bars = with_others(bars, _MOST_BARS)
     shares = np.array([share for _, share in bars])
     ends, places = parts.baseline + np.r_[0, np.cumsum(shares)], np.arange(len(bars) + 2)
     ax = prepared(ax, "prediction")

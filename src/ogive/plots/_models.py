@@ -18,6 +18,7 @@ from ogive.plots._style import (
     literal,
     prepared,
     shorten_dates,
+    with_others,
 )
 
 _MOST_BARS = 15
@@ -41,9 +42,7 @@ def weights(model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         pairs = list(zip(_fitted(model, "component_names_"), given, strict=True))
     bars = sorted((pair for pair in pairs if pair[1]), key=lambda pair: -pair[1])
-    if len(bars) > _MOST_BARS:
-        rest = bars[_MOST_BARS - 1 :]
-        bars[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(weight for _, weight in rest))]
+    bars = with_others(bars, _MOST_BARS)
     ax = prepared(ax, "weight")
     drawn = ax.barh(range(len(bars)), [weight for _, weight in bars], 0.7, color=MAIN)
     ax.bar_label(drawn, fmt="{:.1%}", padding=3, fontsize="small")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator
 from matplotlib.ticker import PercentFormatter
 
+from ogive._messages import counted
 from ogive.distributions import Quantiles
 from ogive.plots._predictions import fan_chart
 from ogive.plots._style import (
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # In the order of a backtest's methods. Markers tell them apart without colour.
 _STYLES = ((MAIN, "o"), (ACCENT, "s"), ("#3d8f5f", "^"), (MUTED, "D"), (INK, "x"))
+# Of the palette "tab20": its dark colours and then light ones, but no grey, which means "others".
+_SHADES = (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11, 13)
 _MOST_GROUPS, _MOST_ROUNDS = 80, 200
 
 
@@ -47,13 +50,10 @@ def weights_over_time(result: "Backtest", *, most: int = 12, ax: Axes | None = N
     order = np.argsort(-weights.sum(axis=0), kind="stable")
     layers = list(weights[:, order[:most]].T)
     names = [literal(result.forecasts.models[column], 32) for column in order[:most]]
-    palette = [
-        colormaps["tab20"](i) for i in (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11, 13)
-    ]
-    colors: list[Any] = [palette[i % len(palette)] for i in range(len(layers))]
+    colors: list[Any] = [colormaps["tab20"](_SHADES[i % len(_SHADES)]) for i in range(len(layers))]
     if len(order) > most:
         layers.append(weights[:, order[most:]].sum(axis=1))
-        names.append(f"{len(order) - most} other{'s' * (len(order) > most + 1)}")
+        names.append(counted(len(order) - most, "other"))
         colors.append("#dddddd")
     ax = prepared(ax, "round", "weight")
     starts = _on_axis(result.rounds[shown])
@@ -104,21 +104,11 @@ def skill_by(result: "Backtest", column: str, *, ax: Axes | None = None) -> Axes
         names = [literal(labels[i] or "none", 16) for i in order[ticks]]
         ax.set_xticks(ticks, names, rotation=90 * many, fontsize="small" if many else None)
     ax.axhline(1.0, color=INK, linewidth=0.8)
+    style: dict[str, Any] = {"linestyle": "-" if ordered else "", "markersize": 4, "linewidth": 1}
     for (name, values), (color, marker) in zip(skill.items(), _STYLES, strict=False):
         if name != result.baseline:
-            style: dict[str, Any] = {
-                "linestyle": "-" if ordered else "",
-                "markersize": 4,
-                "linewidth": 1,
-            }
-            ax.plot(
-                x,
-                np.r_[values, np.nan][order],
-                color=color,
-                marker=marker,
-                label=literal(name),
-                **style,
-            )
+            heights = np.r_[values, np.nan][order]
+            ax.plot(x, heights, color=color, marker=marker, label=literal(name), **style)
     shorten_dates(ax)
     _legend(ax)
     return ax
@@ -137,15 +127,7 @@ def quantile_calibration(result: "Backtest", *, ax: Axes | None = None) -> Axes:
             (test(y, values[result.scored])).mean(axis=0) for test in (np.less, np.less_equal)
         )
         error = np.clip(result.grid, below, at_most) - result.grid
-        ax.plot(
-            result.grid,
-            error,
-            color=color,
-            marker=marker,
-            markersize=3,
-            linewidth=1,
-            label=literal(name, 24),
-        )
+        ax.plot(result.grid, error, color=color, marker=marker, ms=3, lw=1, label=literal(name, 24))
     ax.xaxis.set_major_formatter(PercentFormatter(1.0, 0))
     ax.yaxis.set_major_formatter(PercentFormatter(1.0))
     _legend(ax)
@@ -159,13 +141,13 @@ def pooled_fan_chart(result: "Backtest", *, ax: Axes | None = None, **where: Any
     """
     rows = result.forecasts.rows_where(**where)
     dates, made = result.forecasts.target_dates(), result.forecasts.round_times()
-    rounds = result.forecasts.tasks[str(result.forecasts.round_column)][rows]
+    rounds = result.forecasts.round_labels[rows]
     repeated = len(rounds.used()) < len(rows)
     if repeated and dates is not None and "horizon" not in result.forecasts.tasks:
         repeated = len(np.unique(np.c_[made[rows], dates.codes[rows]], axis=0)) < len(rows)
         rows = rows[np.argsort(-made[rows], kind="stable")]
         rows = rows[np.unique(dates.codes[rows], return_index=True)[1]]
-        rounds = result.forecasts.tasks[str(result.forecasts.round_column)][rows]
+        rounds = result.forecasts.round_labels[rows]
     if repeated:
         raise ValueError(
             f"A round has several tasks with {where}. Choose one series by the task columns, "

@@ -30,6 +30,14 @@ def literal(name: object, most: int = 44) -> str:
     return text.replace("$", r"\$")
 
 
+def with_others(bars: list[tuple[Any, float]], most: int) -> list[tuple[Any, float]]:
+    """At most `most` of these names and lengths, of which the last sums up any that are left."""
+    if len(bars) <= most:
+        return bars
+    rest = bars[most - 1 :]
+    return [*bars[: most - 1], (f"{len(rest):,} others", sum(length for _, length in rest))]
+
+
 def shorten_dates(ax: Axes) -> None:
     """If the x axis holds dates, label it so that they do not overlap."""
     if isinstance(locator := ax.xaxis.get_major_locator(), AutoDateLocator):

@@ -2,26 +2,23 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ogive._checks import as_floats, check_sample_weight, count, nonnegative_number, one_of
-from ogive._typing import Floats, Indices, Mask
-from ogive.columns import NO_ZONE, is_table, label_text
+from ogive._checks import as_floats, check_sample_weight
+from ogive._messages import counted, listed
+from ogive._typing import Floats
+from ogive.columns import is_table
 from ogive.distributions import Distribution, Samples, stack
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._data._timing import missing_date_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._data._wide import ColumnNames, read_forecast_rows
 from ogive.pooling._hub._folder import Hub, read_hub
-from ogive.pooling._messages import counted, listed
-from ogive.pooling._tables._coded import CodedColumn, Patterns, matching
+from ogive.pooling._tables._coded import Patterns
 from ogive.pooling._tables._files import long_rows, open_columns
-from ogive.pooling._tables._long import DATE, LEADS, ROUND_ID, ROW, in_memory
+from ogive.pooling._tables._long import LEADS, ROW, in_memory
 
 
 def is_batch(source: Any) -> bool:
@@ -145,132 +142,6 @@ def as_truth(truth: Any, own: Truth | None) -> Any:
         return truth.values
     truth = in_memory(truth)
     return Truth.from_table(truth) if _is_tabular(truth) else truth
-
-
-def check_options(
-    shrinkage: Any, max_members: Any, scale: Any, half_life: Any, calibrate: Any
-) -> None:
-    """Raise unless these are settings of a pool."""
-    if shrinkage != "auto":
-        nonnegative_number(shrinkage, 'shrinkage, if not "auto",')
-    if max_members is not None:
-        count(max_members, "max_members")
-    one_of(scale, ("relative", "plain", "log"), "scale")
-    if calibrate not in ("auto", True, False):
-        raise ValueError(f'calibrate must be "auto", True or False, got {calibrate!r}.')
-    if half_life not in (None, "auto") and not (
-        isinstance(half_life, Real) and float(half_life) > 0
-    ):
-        raise ValueError(f'half_life must be "auto", None or a positive number, got {half_life!r}.')
-
-
-def round_time(date: Any, forecasts: Forecasts) -> float:
-    """A round's date or number, on the scale of `Forecasts.round_times`."""
-    require_rounds(forecasts)
-    if (rows := _named_round(date, forecasts)).any():
-        return float(forecasts.round_times()[rows][0])
-    [time] = CodedColumn.from_column([date]).in_zone(forecasts.zone).times()
-    if np.isnan(time):
-        raise ValueError(
-            f"date must be a date such as 2025-01-18, or a round's number, got {date!r}."
-        )
-    return float(time)
-
-
-def _named_round(name: Any, forecasts: Forecasts) -> Mask:
-    """The tasks of the hub's round that has this id."""
-    rows = np.zeros(len(forecasts), bool)
-    if ROUND_ID in forecasts.tasks and name is not None:
-        rows = forecasts.tasks[ROUND_ID].places_in([label_text(name)]) == 0
-    return rows
-
-
-def one_round(forecasts: Forecasts, date: Any = None) -> tuple[Forecasts, str]:
-    """The forecasts of the round of this date, by default the last, and the round's name."""
-    require_rounds(forecasts)
-    times, column = forecasts.round_times(), forecasts.tasks[str(forecasts.round_column)]
-    if (rows := _named_round(date, forecasts)).any():
-        return forecasts.take(rows), label_text(date)
-    time = times.max() if date is None else round_time(date, forecasts)
-    if not np.any(times == time):
-        nearest = column[abs(times - time) == abs(times - time).min()].in_zone(NO_ZONE).used()[0]
-        raise ValueError(f"There is no round of {label_text(date)}. The nearest is {nearest}.")
-    return forecasts.take(times == time), column[times == time].used()[0]
-
-
-def main_target(forecasts: Forecasts) -> Forecasts:
-    """Only the target with the most forecasts, with a note if there were others."""
-    column = forecasts.tasks.get("target")
-    if column is None or len(column.used()) == 1:
-        return forecasts
-    kept = column.codes == np.bincount(column.codes, forecasts.present.sum(axis=1)).argmax()
-    note = (
-        f"Left out {counted(forecasts.present[~kept].sum(), 'forecast')} of targets other than "
-        f"{column[kept].used()[0]!r}: {listed(column[~kept].used())}."
-    )
-    return replace(forecasts.take(kept), notes=[*forecasts.notes, note])
-
-
-def require_rounds(forecasts: Forecasts) -> None:
-    """Raise unless the forecasts say when they were made."""
-    if forecasts.round_column is None:
-        raise ValueError(
-            "The forecasts do not say when they were made. They need a column 'reference_date', "
-            "'origin_date', 'cutoff' or 'round', or one named with --round-column (round_column=). "
-            f"Their task columns are {list(forecasts.tasks)}."
-        )
-
-
-def input_notes(forecasts: Forecasts, truth: Any) -> list[str]:
-    """Notes on rows that were left out, and on labels and dates that the truth lacks.
-
-    If the truth has none of a task column's labels, that is an error.
-    """
-    notes = list(forecasts.notes)
-    if "target" in forecasts.tasks and len(targets := forecasts.tasks["target"].used()) > 1:
-        notes.append(
-            f"The targets {listed(targets)} share one set of weights and one score, whatever "
-            "their units. Forecasts.from_table(table, target=...) keeps one."
-        )
-    if not isinstance(truth, Truth):
-        return notes
-    notes += [*truth.notes, *missing_date_notes(forecasts, truth)]
-    for name, ours in forecasts.tasks.items():
-        if (
-            name not in truth.labels
-            or ours.is_dates
-            or name in (forecasts.round_column, forecasts.date_column, "horizon", *DATE)
-        ):
-            continue
-        theirs = truth.labels[name].used()
-        unknown = ours.places_in(theirs) < 0
-        if unknown.all():
-            raise ValueError(
-                f"The forecasts and the truth share no {name}: the forecasts have "
-                f"{listed(ours.used(), 3)}, and the truth has {listed(theirs, 3)}."
-            )
-        if unknown.any():
-            notes.append(f"The truth has nothing for {name} {listed(ours[unknown].used())}.")
-    return notes
-
-
-def members_only(
-    forecasts: Forecasts,
-    exclude: Patterns,
-    include: Patterns,
-    must_match: bool = True,
-    reference: str | None = None,
-) -> tuple[Forecasts, Indices]:
-    """The forecasts of the pool's members alone, and the positions of the tasks that they cover."""
-    noun = "model" if must_match else None
-    left_out = {*matching(exclude, forecasts.models, noun), *forecasts.outsiders, reference}
-    left_out -= set(matching(include, forecasts.models, noun))
-    is_member = np.array([name not in left_out for name in forecasts.models])
-    rows = np.flatnonzero(forecasts.present[:, is_member].any(axis=1))
-    if not len(rows):
-        raise ValueError(f"No member is left to pool, out of {listed(forecasts.models)}.")
-    members = forecasts.take(rows, [name for name in forecasts.models if name not in left_out])
-    return replace(members, outsiders=()), rows
 
 
 def row_weights(forecasts: Forecasts, sample_weight: Any) -> Floats:

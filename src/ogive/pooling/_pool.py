@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,31 +12,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import storage
+from ogive._checks import count, nonnegative_number, one_of
 from ogive._estimator import Summary, format_table
+from ogive._messages import counted
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
-from ogive.columns import label_key
 from ogive.distributions import Distribution
 from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._subsets import members_only, round_time
 from ogive.pooling._data._timing import Timeline, timing_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._hub._quantile_table import as_submitted, choose_levels, frame_like, long_table
-from ogive.pooling._inputs import (
-    as_forecasts,
-    as_truth,
-    check_options,
-    input_notes,
-    is_batch,
-    members_only,
-    round_time,
-    row_weights,
-)
-from ogive.pooling._learning._calibration import Replay, needs_calibration
+from ogive.pooling._inputs import as_forecasts, as_truth, is_batch, row_weights
+from ogive.pooling._learning._calibration import RollingCalibration, needs_calibration
 from ogive.pooling._learning._consensus import consensus
-from ogive.pooling._learning._doubts import lone_member_notes, unit_notes
 from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
-from ogive.pooling._learning._weights import learn_weights, linear_pool, screening_notes
-from ogive.pooling._messages import counted
+from ogive.pooling._learning._weights import learn_weights, linear_pool
+from ogive.pooling._notes import input_notes, lone_member_notes, screening_notes, unit_notes
 from ogive.pooling._tables._coded import Patterns
 from ogive.pooling._tables._long import in_memory
 from ogive.storage import fitted, options
@@ -221,7 +214,7 @@ class ForecastPool(BaseEstimator):
         present: ArrayLike | None = None,
     ) -> Distribution:
         """The pool of each row of a batch, or of each task of `Forecasts`, of shape (n,)."""
-        given, new = self._new(forecasts, names, present)
+        given, new = self._read_new(forecasts, names, present)
         if len(new) < len(given):
             raise ValueError(
                 f"No member forecast {counted(len(given) - len(new), 'row')} of the {len(given):,}."
@@ -246,7 +239,7 @@ class ForecastPool(BaseEstimator):
             pooled = self.predict_distribution(forecasts, names=names, present=present)
             return pooled if levels is None else pooled.quantiles(levels)
         forecasts = in_memory(forecasts)
-        new = self._new(forecasts, names, present)[1]
+        new = self._read_new(forecasts, names, present)[1]
         chosen = choose_levels(new, levels)
         _warn_of_units(new := self._calibrated(new))
         values = np.empty((len(new), len(chosen)))
@@ -259,11 +252,11 @@ class ForecastPool(BaseEstimator):
     def summary(self, forecasts: Any = None) -> Summary:
         """Each member's weight and record: of all members, or of those in these forecasts."""
         check_is_fitted(self)
-        weights, notes = self.weights_, _doubts((self._given or self._record).forecasts)
+        weights, notes = self.weights_, _member_notes((self._given or self._record).forecasts)
         if forecasts is not None:
-            new = self._calibrated(self._new(forecasts, None, None)[1])
+            new = self._calibrated(self._read_new(forecasts, None, None)[1])
             weights = self.weights_for(new.models)
-            notes = _doubts(new) + screening_notes(
+            notes = _member_notes(new) + screening_notes(
                 self._screened(new, self._record.evidence(self.half_life)), new.models
             )
         return _describe(self._record, weights, notes)
@@ -273,7 +266,16 @@ class ForecastPool(BaseEstimator):
         storage.save(self, path)
 
     def _check_options(self) -> None:
-        check_options(self.shrinkage, self.max_members, self.scale, self.half_life, self.calibrate)
+        if self.shrinkage != "auto":
+            nonnegative_number(self.shrinkage, 'shrinkage, if not "auto",')
+        if self.max_members is not None:
+            count(self.max_members, "max_members")
+        one_of(self.scale, ("relative", "plain", "log"), "scale")
+        if self.calibrate not in ("auto", True, False):
+            raise ValueError(f'calibrate must be "auto", True or False, got {self.calibrate!r}.')
+        life = self.half_life
+        if life not in (None, "auto") and not (isinstance(life, Real) and float(life) > 0):
+            raise ValueError(f'half_life must be "auto", None or a positive number, got {life!r}.')
 
     def _learn(
         self, record: TrackRecord, y: Floats, notes: list[str], timeline: Timeline | None = None
@@ -282,7 +284,7 @@ class ForecastPool(BaseEstimator):
         given, calibration, forecasts = None, None, record.forecasts
         if needs_calibration(forecasts, self.calibrate):
             given = record
-            replay = Replay(
+            replay = RollingCalibration(
                 forecasts, given.weight, self.calibrate, self.half_life, given.constants
             )
             if forecasts.round_column:
@@ -302,7 +304,7 @@ class ForecastPool(BaseEstimator):
         else:
             record.observe(y)
         self._record, self._given, self._calibration = record, given, calibration
-        self.notes_, self.n_outcomes_ = notes + _doubts(forecasts), int(np.sum(~np.isnan(y)))
+        self.notes_, self.n_outcomes_ = notes + _member_notes(forecasts), int(np.sum(~np.isnan(y)))
         self.weights_ = self.weights_for(record.forecasts.models)
 
     def _calibrated(self, forecasts: Forecasts) -> Forecasts:
@@ -312,7 +314,8 @@ class ForecastPool(BaseEstimator):
     def _weights(self, evidence: ScoreSums, columns: Indices) -> Floats:
         return learn_weights(evidence, columns, self.shrinkage, self.max_members)
 
-    def _new(self, forecasts: Any, names: Any, present: Any) -> tuple[Forecasts, Forecasts]:
+    def _read_new(self, forecasts: Any, names: Any, present: Any) -> tuple[Forecasts, Forecasts]:
+        """New forecasts as they were given, and those of the pool's members alone."""
         check_is_fitted(self)
         given = as_forecasts(forecasts, names, present, self._names)[0]
         return given, members_only(given, self.exclude, self.include, must_match=False)[0]
@@ -328,10 +331,8 @@ class ForecastPool(BaseEstimator):
     def _pools(self, forecasts: Forecasts, at_once: int) -> Iterator[tuple[slice, Distribution]]:
         """Groups of rows with their pools. Each round has the weights of its own members."""
         evidence = self._record.evidence(self.half_life)
-        columns, screened = (
-            self._record.columns(forecasts.models),
-            self._screened(forecasts, evidence),
-        )
+        columns = self._record.columns(forecasts.models)
+        screened = self._screened(forecasts, evidence)
         rounds, present = forecasts.rounds(), forecasts.present
         weights, solved = np.zeros(present.shape), {}
         for _, rows in rounds:
@@ -349,7 +350,7 @@ def _restarted(record: TrackRecord, forecasts: Forecasts) -> TrackRecord:
     return TrackRecord(forecasts, rounds, record.weight, record.scale, record.constants)
 
 
-def _doubts(forecasts: Forecasts) -> list[str]:
+def _member_notes(forecasts: Forecasts) -> list[str]:
     return lone_member_notes(forecasts) + unit_notes(forecasts)
 
 
@@ -362,13 +363,10 @@ def _describe(record: TrackRecord, weights: dict[str, float], notes: list[str]) 
     """The members from the heaviest down, each with its score relative to the others'."""
     known = ~np.isnan(record.y)
     counts, scores = record.forecasts.present[known].sum(axis=0), record.relative_scores(known)
-    columns = {label_key(name): column for column, name in enumerate(record.forecasts.models)}
-    rows = []
-    for name in sorted(weights, key=lambda name: -round(weights[name], 12)):
-        column = columns.get(label_key(name))
-        count = 0 if column is None else counts[column]
-        score = "" if column is None or np.isnan(scores[column]) else f"{scores[column]:.3f}"
-        rows.append([name, f"{weights[name]:.4f}", count, score])
+    names, rows = sorted(weights, key=lambda name: -round(weights[name], 12)), []
+    for name, column in zip(names, record.columns(names), strict=True):
+        score = "" if column < 0 or np.isnan(scores[column]) else f"{scores[column]:.3f}"
+        rows.append([name, f"{weights[name]:.4f}", 0 if column < 0 else counts[column], score])
     title = f"A pool of {counted(len(weights), 'member')}, "
     if not known.any():
         title += "with equal weights, as no outcome was known yet."

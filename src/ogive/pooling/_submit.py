@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from ogive._estimator import Summary
+from ogive._messages import counted, listed
 from ogive.distributions import Distribution, concatenate
 from ogive.frames import write_table
 from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._subsets import members_only, one_round
 from ogive.pooling._hub._config import ModelTask, Round
 from ogive.pooling._hub._folder import NO_QUANTILES, Hub, HubFolder
 from ogive.pooling._hub._outputs import (
@@ -26,15 +28,13 @@ from ogive.pooling._hub._outputs import (
     output_types,
 )
 from ogive.pooling._hub._quantile_table import write_forecasts
-from ogive.pooling._inputs import members_only, one_round
-from ogive.pooling._learning._doubts import thin_round_notes
-from ogive.pooling._messages import counted, listed
+from ogive.pooling._notes import thin_round_notes
 from ogive.pooling._pool import ForecastPool
 from ogive.pooling._tables._coded import CodedColumn
-from ogive.pooling._tables._long import ROUND_ID, TYPE, TYPE_ID, LongTable, constant
+from ogive.pooling._tables._long import ROUND_ID, TYPE, TYPE_ID, LongTable, constant_column
 
 _FORMATS = {".pq": "parquet", ".feather": "arrow"}
-_WAY_OUT = "With --partial (partial=True), one target's quantiles are written all the same."
+_USE_PARTIAL = "With --partial (partial=True), one target's quantiles are written all the same."
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def write_submission(
     ending = Path(path).suffix.lower()
     if entry.formats and _FORMATS.get(ending, ending[1:]) not in entry.formats:
         raise ValueError(
-            f"Cannot write {path}: the hub takes only {listed(entry.formats)} files. {_WAY_OUT}"
+            f"Cannot write {path}: the hub takes only {listed(entry.formats)} files. {_USE_PARTIAL}"
         )
     # Older schemas cannot say that the date follows from the horizon.
     derived = [*entry.derived, *[current.date_column or ""] * ("horizon" in entry.columns)]
@@ -106,9 +106,9 @@ def write_submission(
                     first_id = 1 + sum(len(part.values) for part in parts)
                     parts.append(_rows(tasks, batch, group, kind, first_id))
     except UnmetError as error:
-        raise ValueError(f"{error} {_WAY_OUT}") from None
+        raise ValueError(f"{error} {_USE_PARTIAL}") from None
     table, config = LongTable.joined(parts), folder.config
-    blank = constant("", len(table.values))
+    blank = constant_column("", len(table.values))
     columns = {
         config.spellings.get(name, name): as_hub_type(
             table.labels.get(name, blank), config.types[name]
@@ -134,7 +134,7 @@ class _Job:
             reasons = [line for line in hub.notes if "target-data" in line]
             raise ValueError(f"{' '.join(reasons)} Name a file with --truth.")
         current, name = one_round(hub.forecasts, date)
-        when = current.tasks[str(current.round_column)].used()[0]
+        when = current.round_labels.used()[0]
         pool = clone(self.pool).fit(hub, sample_weight=self.sample_weight, date=when, lag=self.lag)
         self.summaries[target] = pool.summary(current)
         members = members_only(hub.forecasts, pool.exclude, pool.include)[0]
@@ -144,7 +144,7 @@ class _Job:
     def write_quantiles(self, hub: Hub, date: Any, levels: Any, path: Any) -> Submission:
         """Write one target's quantiles, whatever else a hub may require."""
         pool, current, name = self.fit(hub, "", date)
-        with _without_repeats():
+        with _without_unit_warnings():
             table = pool.predict(current, levels)
         for column in current.last_rules().added_columns:
             del table[current.rules.spellings.get(column, column)]
@@ -162,12 +162,12 @@ class _Job:
             raise UnmetError(f"No member forecast {target!r} in the round {round_id}.") from None
         pool = self.fit(hub, target, round_id)[0]
         self.notes = [note for note in self.notes if note != NO_QUANTILES]
-        with _without_repeats():
+        with _without_unit_warnings():
             return current, pool.predict_distribution(current)
 
 
 @contextmanager
-def _without_repeats() -> Iterator[None]:
+def _without_unit_warnings() -> Iterator[None]:
     """The notes and the summary already say what a prediction would warn of."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*wrong unit")
@@ -257,4 +257,4 @@ def _rows(
     ids, values = output_rows(kind, group.outputs[kind], batch, first_id)
     rows = np.arange(len(batch)).repeat(len(values) // max(len(batch), 1))
     labels = {name: column[rows] for name, column in tasks.items()}
-    return LongTable(labels | {TYPE[0]: constant(kind, len(rows)), TYPE_ID[0]: ids}, values)
+    return LongTable(labels | {TYPE[0]: constant_column(kind, len(rows)), TYPE_ID[0]: ids}, values)

@@ -102,7 +102,7 @@ def _fans(result: "Backtest", series: list[str]) -> list[Chart]:
     tasks = result.forecasts.tasks
     sizes: dict[tuple[str, ...], float] = {}
     for row in np.flatnonzero(result.scored):
-        labels = tuple(tasks[name].names[tasks[name].codes[row]] for name in series)
+        labels = tuple(tasks[name].label(row) for name in series)
         sizes[labels] = sizes.get(labels, 0.0) + abs(result.y[row])
     leads: list[dict[str, str]] = [{}]
     if "horizon" in tasks:

@@ -238,7 +238,7 @@ def _used_columns(model: Any, X: Rows) -> Rows:
 
 
 def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:
-    """What is averaged over all rows, and what the breakdowns need. Both have a column a row."""
+    """The scores to average, and the figures that the breakdowns need. Each is (figures, rows)."""
     dist = predict_distribution(model, X)
     levels = np.r_[(1 - _COVERAGES) / 2, (1 + _COVERAGES) / 2]
     quantiles, mean = dist.quantiles(np.r_[0.5, levels]).T, dist.mean()

@@ -105,9 +105,8 @@ def model_sections(model: Any) -> list[Section]:
     """Whatever the model can say of itself."""
     charts = []
     if hasattr(model, "component_names_"):
-        draw = lambda ax: plots.weights(model, ax=ax)  # noqa: E731
-        caption = "Each prediction is a mixture of these components."
-        charts.append(chart(caption, draw, wide=True, height=weights_height(model)))
+        caption, height = "Each prediction is a mixture of these components.", weights_height(model)
+        charts = [chart(caption, lambda ax: plots.weights(model, ax=ax), wide=True, height=height)]
     summary = str(model.summary()) if hasattr(model, "summary") else ""
     sections = [Section("Model", charts=charts, verbatim=summary)] if charts or summary else []
     if effects := model.effects() if hasattr(model, "effects") else None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ogive._messages import counted, listed
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats, Indices
 from ogive.metrics import weighted_interval_score
@@ -19,24 +20,23 @@ from ogive.pooling._backtest._results import (
 )
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._members import Members
+from ogive.pooling._data._subsets import members_only, require_rounds
 from ogive.pooling._data._timing import Timeline, timing_notes
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._hub._quantile_table import as_submitted, choose_levels
-from ogive.pooling._inputs import (
-    as_forecasts,
-    as_truth,
-    input_notes,
-    members_only,
-    require_rounds,
-    row_weights,
-)
-from ogive.pooling._learning._calibration import Replay, needs_calibration
+from ogive.pooling._inputs import as_forecasts, as_truth, row_weights
+from ogive.pooling._learning._calibration import RollingCalibration, needs_calibration
 from ogive.pooling._learning._consensus import median
 from ogive.pooling._learning._constants import CORRECTED, Constants
-from ogive.pooling._learning._doubts import lone_member_notes, thin_round_notes, unit_notes
 from ogive.pooling._learning._record import TrackRecord
-from ogive.pooling._learning._weights import linear_pool, screening_notes
-from ogive.pooling._messages import counted, listed
+from ogive.pooling._learning._weights import linear_pool
+from ogive.pooling._notes import (
+    input_notes,
+    lone_member_notes,
+    screening_notes,
+    thin_round_notes,
+    unit_notes,
+)
 from ogive.pooling._pool import ForecastPool
 from ogive.pooling._tables._coded import Patterns, group_rows, matching
 
@@ -100,13 +100,11 @@ def backtest(
             "If outcomes get revised, that flatters the trained and the top-ten pool."
         )
     times, chosen = members.round_times(), choose_levels(members, levels)
-    timeline, weight = (
-        Timeline(members, training, rows, lag),
-        row_weights(given, sample_weight)[rows],
-    )
+    timeline = Timeline(members, training, rows, lag)
+    weight = row_weights(given, sample_weight)[rows]
     notes += timing_notes(members, truth if vintages is None else vintages, lag)
     if needs_calibration(members, pool.calibrate):
-        replay = Replay(members, weight, pool.calibrate, pool.half_life, Constants())
+        replay = RollingCalibration(members, weight, pool.calibrate, pool.half_life, Constants())
         members = replay.run(timeline.known)
         notes += replay.notes()
         units = units or unit_notes(members)  # With widths, a single round can be judged.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive._estimator import Summary, format_table
+from ogive._messages import counted
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import NO_ZONE
 from ogive.metrics import weighted_interval_score
@@ -13,14 +14,11 @@ from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._hub._quantile_table import long_table
 from ogive.pooling._learning._constants import CORRECTED
 from ogive.pooling._learning._record import relative_skill
-from ogive.pooling._messages import counted
 
-POOL, EQUAL_POOL, EQUAL_MEDIAN, TOP_TEN = (
-    "trained pool",
-    "equal pool",
-    "equal median",
-    "top-ten pool",
-)
+POOL = "trained pool"
+EQUAL_POOL = "equal pool"
+EQUAL_MEDIAN = "equal median"
+TOP_TEN = "top-ten pool"
 
 _RESAMPLES = 2000
 _FEWEST_BLOCKS = 3
@@ -69,12 +67,9 @@ class BlockBootstrap:
         if n_rounds >= _FEWEST_BLOCKS * self.block and n_rounds > 5:
             random = np.random.default_rng(random_state)
             starts = random.integers(n_rounds, size=(_RESAMPLES, -(-n_rounds // self.block), 1))
-            drawn = (starts + np.arange(self.block)).reshape(_RESAMPLES, -1)[
-                :, :n_rounds
-            ] % n_rounds
-            self._counts = np.array(
-                [np.bincount(each, minlength=n_rounds) for each in drawn], float
-            )
+            drawn = ((starts + np.arange(self.block)) % n_rounds).reshape(_RESAMPLES, -1)
+            counts = [np.bincount(each[:n_rounds], minlength=n_rounds) for each in drawn]
+            self._counts = np.array(counts, float)
 
     def ratio(self, above: Floats, below: Floats) -> tuple[float, Interval]:
         """The sum of `above` over the sum of `below`, with its interval."""
@@ -230,7 +225,7 @@ class Backtest:
         )
         return cls(
             *(forecasts, y, scored, grid, levels, quantiles, wis, scores, baseline),
-            rounds=forecasts.tasks[str(forecasts.round_column)][first].array(),
+            rounds=forecasts.round_labels[first].array(),
             weights=weights,
             block=bootstrap.block,
             verdict=verdict(wis, bootstrap, n_known[rounds[scored]].max()),

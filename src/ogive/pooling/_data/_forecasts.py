@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._groups import rows_by_group
+from ogive._messages import listed
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import NO_ZONE, label_key, label_text
 from ogive.distributions import Distribution
@@ -17,7 +18,6 @@ from ogive.pooling._data._members import Members
 from ogive.pooling._data._packing import gather_forecasts, usable_rows
 from ogive.pooling._data._rounds import joined_rounds
 from ogive.pooling._data._wide import ColumnNames, ForecastRows, read_forecast_rows
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, Patterns, months_later
 from ogive.pooling._tables._long import (
     AS_OF,
@@ -27,7 +27,7 @@ from ogive.pooling._tables._long import (
     ROUND_DATE,
     ROW,
     first_of,
-    standard,
+    standard_name,
 )
 from ogive.storage import schema
 
@@ -164,7 +164,8 @@ class Forecasts:
                 f"present must be booleans of shape {batch.shape}, got {mask.dtype} {mask.shape}."
             )
         labels = {
-            standard(name): CodedColumn.from_column(each) for name, each in (tasks or {}).items()
+            standard_name(name): CodedColumn.from_column(each)
+            for name, each in (tasks or {}).items()
         }
         for name, column in labels.items():
             if len(column.codes) != n_rows:
@@ -199,7 +200,7 @@ class Forecasts:
         """The positions of the tasks that `select` keeps."""
         keep = np.ones(len(self), bool)
         for given, values in wanted.items():
-            if (name := standard(given)) not in self.tasks:
+            if (name := standard_name(given)) not in self.tasks:
                 raise ValueError(f"There is no task column {given!r}: see {list(self.tasks)}.")
             values = [values] if isinstance(values, str) or not np.iterable(values) else values
             column, chosen = self.tasks[name], CodedColumn.from_column(list(values))
@@ -251,15 +252,25 @@ class Forecasts:
         return self.rules.round_column or first_of(ROUND, self.tasks)
 
     @property
+    def round_labels(self) -> CodedColumn:
+        """Each task's round, for forecasts that have a `round_column`."""
+        return self.tasks[str(self.round_column)]
+
+    @property
+    def has_dated_rounds(self) -> bool:
+        """Whether there are rounds, and they are dates."""
+        return self.round_column is not None and self.round_labels.is_dates
+
+    @property
     def zone(self) -> str:
         """The time zone of the rounds, or "" if they have none."""
-        return self.tasks[self.round_column].zone if self.round_column in self.tasks else NO_ZONE
+        return self.round_labels.zone if self.round_column in self.tasks else NO_ZONE
 
     def round_times(self) -> Floats:
         """Each task's round, in days since 1970 or as its number. NaN if there are no rounds."""
         if self.round_column is None:
             return np.full(len(self), np.nan)
-        column = self.tasks[self.round_column]
+        column = self.round_labels
         times = column.times()
         if np.isnan(times).any():
             raise ValueError(
@@ -302,7 +313,7 @@ class Forecasts:
         if self.round_column not in self.tasks:
             return None
         # By any other name, it is the one column of dates that reaches past the rounds.
-        made = self.tasks[self.round_column].times()
+        made = self.round_labels.times()
         later = [
             name
             for name, column in self.tasks.items()

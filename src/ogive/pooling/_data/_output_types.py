@@ -12,7 +12,7 @@ from ogive.distributions import Distribution, Quantiles, Samples
 from ogive.pooling._data._members import PiecewiseLinear
 from ogive.pooling._tables._coded import as_number
 
-# Parameters, and which of them must be positive.
+# Each family, its parameters, and the place from which on those cannot be negative.
 _FAMILIES = {
     "normal": (distributions.Normal, ("loc", "scale"), 1),
     "lognormal": (distributions.LogNormal, ("log_loc", "log_scale"), 1),

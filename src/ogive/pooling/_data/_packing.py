@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive._groups import rows_by_group
+from ogive._messages import counted, listed
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions import Distribution, Quantiles
 from ogive.pooling._data._members import Members, PiecewiseLinear
 from ogive.pooling._data._output_types import OUTPUT_TYPES, POINTS, builder, position
-from ogive.pooling._messages import counted, listed
-from ogive.pooling._tables._coded import CodedColumn, group_rows
-from ogive.pooling._tables._long import MODEL, TYPE, TYPE_ID, LongTable, constant, first_of
+from ogive.pooling._tables._coded import CodedColumn, group_rows, row_text
+from ogive.pooling._tables._long import MODEL, TYPE, TYPE_ID, LongTable, constant_column, first_of
 
 _MOST_CELLS = 2**28
 _SAMPLE = OUTPUT_TYPES.index("sample")
@@ -31,13 +31,18 @@ def with_standard_columns(
     implied = "sample" if type_id is None or type_id.startswith("sample") else "quantile"
     found = {
         MODEL[0]: labels.pop(model),
-        TYPE[0]: labels.pop(kind) if kind else constant(implied, n_rows),
-        TYPE_ID[0]: labels.pop(type_id) if type_id else constant("", n_rows),
+        TYPE[0]: labels.pop(kind) if kind else constant_column(implied, n_rows),
+        TYPE_ID[0]: labels.pop(type_id) if type_id else constant_column("", n_rows),
     }
     if missing := [name for name in task_columns or () if name not in labels]:
         raise ValueError(f"There is no task column {listed(missing)} in {label}.")
     tasks = {name: labels[name] for name in (labels if task_columns is None else task_columns)}
     return LongTable(found | tasks, long.values, long.notes)
+
+
+def task_labels(long: LongTable) -> dict[str, CodedColumn]:
+    """The task columns of a table that is `with_standard_columns`."""
+    return dict(list(long.labels.items())[3:])
 
 
 def usable_rows(long: LongTable) -> LongTable:
@@ -69,7 +74,7 @@ def gather_forecasts(
     """
     if not len(long.values):
         raise _nothing_usable(long, label)
-    tasks = dict(list(long.labels.items())[3:])
+    tasks = task_labels(long)
     first, task = group_rows((column.codes for column in tasks.values()), len(long.values))
     models = long.labels[MODEL[0]].used()
     if len(first) * len(models) > _MOST_CELLS:
@@ -187,9 +192,8 @@ def _in_order(
         return long, cell
     conflict = again & ~np.isclose(long.values, np.roll(long.values, 1), rtol=1e-9, atol=0)
     if conflict.any():
-        row = conflict.argmax()
-        cells = (f"{name} {each.names[each.codes[row]]!r}" for name, each in long.labels.items())
-        reason = f"with different values for one output, first for {', '.join(cells)}"
+        example = row_text(long.labels, conflict.argmax())
+        reason = f"with different values for one output, first for {example}"
         if strict:
             raise ValueError(f"{label} has rows {reason}. Is a task column missing?")
         spoilt = np.isin(cell, cell[conflict])

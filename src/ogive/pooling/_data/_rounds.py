@@ -3,20 +3,18 @@
 import numpy as np
 
 from ogive._groups import rows_by_group
+from ogive._messages import counted
 from ogive._typing import Indices
 from ogive.pooling._data._members import Members
-from ogive.pooling._messages import counted
 from ogive.pooling._tables._coded import CodedColumn, group_rows
 from ogive.pooling._tables._long import LEADS
-
-Tasks = dict[str, CodedColumn]
 
 _WEEK = 7.0
 
 
 def joined_rounds(
-    tasks: Tasks, members: Members, rounds: str, dates: str, notes: list[str]
-) -> tuple[Tasks, Members] | None:
+    tasks: dict[str, CodedColumn], members: Members, rounds: str, dates: str, notes: list[str]
+) -> tuple[dict[str, CodedColumn], Members] | None:
     """The tasks and forecasts with such rounds joined, or None if there are none.
 
     A date joins the round before it if other members use it, for some of the same tasks, within
@@ -48,7 +46,7 @@ def joined_rounds(
     joined = [rows for rows in groups if times[rows[0]] != times[rows[-1]]]
     if not joined:
         return None
-    first, last = (made.names[made.codes[joined[0][end]]] for end in (0, -1))
+    first, last = (made.label(joined[0][end]) for end in (0, -1))
     notes.append(
         f"Joined the dates that teams gave to {counted(len(joined), 'round')}, such as {first} to "
         f"{last}. Each round has its last date."
@@ -59,7 +57,8 @@ def joined_rounds(
     # Of the rows that become one task, the latest lends its labels.
     order = np.argsort(-times, kind="stable")
     kept, new = group_rows([codes[order], task[order]], n_rows)
-    block, place = np.full((2, len(kept), present.shape[1]), [[[-1]], [[0]]], np.int32)
+    block = np.full((len(kept), present.shape[1]), -1, np.int32)
+    place = np.zeros_like(block)
     rows, columns = np.nonzero(present[order])
     block[new[rows], columns] = members.block[order[rows], columns]
     place[new[rows], columns] = members.place[order[rows], columns]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ogive._messages import listed
 from ogive._typing import Floats, Indices
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._truth import MatchedTruth, Truth, date_column_of
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn
 from ogive.pooling._tables._long import AS_OF
 
@@ -66,7 +66,7 @@ def timing_notes(forecasts: Forecasts, truth: Any, lag: float | None) -> list[st
 
 
 def _require_same_clock(forecasts: Forecasts, times: CodedColumn, what: str) -> None:
-    dated = forecasts.tasks[str(forecasts.round_column)].is_dates
+    dated = forecasts.round_labels.is_dates
     given = [name for name in times.used() if name]
     unreadable = np.isnan(CodedColumn(np.arange(len(given)), given).times()).any()
     if given and (unreadable or times.is_dates != dated):

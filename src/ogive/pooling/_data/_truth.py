@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ogive._checks import as_floats, require
+from ogive._messages import listed
 from ogive._typing import Floats, Indices
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._messages import listed
-from ogive.pooling._tables._coded import CodedColumn, group_rows
+from ogive.pooling._tables._coded import CodedColumn, group_rows, row_text
 from ogive.pooling._tables._files import long_rows, open_columns
 from ogive.pooling._tables._long import (
     AS_OF,
@@ -22,7 +22,7 @@ from ogive.pooling._tables._long import (
     TYPE,
     LongTable,
     first_of,
-    standard,
+    standard_name,
 )
 from ogive.storage import schema
 
@@ -67,9 +67,9 @@ class Truth:
         """
         if isinstance(table, Truth):
             return table
-        numbers = [standard(outcome_column)] if outcome_column else OBSERVATION
+        numbers = [standard_name(outcome_column)] if outcome_column else OBSERVATION
         with open_columns(table, "truth", decimal, dates) as columns:
-            long = long_rows(columns, numbers, [standard(date_column)] if date_column else [])
+            long = long_rows(columns, numbers, [standard_name(date_column)] if date_column else [])
         return cls.from_long(long, columns.label)
 
     @classmethod
@@ -134,12 +134,9 @@ class MatchedTruth:
         self._slots, self._values = np.r_[-1, slots[order]], np.r_[np.nan, values[order]]
         clash = (np.diff(self._slots) == 0) & (abs(np.diff(self._values)) > 0)
         if clash.any():
-            row = order[clash.argmax()]
-            cells = (
-                f"{name} {each.names[each.codes[row]]!r}" for name, each in truth.labels.items()
-            )
+            example = row_text(truth.labels, order[clash.argmax()])
             raise ValueError(
-                f"The truth has several observations for one task, such as {', '.join(cells)}. "
+                f"The truth has several observations for one task, such as {example}. "
                 "Keep one series, or mark the versions with a column 'as_of'."
             )
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._checks import require
+from ogive._messages import listed
 from ogive._typing import Floats
 from ogive.columns import label_text
-from ogive.pooling._data._packing import with_standard_columns
-from ogive.pooling._messages import listed
+from ogive.pooling._data._packing import task_labels, with_standard_columns
 from ogive.pooling._tables._coded import CodedColumn, Patterns, matching
 from ogive.pooling._tables._files import Columns, long_rows, open_columns
 from ogive.pooling._tables._long import (
@@ -28,7 +28,7 @@ from ogive.pooling._tables._long import (
     LongTable,
     first_of,
     no_column,
-    standard,
+    standard_name,
     standard_names,
 )
 
@@ -66,9 +66,9 @@ class ColumnNames:
 
         def several(names: str | Sequence[str] | None) -> list[str] | None:
             names = [names] if isinstance(names, str) else names
-            return None if names is None else list(map(standard, names))
+            return None if names is None else list(map(standard_name, names))
 
-        round_, date, outcome = [*(name and standard(name) for name in single), None, None][:3]
+        round_, date, outcome = [*(name and standard_name(name) for name in single), None, None][:3]
         return cls(round_, date, outcome, several(series), several(tasks))
 
     @property
@@ -123,7 +123,7 @@ def read_forecast_rows(
         else:
             long = long_rows(columns, VALUE, names.times, skip=outcome)
             long = with_standard_columns(long, label, tasks)
-            labels = dict(list(long.labels.items())[3:])
+            labels = task_labels(long)
         outcomes = LongTable(labels, columns.numbers(found[outcome])) if outcome else None
     if target is not None:
         if "target" not in long.labels:
@@ -165,7 +165,7 @@ def _melt(
     elif "" in members:  # Beside one model's quantiles, other numbers describe the task.
         members = {name: own for name, own in members.items() if not name or None not in own}
         used = {given for own in members.values() for given in own.values()}
-        numeric = [given for given in numeric if given in used or standard(given) == "mean"]
+        numeric = [given for given in numeric if given in used or standard_name(given) == "mean"]
     if not members:
         raise ValueError(
             f"There is no column 'value' in {columns.label}, and no other column of forecasts. "

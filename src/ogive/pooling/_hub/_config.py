@@ -10,7 +10,7 @@ import numpy as np
 from ogive._typing import Mask
 from ogive.columns import label_text
 from ogive.pooling._tables._coded import CodedColumn
-from ogive.pooling._tables._long import standard
+from ogive.pooling._tables._long import standard_name
 
 # Task columns, each with some of its values.
 Values = dict[str, list[str]]
@@ -114,8 +114,8 @@ def read_config(hub: Path, admin: dict[str, Any]) -> Config:
         return Config(
             rounds=[_round(entry, config, admin) for entry in entries],
             types=_types(tasks, config.get("output_type_id_datatype") or "auto"),
-            spellings={standard(name): name for task in tasks for name in task["task_ids"]},
-            date_column=date_column and standard(date_column),
+            spellings={standard_name(name): name for task in tasks for name in task["task_ids"]},
+            date_column=date_column and standard_name(date_column),
         )
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(
@@ -138,7 +138,7 @@ def _labels(values: Any) -> list[str]:
 
 def _round(entry: dict, config: dict, admin: dict) -> Round:
     tasks = list(map(_model_task, entry["model_tasks"]))
-    column = standard(entry["round_id"]) if entry.get("round_id_from_variable") else None
+    column = standard_name(entry["round_id"]) if entry.get("round_id_from_variable") else None
     ids = [each for task in tasks for each in task.allowed[column]] if column else []
     due = entry.get("submissions_due") or {}
     end, after = due.get("end"), due.get("relative_to")
@@ -150,20 +150,20 @@ def _round(entry: dict, config: dict, admin: dict) -> Round:
         ids=list(dict.fromkeys(ids)) or _labels(entry["round_id"]),
         tasks=tasks,
         due=None if end is None else float(end),
-        due_after=after and standard(after),
+        due_after=after and standard_name(after),
         formats=_labels(entry.get("file_format") or admin.get("file_format")),
-        derived=list(map(standard, _as_list(derived))),
+        derived=list(map(standard_name, _as_list(derived))),
     )
 
 
 def _model_task(task: dict) -> ModelTask:
-    ids = {standard(name): choices for name, choices in task["task_ids"].items()}
+    ids = {standard_name(name): choices for name, choices in task["task_ids"].items()}
     implied = [{"target_keys": {"target": name}} for name in _values(ids.get("target"))]
     targets: dict[str, Values] = {}
     units: dict[str, Any] = {}
     for about in task.get("target_metadata") or implied or [{}]:
         given = about.get("target_keys") or {}
-        keys = {standard(name): _labels(each) for name, each in given.items()}
+        keys = {standard_name(name): _labels(each) for name, each in given.items()}
         name = label_text(about.get("target_id") or " ".join(each[0] for each in keys.values()))
         targets[name], units[name] = keys, about.get("time_unit")
     required = {name: _labels(_values(each, ("required",))) for name, each in ids.items()}
@@ -194,7 +194,7 @@ def _output(output: dict) -> Output:
         maximum=float(value.get("maximum", np.inf)),
         integer=value.get("type") == "integer",
         n_samples=int(samples.get("min_samples_per_task", 100)),
-        compound=None if compound is None else list(map(standard, _as_list(compound))),
+        compound=None if compound is None else list(map(standard_name, _as_list(compound))),
     )
 
 
@@ -202,7 +202,7 @@ def _types(tasks: list[dict], id_type: str) -> dict[str, str]:
     """Each column's one type in the whole hub: the simplest that holds all its values."""
     values: dict[str, list[Any]] = {}
     for name, choices in (pair for task in tasks for pair in task["task_ids"].items()):
-        values.setdefault(standard(name), []).extend(_values(choices))
+        values.setdefault(standard_name(name), []).extend(_values(choices))
     types = {name: _simplest(each) for name, each in values.items()}
     for name, each in values.items():
         if CodedColumn.of(np.arange(len(each)), each).is_dates:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive._messages import counted, listed
 from ogive._typing import Mask
 from ogive.columns import NO_ZONE
 from ogive.pooling._data._forecasts import Forecasts, HubRules
@@ -19,7 +20,6 @@ from ogive.pooling._hub._config import Config, Values, read_config, read_json
 from ogive.pooling._hub._own_models import own_models
 from ogive.pooling._hub._rounds import FILE_ROUND, within_rounds
 from ogive.pooling._hub._target_data import read_target_data
-from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import matching
 from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
 from ogive.pooling._tables._long import (
@@ -30,7 +30,7 @@ from ogive.pooling._tables._long import (
     TYPE_ID,
     VALUE,
     LongTable,
-    constant,
+    constant_column,
     first_of,
 )
 
@@ -252,7 +252,9 @@ def _read_output(
     whole = LongTable.joined(parts)
     notes += whole.notes
     order = [MODEL[0], TYPE[0], TYPE_ID[0], *columns]
-    labels = {name: whole.labels.get(name) or constant("", len(whole.values)) for name in order}
+    labels = {
+        name: whole.labels.get(name) or constant_column("", len(whole.values)) for name in order
+    }
     return LongTable(labels | whole.labels, whole.values, notes)
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ogive._messages import listed
 from ogive._typing import Floats, Mask
 from ogive.columns import label_text
 from ogive.distributions import Distribution
 from ogive.pooling._data._output_types import bin_ends
 from ogive.pooling._hub._config import ModelTask, Output
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, as_number, group_rows
 
 # With no output type required, the first of these that the hub takes is written.

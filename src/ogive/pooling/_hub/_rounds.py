@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive._messages import listed
 from ogive._typing import Indices
 from ogive.columns import label_key
 from ogive.pooling._data._forecasts import HubRules
 from ogive.pooling._hub._config import Config, ModelTask, Round
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import CodedColumn, as_number, group_rows
 from ogive.pooling._tables._long import MODEL, ROUND_ID, LongTable
-
-Labels = dict[str, CodedColumn]
 
 # The start of a file's name, which the hubverse takes for its round's id.
 FILE_ROUND = "(round)"
@@ -78,7 +76,7 @@ def within_rounds(long: LongTable, config: Config, target: str) -> tuple[LongTab
     return replace(long, labels=labels | added), rules
 
 
-def round_ids(tasks: Labels, config: Config) -> tuple[Indices, CodedColumn]:
+def round_ids(tasks: dict[str, CodedColumn], config: Config) -> tuple[Indices, CodedColumn]:
     """Each row's entry in `config.rounds`, or -1, and its round's id."""
     names, entry = [""], np.full(len(tasks[FILE_ROUND].codes), -1)
     codes = np.zeros(len(entry), np.intp)
@@ -96,7 +94,9 @@ def _group(entry: Round, target: str) -> ModelTask | None:
     return max(groups, key=lambda task: "quantile" in task.outputs, default=None)
 
 
-def _faults(tasks: Labels, entry: Indices, config: Config, target: str) -> np.ndarray:
+def _faults(
+    tasks: dict[str, CodedColumn], entry: Indices, config: Config, target: str
+) -> np.ndarray:
     """For each row, a column whose value its round does not allow, or ""."""
     faults = np.full(len(entry), config.rounds[0].column or FILE_ROUND, dtype=object)
     for number in np.unique(entry[entry >= 0]):
@@ -112,7 +112,9 @@ def _faults(tasks: Labels, entry: Indices, config: Config, target: str) -> np.nd
     return faults
 
 
-def _deadline(entry: Round, round_id: str, tasks: Labels, ids: CodedColumn) -> float:
+def _deadline(
+    entry: Round, round_id: str, tasks: dict[str, CodedColumn], ids: CodedColumn
+) -> float:
     """The last day for a round's submissions, in days since 1970, or NaN."""
     if entry.due is None or entry.due_after is None:
         return np.nan if entry.due is None else entry.due

@@ -8,14 +8,14 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from ogive._messages import listed
 from ogive._typing import Floats
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._truth import MatchedTruth, Truth
 from ogive.pooling._hub._config import Values
 from ogive.pooling._learning._consensus import median
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._files import ReadOptions, is_table_file, read_files
-from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, standard
+from ogive.pooling._tables._long import AS_OF, OBSERVATION, LongTable, standard_name
 
 # The hubverse's own names. A time series comes first, as it can hold versions.
 _STANDARD = ("time-series", "oracle-output")
@@ -161,4 +161,4 @@ def _read(source: Path, stated: ReadOptions) -> LongTable:
 def _partition(source: Path, path: Path) -> dict[str, str]:
     folders = path.relative_to(source).parts[:-1]
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-    return {standard(name): unquote(value) for name, value in pairs}
+    return {standard_name(name): unquote(value) for name, value in pairs}

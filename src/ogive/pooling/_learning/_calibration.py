@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ogive._groups import rows_by_group
+from ogive._messages import counted
 from ogive._typing import Floats, Indices, Mask
 from ogive.distributions import Quantiles
 from ogive.pooling._data._forecasts import Forecasts
@@ -25,15 +26,14 @@ from ogive.pooling._learning._past_errors import (
     PointTasks,
     learn_errors,
 )
-from ogive.pooling._learning._places import (
+from ogive.pooling._learning._record import fading
+from ogive.pooling._learning._series_and_leads import (
     days_of,
     first_and_step,
     leads_of,
-    require_places,
+    require_series_and_leads,
     series_of,
 )
-from ogive.pooling._learning._record import fading
-from ogive.pooling._messages import counted
 from ogive.storage import schema
 
 # A replay learns anew once the record has grown by these factors, which keeps its time linear.
@@ -64,10 +64,10 @@ class Postprocessor:
     def apply(self, forecasts: Forecasts, past: Forecasts) -> Forecasts:
         """The forecasts with distributions for their points, and with the learnt member.
 
-        Their series and steps ahead are told as those of `past` were, from which this was learnt.
+        `past` are the forecasts that this was learnt from. They define the series and the steps.
         """
         if self.errors and forecasts.members.is_point().any():
-            require_places(forecasts, past)
+            require_series_and_leads(forecasts, past)
         tasks = _Tasks(forecasts, self.corrects_all, past)
         tasks.dress(rows := np.arange(len(forecasts)), self)
         tasks.correct([rows], self)
@@ -82,7 +82,7 @@ def needs_calibration(forecasts: Forecasts, mode: bool | str) -> bool:
     return bool(members.is_point().any() or members.is_raw().any())
 
 
-class Replay:
+class RollingCalibration:
     """The forecasts calibrated round by round, each with the outcomes that `known(time)` gives.
 
     With no rounds, the rows follow their dates, or else their order.
@@ -98,9 +98,8 @@ class Replay:
     ) -> None:
         self._tasks, self._weight = _Tasks(forecasts, mode != "auto", forecasts), weight
         self._half_life, self._constants = half_life, constants
-        self._round_column = column = forecasts.round_column
-        self._dated = column is not None and forecasts.tasks[column].is_dates
-        times = self._tasks.days if column is None else forecasts.round_times()
+        self._has_rounds, self._dated = bool(forecasts.round_column), forecasts.has_dated_rounds
+        times = forecasts.round_times() if self._has_rounds else self._tasks.days
         self.order = np.arange(len(times), dtype=float) if np.isnan(times).any() else times
 
     def run(self, known: Callable[[float], Floats]) -> Forecasts:
@@ -153,7 +152,7 @@ class Replay:
         steps = Postprocessor(*first_and_step(self._tasks.leads[rows]))
         times, rounds = np.unique(self.order[rows], return_inverse=True)
         decay = np.ones(len(times))
-        if self._round_column:
+        if self._has_rounds:
             decay = fading(times, self._half_life, self._dated, self._constants)
         weight = self._weight[rows] / self._weight[rows].mean() * np.maximum(decay[rounds], 1e-12)
         errors = learn_errors(self._tasks.points(rows, steps), y[rows], weight, decay.sum())

@@ -151,8 +151,7 @@ class TrackRecord:
         """The sums over all rounds, with a round's weight halved every `half_life` rounds."""
         learnt = np.flatnonzero(self._equal > 0)
         decay = np.zeros(len(self.times))
-        column = self.forecasts.round_column
-        dated = column is not None and self.forecasts.tasks[column].is_dates
+        dated = self.forecasts.has_dated_rounds
         decay[learnt] = fading(self.times[learnt], half_life, dated, self.constants)
         equal, excess, spread, count, outlying = (
             np.tensordot(decay, sums, 1)

@@ -7,7 +7,6 @@ from ogive.cdf import mixture_weights
 from ogive.distributions import Distribution, Mixture
 from ogive.pooling._data._members import Members
 from ogive.pooling._learning._record import ScoreSums
-from ogive.pooling._messages import counted, listed
 from ogive.solvers import DenseQuadratic
 
 
@@ -52,13 +51,3 @@ def linear_pool(members: Members, weights: Floats, screened: Mask | None = None)
     shares = np.where(shares.any(axis=1, keepdims=True), shares, present)
     used = np.flatnonzero(shares.any(axis=0))
     return Mixture(members.take(slice(None), used).batch(), shares[:, used])
-
-
-def screening_notes(screened: Mask, models: list[str]) -> list[str]:
-    """A note that names the members whose forecasts were screened out, if any were."""
-    counts = screened.sum(axis=0)
-    names = [models[column] for column in np.argsort(-counts, kind="stable") if counts[column]]
-    text = (
-        f"Screened out {counted(counts.sum(), 'forecast')} far from all others, by {listed(names)}."
-    )
-    return [text] if names else []

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ogive._messages import listed
 from ogive._typing import Floats, Indices
 from ogive.columns import NO_ZONE, factorize, label_key, label_text, read_times, suggestion
-from ogive.pooling._messages import listed
 from ogive.storage import schema
 
 Patterns = str | Iterable[str] | None
@@ -155,6 +155,10 @@ class CodedColumn:
     def __getitem__(self, rows: Any) -> "CodedColumn":
         return CodedColumn(self.codes[rows], self.names, self.kind, self.zone)
 
+    def label(self, row: Any) -> str:
+        """The label in one row."""
+        return self.names[self.codes[row]]
+
     def used(self) -> list[str]:
         """The labels that some row holds."""
         return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes))]
@@ -166,9 +170,8 @@ class CodedColumn:
     def places_in(self, names: Sequence[str]) -> Indices:
         """For each row, where its label stands in `names`, or -1."""
         place = {label_key(name): index for index, name in enumerate(names)}
-        return np.array([place.get(label_key(name), -1) for name in self.names], np.intp)[
-            self.codes
-        ]
+        places = np.array([place.get(label_key(name), -1) for name in self.names], np.intp)
+        return places[self.codes]
 
     def times(self) -> Floats:
         """Each row's date in days since 1970, or its number, or else NaN."""
@@ -194,6 +197,11 @@ class CodedColumn:
         values = values[self.codes]
         whole = values.dtype.kind == "f" and np.all(values == np.round(values))
         return values.astype(np.int64) if whole else values
+
+
+def row_text(columns: dict[str, CodedColumn], row: Any) -> str:
+    """One row for a message, as in "location '06', horizon '1'"."""
+    return ", ".join(f"{name} {column.label(row)!r}" for name, column in columns.items())
 
 
 def _kind(value: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive._messages import counted, listed
 from ogive._partitions import is_partitioned
 from ogive._typing import Floats
 from ogive.columns import (
@@ -15,7 +16,6 @@ from ogive.columns import (
     name_key,
     suggestion,
 )
-from ogive.pooling._messages import counted, listed
 from ogive.pooling._tables._coded import CodedColumn
 
 # The hubverse's name comes first, then those of older hubs.
@@ -68,18 +68,20 @@ class LongTable:
         """All the parts' rows. A column that a part lacks is missing there."""
         labels = {}
         for name in dict.fromkeys(name for part in parts for name in part.labels):
-            pieces = [part.labels.get(name) or constant("", len(part.values)) for part in parts]
+            pieces = [
+                part.labels.get(name) or constant_column("", len(part.values)) for part in parts
+            ]
             labels[name] = CodedColumn.joined(pieces)
         notes = [note for part in parts for note in part.notes]
         return cls(labels, np.concatenate([part.values for part in parts]), notes)
 
 
-def constant(label: str, n_rows: int) -> CodedColumn:
+def constant_column(label: str, n_rows: int) -> CodedColumn:
     """A column that holds one label."""
     return CodedColumn(np.zeros(n_rows, np.uint8), [label], "text" if label else "")
 
 
-def standard(name: Any) -> str:
+def standard_name(name: Any) -> str:
     """A column's name as the hubverse would write it: "Target End Date" is target_end_date."""
     # R spells a space in a name as a full stop.
     return name_key(re.sub("[.-]", "_", label_text(name)))
@@ -92,12 +94,12 @@ def first_of(choices: Sequence[str | None], names: Any) -> str | None:
 
 def standard_names(names: Sequence[str], label: str) -> dict[str, str]:
     """A table's own names for its columns, by their standard names."""
-    found = {standard(name): name for name in names}
+    found = {standard_name(name): name for name in names}
     if len(found) < len(names):
         twice = next(
-            name for name in names if found[standard(name)] != name or names.count(name) > 1
+            name for name in names if found[standard_name(name)] != name or names.count(name) > 1
         )
-        raise ValueError(f"Two columns of {label} are named {standard(twice)!r}. Rename one.")
+        raise ValueError(f"Two columns of {label} are named {standard_name(twice)!r}. Rename one.")
     return found
 
 

@@ -1,14 +1,14 @@
-"""Each task's series, date and lead, told for new forecasts as they were for the `past` ones."""
+"""Each task's series, date and lead time, with new forecasts read as the `past` ones were."""
 
 import numpy as np
 
 from ogive._groups import rows_by_group
+from ogive._messages import listed
 from ogive._typing import Floats, Indices
 from ogive.columns import label_key
 from ogive.pooling._data._forecasts import Forecasts
-from ogive.pooling._messages import listed
 from ogive.pooling._tables._coded import group_rows
-from ogive.pooling._tables._long import LEADS, constant, first_of
+from ogive.pooling._tables._long import LEADS, constant_column, first_of
 
 
 def series_of(forecasts: Forecasts, past: Forecasts) -> tuple[Indices, list[str]]:
@@ -17,12 +17,10 @@ def series_of(forecasts: Forecasts, past: Forecasts) -> tuple[Indices, list[str]
     for name in sorted(past.series_columns):
         only, *others = past.tasks[name].used()
         columns.append(
-            forecasts.tasks.get(name) or constant("" if others else only, len(forecasts))
+            forecasts.tasks.get(name) or constant_column("" if others else only, len(forecasts))
         )
     first, series = group_rows((each.codes for each in columns), len(forecasts))
-    return series, [
-        "|".join(label_key(each.names[each.codes[row]]) for each in columns) for row in first
-    ]
+    return series, ["|".join(label_key(each.label(row)) for each in columns) for row in first]
 
 
 def days_of(forecasts: Forecasts) -> Floats:
@@ -64,7 +62,7 @@ def first_and_step(leads: Floats) -> tuple[float, float]:
     return float(middles[0]), float(gaps.sum() / np.round(gaps / np.median(gaps)).sum())
 
 
-def require_places(forecasts: Forecasts, past: Forecasts) -> None:
+def require_series_and_leads(forecasts: Forecasts, past: Forecasts) -> None:
     """Raise if the forecasts lack a column by which the errors of `past` were sized."""
     lacking = [
         name

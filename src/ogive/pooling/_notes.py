@@ -1,13 +1,55 @@
-"""Members that a pool cannot judge: those that meet few others, and pairs in different units."""
+"""Notes for the user on what looks wrong in the forecasts or the truth, or was left out."""
+
+from typing import Any
 
 import numpy as np
 
+from ogive._messages import counted, listed
+from ogive._typing import Mask
 from ogive.columns import NO_ZONE
 from ogive.pooling._data._forecasts import Forecasts
+from ogive.pooling._data._timing import missing_date_notes
+from ogive.pooling._data._truth import Truth
 from ogive.pooling._learning._constants import CORRECTED
-from ogive.pooling._messages import counted, listed
+from ogive.pooling._tables._long import DATE
 
-_FACTOR, _WIDTHS, _FEWEST_POINTS = 10.0, 5.0, 10
+# Two members may be in different units if they differ by this factor and this many 95% intervals.
+_FACTOR, _WIDTHS = 10.0, 5.0
+# Point forecasts have no interval, so they need this many tasks to show it.
+_FEWEST_POINTS = 10
+
+
+def input_notes(forecasts: Forecasts, truth: Any) -> list[str]:
+    """Notes on rows that were left out, and on labels and dates that the truth lacks.
+
+    If the truth has none of a task column's labels, that is an error.
+    """
+    notes = list(forecasts.notes)
+    if "target" in forecasts.tasks and len(targets := forecasts.tasks["target"].used()) > 1:
+        notes.append(
+            f"The targets {listed(targets)} share one set of weights and one score, whatever "
+            "their units. Forecasts.from_table(table, target=...) keeps one."
+        )
+    if not isinstance(truth, Truth):
+        return notes
+    notes += [*truth.notes, *missing_date_notes(forecasts, truth)]
+    for name, ours in forecasts.tasks.items():
+        if (
+            name not in truth.labels
+            or ours.is_dates
+            or name in (forecasts.round_column, forecasts.date_column, "horizon", *DATE)
+        ):
+            continue
+        theirs = truth.labels[name].used()
+        unknown = ours.places_in(theirs) < 0
+        if unknown.all():
+            raise ValueError(
+                f"The forecasts and the truth share no {name}: the forecasts have "
+                f"{listed(ours.used(), 3)}, and the truth has {listed(theirs, 3)}."
+            )
+        if unknown.any():
+            notes.append(f"The truth has nothing for {name} {listed(ours[unknown].used())}.")
+    return notes
 
 
 def lone_member_notes(forecasts: Forecasts) -> list[str]:
@@ -40,7 +82,7 @@ def thin_round_notes(forecasts: Forecasts, only: float | None = None) -> list[st
     if not thin:
         return []
     rows, size, before = thin[-1]
-    name = forecasts.tasks[forecasts.round_column][rows].in_zone(NO_ZONE).used()[0]
+    name = forecasts.round_labels[rows].in_zone(NO_ZONE).used()[0]
     others = f", and {counted(len(thin) - 1, 'other round')} lost half or more" * (len(thin) > 1)
     return [
         f"The round of {name} has only {counted(size, 'member')}, after {before} in the round "
@@ -81,3 +123,13 @@ def unit_notes(forecasts: Forecasts) -> list[str]:
             "Is one in the wrong unit?"
         )
     return notes
+
+
+def screening_notes(screened: Mask, models: list[str]) -> list[str]:
+    """A note that names the members whose forecasts were screened out, if any were."""
+    counts = screened.sum(axis=0)
+    names = [models[column] for column in np.argsort(-counts, kind="stable") if counts[column]]
+    text = (
+        f"Screened out {counted(counts.sum(), 'forecast')} far from all others, by {listed(names)}."
+    )
+    return [text] if names else []
