@@ -75,6 +75,13 @@ def nonnegative_number(value: Any, name: str) -> float:
     return float(value)
 
 
+def positive_number(value: Any, name: str) -> float:
+    """Return a finite number above zero."""
+    if nonnegative_number(value, name) == 0:
+        raise ValueError(f"{name} must be positive, got 0.")
+    return float(value)
+
+
 def count(value: Any, name: str, least: int = 1, most: float = float("inf")) -> int:
     """A whole number in a range. A float such as 1e5 is taken too."""
     whole = isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive._checks import count, nonnegative_number
+from ogive._checks import count, nonnegative_number, positive_number
 from ogive._typing import Floats, Indices
 from ogive.distributions import Normal, random_generator
 
@@ -94,8 +94,7 @@ def make_periodic_noise(
     ((500, 60), (500, 3), 6)
     """
     rng, n_groups = random_generator(random_state), count(n_groups, "n_groups")
-    if nonnegative_number(period, "period") == 0:
-        raise ValueError("period must be positive, got 0.")
+    period = positive_number(period, "period")
     groups = np.repeat(np.arange(n_groups), count(group_size, "group_size"))
     X, coef = _columns(rng, n, groups.size)
     active = rng.choice(n_groups, count(sparsity, "sparsity", 0, n_groups), replace=False)

@@ -11,7 +11,8 @@ from ogive._threads import row_slices
 from ogive._typing import Floats, Indices
 from ogive.solvers.grouped import Columns, GroupedProblem, Groups
 
-_LOPSIDED = 1000
+# From this ratio of the largest 1 / sd to the least, the terms are centred anew.
+_UNEVEN_SCALES = 1000
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Data:
         Where a few rows carry the weight, the usual centre is far from them and digits are lost.
         """
         sizes = np.abs(self.exposed(inverse_scale))
-        if not (self.intercept and self.linear) or sizes.max() < _LOPSIDED * sizes.min():
+        if not (self.intercept and self.linear) or sizes.max() < _UNEVEN_SCALES * sizes.min():
             return self.columns
         return self.columns.centred_by(self.weights * sizes**2)
 

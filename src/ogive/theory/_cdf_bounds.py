@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ogive._checks import chance, count, nonnegative_number, one_of
+from ogive._checks import chance, count, nonnegative_number, one_of, positive_number
 from ogive.cdf import noise_level
 from ogive.theory._bound import Bound
 from ogive.theory._conditions import BlockConstant, RestrictedEigenvalue
@@ -49,8 +49,7 @@ class CDFProblem:
     fixed_measure: bool = False
 
     def __post_init__(self) -> None:
-        if nonnegative_number(self.n, "n") == 0:
-            raise ValueError("n must be positive, got 0.")
+        positive_number(self.n, "n")
         count(self.sparsity, "sparsity", 1, count(self.d, "d"))
         chance(self.delta, "delta")
 

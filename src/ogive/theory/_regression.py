@@ -5,7 +5,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import chance, count, finite_floats, nonnegative_number, one_of, require
+from ogive._checks import (
+    chance,
+    count,
+    finite_floats,
+    nonnegative_number,
+    one_of,
+    positive_number,
+    require,
+)
 from ogive._typing import Floats
 from ogive.datasets import RegressionData
 from ogive.heteroscedastic import RULES
@@ -60,10 +68,8 @@ def schel_rate(
     >>> round(schel_rate(2000, 20, 2, 6, 3, largest_signal=8.0).value)
     403
     """
-    q, active = (
-        count(volatility_columns, "volatility_columns"),
-        count(active_groups, "active_groups"),
-    )
+    q = count(volatility_columns, "volatility_columns")
+    active = count(active_groups, "active_groups")
     if chance(delta, "delta") >= 1 / 2:
         raise ValueError(f"delta must be below 1/2, got {delta!r}.")
     D = nonnegative_number(largest_signal, "largest_signal") + math.log(2 * count(n, "n") / delta)
@@ -88,7 +94,7 @@ def scheds_bound(
     """
     if chance(delta, "delta") >= 1 / 5:
         raise ValueError(f"delta must be below 1/5, got {delta!r}.")
-    require(nonnegative_number(kappa, "kappa") > 0, kappa, "kappa", "positive")
+    positive_number(kappa, "kappa")
     require(nonnegative_number(overshoot, "overshoot") >= 1, overshoot, "overshoot", "at least 1")
     (n, p), inverse = data.X.shape, 1 / data.truth.std()
     if data.volatility is None and np.ptp(inverse) > 0:

@@ -80,10 +80,8 @@ def separation(
     require_in_memory(X)
     rows = TrainingRows.of(model, X, y, sample_weight, groups)
     batches = _in_batches(rows.weight, groups)
-    weights, threshold = (
-        model.weights_,
-        -ndtri(chance(delta, "delta") / max(model.weights_.size, 2)),
-    )
+    weights = model.weights_
+    threshold = -ndtri(chance(delta, "delta") / max(model.weights_.size, 2))
     examined = model.support_[np.argsort(-weights[model.support_], kind="stable")][:_MOST_EXAMINED]
     quadratic = rows.sums(model.measure_, _MOST_CANDIDATES).quadratic()
     if model.weights_.size == 1:

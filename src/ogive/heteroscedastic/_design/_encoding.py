@@ -43,11 +43,11 @@ class Encoding:
     @classmethod
     def learn(cls, estimator: Any, X: Rows, weights: Floats) -> tuple[Self, Any]:
         """Record X's columns on the estimator. Returns the encoding and the encoded X."""
-        if _is_ready(X):
+        if _is_finite_matrix(X):
             record_columns(estimator, X)
             return cls(), X
         if not is_table(X):
-            return cls(), _by_rows(numeric_rows(estimator, X, reset=True, accept_sparse=True))
+            return cls(), _csr_if_sparse(numeric_rows(estimator, X, reset=True, accept_sparse=True))
         record_columns(estimator, X)
         table, columns = TableSchema.learn(X)
         levels = {
@@ -62,7 +62,7 @@ class Encoding:
     def encode(self, estimator: Any, X: Rows) -> Any:
         """New rows as a float array, or a CSR matrix if they are sparse."""
         if self.table is None:
-            return _by_rows(numeric_rows(estimator, X, reset=False, accept_sparse=True))
+            return _csr_if_sparse(numeric_rows(estimator, X, reset=False, accept_sparse=True))
         return self._matrix(estimator, self.table.read(match_columns(estimator, X)))
 
     def kind(self, place: int) -> str:
@@ -115,7 +115,7 @@ def column_places(columns: list[Any], names: list[str], rule: str) -> list[int]:
     return [place % len(names) for place in places]
 
 
-def _is_ready(X: Rows) -> bool:
+def _is_finite_matrix(X: Rows) -> bool:
     """Whether X is a finite float matrix. The full check would be a third of a small fit."""
     if type(X) is not np.ndarray or X.dtype != np.float64 or X.ndim != 2 or not X.flags.forc:
         return False
@@ -123,7 +123,7 @@ def _is_ready(X: Rows) -> bool:
     return flat.size > 0 and bool(np.isfinite(np.vdot(flat, flat)))
 
 
-def _by_rows(matrix: Any) -> Any:
+def _csr_if_sparse(matrix: Any) -> Any:
     return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from ogive._checks import finite_floats, nonnegative_number
+from ogive._checks import count, finite_floats, positive_number
 from ogive._estimator import feature_names
 from ogive._splines import hat_functions, knot_count, quantile_knots
 from ogive._typing import Floats, Rows
@@ -20,6 +20,8 @@ from ogive.heteroscedastic._design._encoding import Encoding, column_places, day
 from ogive.storage import options, schema
 
 MOST_COLUMNS = 200
+# Of knots or harmonics. A harmonic gives two columns.
+_MOST_TERMS = MOST_COLUMNS // 2 - 1
 
 
 @schema("heteroscedastic.HatVolatility", **options("column", "knots"))
@@ -39,7 +41,8 @@ class HatVolatility:
         knots = knot_count(weights.sum()) if self.knots is None else self.knots
         if not isinstance(knots, Integral):
             return replace(self, knots=_increasing(knots, "knots", zone))
-        return replace(self, knots=quantile_knots(values, weights, _count(knots, "knots", 2)))
+        n_knots = count(knots, "knots", 2, _MOST_TERMS)
+        return replace(self, knots=quantile_knots(values, weights, n_knots))
 
     def basis(self, values: Floats) -> Floats:
         """The columns of R."""
@@ -119,10 +122,9 @@ class PeriodicVolatility:
 
     def fitted(self, values: Floats, weights: Floats, zone: str | None = None) -> Self:
         """This dictionary, checked."""
-        _count(self.harmonics, "harmonics", 1)
-        if nonnegative_number(self.period, "period") == 0:
-            raise ValueError("period must be positive, got 0.")
-        return self
+        harmonics = count(self.harmonics, "harmonics", 1, _MOST_TERMS)
+        positive_number(self.period, "period")
+        return replace(self, harmonics=harmonics)
 
     def basis(self, values: Floats) -> Floats:
         """The columns of R."""
@@ -160,7 +162,9 @@ class GivenNoise:
     def basis(self, X: Rows, values: Any) -> Floats:
         """R on the rows of X, whose encoded form is `values`."""
         if self.source is not None:
-            return evaluate(getattr(self.source, "transform", self.source), X, values.shape[0])
+            return call_volatility(
+                getattr(self.source, "transform", self.source), X, values.shape[0]
+            )
         pairs = zip(self.places, self.parts, strict=True)
         blocks = [part.basis(column_of(values, place)) for place, part in pairs]
         return np.hstack(blocks or [np.ones((values.shape[0], 1))])
@@ -216,20 +220,13 @@ def given_noise(
     return GivenNoise(tuple(places), tuple(parts))
 
 
-def evaluate(function: Any, X: Rows, n_rows: int) -> Floats:
+def call_volatility(function: Any, X: Rows, n_rows: int) -> Floats:
     """A user's function of X, as a finite array with a row for each of X's."""
     result = function(X)
     result = finite_floats(result.toarray() if sparse.issparse(result) else result, "volatility(X)")
     if result.ndim not in (1, 2) or len(result) != n_rows or result.size == 0:
         raise ValueError(f"volatility(X) must have shape ({n_rows}, q), got {result.shape}.")
     return result.reshape(n_rows, -1)
-
-
-def _count(value: Any, name: str, least: int) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) < MOST_COLUMNS // 2:
-        limits = f"from {least} to {MOST_COLUMNS // 2 - 1}"
-        raise ValueError(f"{name} must be a whole number {limits}, got {value!r}.")
-    return int(value)
 
 
 def _increasing(values: Any, name: str, zone: str | None) -> Floats:

@@ -38,7 +38,7 @@ from ogive.heteroscedastic._estimators._summary import (
     dense_share,
     describe,
     effect_sizes,
-    name_collapse,
+    explain_unbounded,
 )
 from ogive.heteroscedastic._fitting._arrays import fit_arrays
 from ogive.heteroscedastic._fitting._fit import MAX_WIDENING, Fit, Settings, moments
@@ -124,7 +124,7 @@ class SparseGaussianModel(DistributionalRegressor):
             if data.linear and settings.refit:
                 fit = finish(data, fit, settings)
         except UnboundedError as error:
-            raise name_collapse(error, self, data, rows.kept) from None
+            raise explain_unbounded(error, self, data, rows.kept) from None
         self._keep(data, fit)
         return data
 
@@ -217,10 +217,11 @@ class SparseGaussianModel(DistributionalRegressor):
                 data, settings, None if penalties is None else penalties / unit
             )
         except UnboundedError as error:
-            raise name_collapse(error, model, data, rows.kept) from None
+            raise explain_unbounded(error, model, data, rows.kept) from None
         return Path(unit * levels, coefs, names)
 
     def _volatility(self) -> Any:
+        """The `volatility` option, as far as it says how to estimate the noise."""
         return self.volatility
 
     def _is_linear(self) -> bool:
@@ -248,8 +249,8 @@ class SparseGaussianModel(DistributionalRegressor):
 
     def _inputs(self, values: Any, terms: Any) -> Any:
         """The candidates to drive the noise: each column, and each level of a category."""
-        is_linear = not self.terms_.knots and not self.terms_.pair_means
-        return terms if is_linear else self.terms_.linear.expand(values)
+        has_splines = self.terms_.knots or self.terms_.pair_means
+        return self.terms_.linear.expand(values) if has_splines else terms
 
     def _cross_validate(self, rows: Observations, data: Data, settings: Settings) -> Fit:
         # Folds number the user's rows, of which those with no weight are gone.
@@ -298,11 +299,19 @@ class SparseGaussianModel(DistributionalRegressor):
         self.dense_share_ = dense_share(data, estimate.coef, selected) if fit.sought_dense else None
 
     @property
+    def _has_linear_mean(self) -> bool:
+        """As fitted, whatever the options say now."""
+        return "coef_" in vars(self)
+
+    @property
+    def _term_coefficients(self) -> Floats:
+        return self.coef_ if self._has_linear_mean else self.phi_
+
+    @property
     def selected_terms_(self) -> Indices:
         """The sorted positions of the terms in the sparse part of the mean."""
         chosen = np.array([label in self.effects_ for label in self.group_labels_])
-        coef = self.coef_ if "coef_" in vars(self) else self.phi_
-        return np.flatnonzero(chosen[self._group_terms()[0]] & (coef != 0))
+        return np.flatnonzero(chosen[self._group_terms()[0]] & (self._term_coefficients != 0))
 
     @property
     def volatility_support_(self) -> Indices | None:
@@ -317,14 +326,13 @@ class SparseGaussianModel(DistributionalRegressor):
     def _moments(self, X: Rows) -> tuple[Floats, Floats, Floats]:
         """Each row's mean, the sd of its noise, and the standard error of that mean."""
         check_is_fitted(self)
-        linear, alpha = "coef_" in vars(self), self.inverse_scale_coef_
-        coef = self.coef_ if linear else self.phi_
+        coef, alpha = self._term_coefficients, self.inverse_scale_coef_
         estimate = Estimate(coef, np.ravel(self.intercept_), alpha, self.support_)
         floor = 1 / (self.max_widening_ * self.scale_range_[1])
         step = None if self.terms_.is_plain else _ENTRIES_AT_ONCE // coef.size
         error, parts = self.mean_error_, []
         for _, terms, basis in self._chunks(collected(X), step):
-            mean, sd = moments(estimate, terms, basis, floor, linear)
+            mean, sd = moments(estimate, terms, basis, floor, self._has_linear_mean)
             parts.append([mean, sd, np.sqrt(error.variance(terms)) if error else 0 * sd])
         means, scales, errors = np.hstack(parts)
         return means, scales, errors
@@ -394,7 +402,7 @@ class IndependentRowsModel(SparseGaussianModel):
         array([ True, False])
         """
         check_is_fitted(self)
-        if "coef_" not in vars(self):
+        if not self._has_linear_mean:
             raise ValueError("coef_table needs mean='linear', whose coefficients are effects on y.")
         if X is not None:
             rows, expected = Observations.read(X, y, sample_weight, self.weighting), None

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ogive._checks import nonnegative_number
+from ogive._checks import nonnegative_number, positive_number
 from ogive._typing import Indices
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._estimators._base import IndependentRowsModel
@@ -88,8 +88,8 @@ class _KnownNoise(_ConstantNoise):
             pilot = fit_arrays(replace(data, unpenalised=np.empty(0, np.intp)))
             # Where y is fitted exactly, a penalty as small as its rounding could not be certified.
             sigma = max(1 / pilot.estimate.alpha[0], 1e-5 * np.ptp(data.y))
-        elif (sigma := nonnegative_number(self.sigma, "sigma")) == 0:
-            raise ValueError("sigma must be positive, got 0.")
+        else:
+            sigma = positive_number(self.sigma, "sigma")
         return replace(data, exposure=np.full(data.y.size, 1 / sigma), known=True)
 
     def _apply_design(self, rows: Observations, training: Data) -> Data:

@@ -17,7 +17,7 @@ from ogive.crossfit import Fold, forward_folds, make_folds
 from ogive.distributions import Normal
 from ogive.heteroscedastic._data import Data
 from ogive.heteroscedastic._design._encoding import SECONDS_IN_A_DAY
-from ogive.heteroscedastic._design._volatility import GivenNoise, evaluate
+from ogive.heteroscedastic._design._volatility import GivenNoise, call_volatility
 from ogive.heteroscedastic._estimators._base import SparseGaussianModel
 from ogive.heteroscedastic._estimators._joint import read_solver
 from ogive.heteroscedastic._estimators._observations import Observations, in_memory
@@ -178,7 +178,7 @@ class DiffusionLasso(SparseGaussianModel):
         if not callable(self.volatility):
             return np.full((1, 1), float(self.volatility))
         rows = match_columns(self, X) if is_table(X) else self.encoding_.encode(self, X)
-        known = evaluate(self.volatility, rows, count_rows(rows))
+        known = call_volatility(self.volatility, rows, count_rows(rows))
         require(known >= 0, known, "A known volatility", "non-negative")
         return known
 

@@ -18,7 +18,7 @@ from ogive._weighting import count_per_weight
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._estimators._observations import Observations
 from ogive.heteroscedastic._fitting._arrays import exact_fit, fit_arrays
-from ogive.heteroscedastic._fitting._dense import dense_mean, feasible
+from ogive.heteroscedastic._fitting._dense import dense_if_affordable, dense_mean
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
 from ogive.heteroscedastic._fitting._gram import (
     ReducedSchel,
@@ -207,7 +207,7 @@ def _with_given_noise(
 def _finish(rows: _PartitionSums, scaled: Data, fit: Fit, settings: Settings) -> Fit:
     """Add the dense part, the mean's error and the tails. `scaled` has the weighted rows' sums."""
     groups, ones = fit.estimate.groups, np.ones(scaled.y.size)
-    settings = feasible(settings, *scaled.terms.shape)
+    settings = dense_if_affordable(settings, *scaled.terms.shape)
     fit, sparse = replace(fit, sought_dense=bool(settings.dense)), LinearMean(scaled, groups, ones)
     if sparse.exact:
         return fit

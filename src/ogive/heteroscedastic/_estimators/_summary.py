@@ -83,8 +83,8 @@ def _certificate(model: Any) -> str:
 
 
 def _mean(model: Any) -> str:
-    linear, names = "coef_" in vars(model), model.term_names_
-    coef, codes = model.coef_ if linear else model.phi_, model._group_terms()[0]
+    linear, names = model._has_linear_mean, model.term_names_
+    coef, codes = model._term_coefficients, model._group_terms()[0]
     numbers = {label: k for k, label in enumerate(model.group_labels_)}
     rows: list[list[Any]] = []
     for label, effect in sorted(model.effects_.items(), key=lambda item: -item[1]):
@@ -135,7 +135,7 @@ def _volatility_names(model: Any) -> list[str]:
     return [f"{name}@{knot:.4g}" for name, knots in pairs for knot in knots] or ["1"]
 
 
-def name_collapse(error: UnboundedError, model: Any, data: Data, kept: Mask) -> UnboundedError:
+def explain_unbounded(error: UnboundedError, model: Any, data: Data, kept: Mask) -> UnboundedError:
     """Add to the error which rows and which volatility columns it concerns."""
     rows, basis = error.rows, data.volatility
     if rows is None or rows.all() or basis is None or not isinstance(model.noise_, GivenNoise):

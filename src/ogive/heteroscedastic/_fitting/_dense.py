@@ -254,7 +254,7 @@ class DenseMean(FittedMean):
         )
 
 
-def feasible(settings: Settings, n_rows: float, n_terms: int) -> Settings:
+def dense_if_affordable(settings: Settings, n_rows: float, n_terms: int) -> Settings:
     """The settings with `dense` turned off, if it is "auto" and the table is too large for it."""
     side = min(n_rows, n_terms)
     if settings.dense is True and side > 5 * _MOST_SIDE:

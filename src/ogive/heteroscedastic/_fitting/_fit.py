@@ -97,7 +97,7 @@ class Fit:
         """The least `R alpha` to allow on new rows, given the training data."""
         return float((self.basis(data) @ self.estimate.alpha).min()) / MAX_WIDENING
 
-    def moved_to(self, data: Data, groups: Indices) -> Self:
+    def refitted_on(self, data: Data, groups: Indices) -> Self:
         """A linear mean refitted on other groups, and its noise with it."""
         basis = self.basis(data)
         if self.noise is None:

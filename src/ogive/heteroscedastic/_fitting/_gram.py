@@ -135,9 +135,8 @@ class ReducedSchel:
 
     def scaled_by(self, alpha: Floats) -> tuple[Data, Floats]:
         """Pseudo-rows for the data scaled by `R alpha`, and their own R, which is constant."""
-        gram = alpha @ (self._gram.reshape(-1, self._count) @ alpha).reshape(
-            -1, self._count, len(self._gram) // self._count
-        )
+        combined = self._gram.reshape(-1, self._count) @ alpha
+        gram = alpha @ combined.reshape(-1, self._count, len(self._gram) // self._count)
         rows = pseudo_rows(self._data, gram, self._centre, self._log_term.total)
         assert rows.volatility is not None
         return rows, rows.volatility

@@ -157,9 +157,8 @@ def _regress(
         power = 0.5 if index.size == data.terms.shape[1] else 1.0
         # A row that alone decides a coefficient shows nothing of its noise, and gets the average.
         typical = np.sqrt(data.weights * (errors @ errors) / freedom)
-        errors = np.where(mean.kept > 1e-5, errors / mean.kept**power, typical) / np.sqrt(
-            data.copies
-        )
+        errors = np.where(mean.kept > 1e-5, errors / mean.kept**power, typical)
+        errors /= np.sqrt(data.copies)
     step = max(1, 2**24 // data.y.size)
     variances, freedoms = np.empty((2, wanted.size))
     with np.errstate(divide="ignore", invalid="ignore"):  # a constant term has no influences

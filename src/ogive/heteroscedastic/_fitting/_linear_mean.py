@@ -18,7 +18,8 @@ from ogive.solvers.grouped import (
 _MOST_ROUNDS = 6
 # Rows are weighted by 1 / variance, or failing that by 1 / sd, or not at all.
 POWERS = (1.0, 0.5, 0.0)
-# A second start takes a driver that falls this short of its test, and must win by this deviance.
+# Under so few rows, a second start takes a driver that falls this short of its test. It must then
+# win by this deviance.
 _FEW_ROWS, _SLACK, _EVIDENCE = 1000, 10.0, 20.0
 
 
@@ -38,7 +39,7 @@ class _Selection:
                 problem = data.problem(basis, unpenalised=self.groups)
                 search = StepwiseSearch(problem, self.penalties)
                 rest = settings.pilot().select(problem, self.penalties)
-                self.groups, exact = refine(search, rest, None)
+                self.groups, _ = refine(search, rest, None)
 
 
 def linear_with_given_noise(data: Data, settings: Settings, basis: Floats) -> Fit:
@@ -93,7 +94,7 @@ def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
         pilot = linear_with_learnt_noise(data, settings.pilot())
         chosen = _Selection(data, settings, pilot.basis(data) ** pilot.power)
         fit = replace(pilot, penalties=chosen.penalties, solution=chosen.solution)
-        return fit.moved_to(data, chosen.groups)
+        return fit.refitted_on(data, chosen.groups)
     fit, ones = _select_and_learn_noise(data, settings), np.ones((data.y.size, 1))
     if fit.noise is not None and not fit.noise.drivers and _may_hide_a_driver(data):
         other = _select_and_learn_noise(data, settings, _SLACK)
@@ -109,7 +110,7 @@ def linear_with_learnt_noise(data: Data, settings: Settings) -> Fit:
             break
         chosen = _Selection(data, settings, fit.basis(data) ** lower, mean.groups)
         fit = replace(fit, penalties=chosen.penalties, solution=chosen.solution, power=lower)
-        fit = fit.moved_to(data, chosen.groups)
+        fit = fit.refitted_on(data, chosen.groups)
     return fit
 
 

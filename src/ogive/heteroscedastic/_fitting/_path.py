@@ -82,21 +82,16 @@ class PenaltyPath:
             return Fit(estimate, level * self.shape, solution)
         if not data.linear:
             return Fit(estimate, level * self.shape, solution, pilot.noise)
-        return replace(pilot, penalties=level * self.shape, solution=solution).moved_to(
-            data, solution.groups
-        )
+        fit = replace(pilot, penalties=level * self.shape, solution=solution)
+        return fit.refitted_on(data, solution.groups)
 
     def scores(self, levels: Floats, test: Data) -> Floats:
         """The mean CRPS on `test`, at each level until the path is stopped."""
-        basis, sums, groups = self._basis_on(test), list[float](), None
+        basis, sums, groups = self._basis_on(test), list[float](), np.empty(0, np.intp)
         for solution in self.solutions(levels):
             if sums and self.is_saturated(solution):
                 break
-            if (
-                self.settings.refit
-                and groups is not None
-                and np.array_equal(solution.groups, groups)
-            ):
+            if sums and self.settings.refit and np.array_equal(solution.groups, groups):
                 sums.append(sums[-1])
                 continue
             try:
@@ -131,10 +126,8 @@ class PenaltyPath:
         basis = self._pilot.basis(data)
         if not data.linear:
             return basis
-        return (
-            np.maximum(basis @ self._pilot.estimate.alpha, self._floor)[:, None]
-            ** self._pilot.power
-        )
+        inverse_scale = np.maximum(basis @ self._pilot.estimate.alpha, self._floor)
+        return inverse_scale[:, None] ** self._pilot.power
 
 
 def coefficient_path(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.heteroscedastic._data import Data
-from ogive.heteroscedastic._fitting._dense import DenseMean, dense_mean, feasible
+from ogive.heteroscedastic._fitting._dense import DenseMean, dense_if_affordable, dense_mean
 from ogive.heteroscedastic._fitting._fit import Fit, Settings, bounded_noise
 from ogive.heteroscedastic._fitting._linear_mean import POWERS, weights_do_harm
 from ogive.heteroscedastic._fitting._refit import FittedMean, LinearMean
@@ -21,7 +21,7 @@ from ogive.heteroscedastic._noise._predictive import NoiseShape, tally
 def finish(data: Data, fit: Fit, settings: Settings) -> Fit:
     """Complete a fit whose linear mean is by least squares on its selected groups."""
     groups, scales = fit.estimate.groups, fit.row_scales(data)
-    settings = feasible(settings, *data.terms.shape)
+    settings = dense_if_affordable(settings, *data.terms.shape)
     fit = replace(fit, sought_dense=bool(settings.dense))
     mean: FittedMean = LinearMean(data, groups, scales)
     if mean.exact:

@@ -220,7 +220,7 @@ def alternate(
             return estimate
         growth = scales / first
         if growth.max() > 1e6 * growth.min():
-            raise _collapse(alpha, growth > 1e3 * growth.min())
+            raise _unbounded_refit(alpha, growth > 1e3 * growth.min())
     if np.abs(scales / previous - 1).max() < 1e-5:
         return estimate
     raise ConvergenceError("The refit did not settle. Use fewer volatility columns.")
@@ -265,13 +265,13 @@ def _inverse_scale(
         log_term.require_bounded(curvature, np.square(rows * typical).sum(axis=1))
     except UnboundedError as error:
         alpha[kept] = error.direction
-        raise _collapse(alpha, error.rows) from None
+        raise _unbounded_refit(alpha, error.rows) from None
     begin = log_term.interior_point() if start is None else start[kept]
     alpha[kept] = fit_inverse_scale(curvature, log_term, begin)
     return alpha
 
 
-def _collapse(direction: Floats, rows: np.ndarray) -> UnboundedError:
+def _unbounded_refit(direction: Floats, rows: np.ndarray) -> UnboundedError:
     return UnboundedError(
         "The refit has no maximum: the selected terms fit y exactly on some rows, whose noise then "
         "shrinks to zero. Raise the penalty, or use fewer volatility columns.",

@@ -16,6 +16,7 @@ _RIDGE = 1e-12
 _UNRESOLVED = 1e-10
 # Up to this many terms all are candidates. Beyond, this many groups join in each pass.
 _FEW_TERMS, _BATCH = 64, 16
+# Shares of the penalty, at which the lasso gives a larger model to start from.
 _DEEPER = (0.6, 0.36)
 
 

@@ -55,12 +55,16 @@ class LearntNoise:
 
     def basis(self, inputs: Any, mean: Floats | None) -> Floats:
         """R on these rows."""
-        values = [mean if j == FITTED_MEAN else column_of(inputs, j) for j in self.drivers]
+        values = [_driver_values(inputs, mean, j) for j in self.drivers]
         if self.curves is None:
-            hats = map(hat_functions, values, self.knots)  # type: ignore[arg-type]
+            hats = map(hat_functions, values, self.knots)
             return np.hstack(list(hats) or [np.ones((inputs.shape[0], 1))])
-        logs = sum(map(np.interp, values, self.knots, self.curves), np.zeros(inputs.shape[0]))  # type: ignore[arg-type]
+        logs = sum(map(np.interp, values, self.knots, self.curves), np.zeros(inputs.shape[0]))
         return np.exp(-(logs if self.limits is None else np.clip(logs, *self.limits)))[:, None]
+
+
+def _driver_values(inputs: Any, mean: Any, driver: int) -> Floats:
+    return mean if driver == FITTED_MEAN else column_of(inputs, driver)
 
 
 class NoiseLearner:
@@ -101,8 +105,7 @@ class NoiseLearner:
             if shortlist.size == 0:
                 break
             driver = int(shortlist[0])
-            values = mean if driver == FITTED_MEAN else column_of(data.inputs, driver)
-            self._curves[driver] = _Curve(values, data.weights)
+            self._curves[driver] = _Curve(_driver_values(data.inputs, mean, driver), data.weights)
             sizes = self._curves[driver].refit(sizes)
         if set(self._curves) != before and len(self._curves) > 1:
             self._backfit(self._backfit(sizes))
@@ -122,7 +125,7 @@ def held_out_shift(data: Data, noise: LearntNoise, sizes: Floats, mean: Floats) 
 
     A curve is a local average of `sizes`, the absolute residuals, in which a row has its leverage.
     """
-    values = [mean if j == FITTED_MEAN else column_of(data.inputs, j) for j in noise.drivers]
+    values = [_driver_values(data.inputs, mean, j) for j in noise.drivers]
     pieces = list(row_slices(sizes.size, 2**14))
 
     def hats(rows: slice) -> Floats:
@@ -229,10 +232,8 @@ def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tupl
         while k + 2 < size and x[i] > knots[k + 1]:
             k += 1
         if size > 1:
-            lows[i], shares[i] = (
-                k,
-                min(max((x[i] - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0),
-            )
+            lows[i] = k
+            shares[i] = min(max((x[i] - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0)
         for j, share in ((k, 1 - shares[i]), (k + 1, shares[i])):
             slope[j] += share * sums[i]
             diagonal[j] += share * counts[i]

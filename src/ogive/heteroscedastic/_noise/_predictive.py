@@ -51,9 +51,8 @@ class MeanError:
         found = np.full(terms.shape[0], self.constant)
         for rows in row_slices(found.size, max(1, 2**18 // max(self.index.size, 1))):
             block = terms[rows][:, self.index]
-            block = (
-                (block.toarray() if sparse.issparse(block) else block) - self.centre
-            ) * self.scales
+            block = block.toarray() if sparse.issparse(block) else block
+            block = (block - self.centre) * self.scales
             along = np.square(block @ self.axes.T)
             found[rows] += along @ self.variances
             if self.rest:

@@ -27,8 +27,8 @@ class Design:
 
     With `standardise`, each Q_k is orthonormal after the intercept is projected out, so that a
     column's offset plays no part in its penalty. Without it, Q_k is orthonormal before.
-    If the pass that measures the columns can also
-    correlate them with `probe`, a projected vector, `probe_scores` holds the result.
+    If the pass that measures the columns can also correlate them with `probe`, a projected vector,
+    `probe_scores` holds the result.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Design:
 
     def project(self, vectors: Floats) -> Floats:
         """Remove the free columns' span from a vector (T,) or from several (q, T)."""
-        return without(self.free, vectors)
+        return projected_out(self.free, vectors)
 
     def scores(self, residual: Floats) -> Floats:
         """`Q' residual` over all groups, for a residual that is already projected."""
@@ -153,7 +153,7 @@ class Design:
         return grams, overlaps
 
 
-def without(basis: Floats, vectors: Floats) -> Floats:
+def projected_out(basis: Floats, vectors: Floats) -> Floats:
     """The vectors less their part in the span of an orthonormal basis, (q, T)."""
     if len(basis) == 1:  # BLAS is slow at a product whose inner size is one
         return vectors - (vectors @ basis[0])[..., None] * basis[0]

@@ -118,11 +118,9 @@ def scheds_interior_point(
 ) -> tuple[PrimalDualPoint, int]:
     """Return the point and the iterations, or the start if Clarabel ends outside the domain."""
     assert problem.log_term is not None
-    program, starts, penalties = (
-        _ConeProgram(problem, point.alpha),
-        problem.starts,
-        problem.penalties,
-    )
+    program = _ConeProgram(problem, point.alpha)
+    starts = problem.starts
+    penalties = problem.penalties
     cones, bounds, scales = program.clarabel, program.row_bounds, program.inverse_scales
     program.bound_groups(program.w, program.norms, np.zeros_like(penalties))
     balls = program.bound_groups(program.scores, sparse.csr_array(program.norms.shape), penalties)

@@ -10,7 +10,7 @@ from ogive._typing import Floats, Indices
 from ogive.solvers._solution import Solution
 from ogive.solvers.grouped._columns import Columns, Groups, independent_rows, run_norms
 from ogive.solvers.grouped._descent import fit_inverse_scale
-from ogive.solvers.grouped._design import Design, orthonormal_rows, without
+from ogive.solvers.grouped._design import Design, orthonormal_rows, projected_out
 from ogive.solvers.grouped._likelihood import LogTerm, UnboundedError
 from ogive.solvers.grouped._newton import Restricted
 from ogive.solvers.grouped._working_groups import WorkingSet
@@ -120,7 +120,7 @@ class GroupedProblem:
         self._unprojected, self._intercept = response, intercept
         self.log_term, self.unpenalised = log_term, unpenalised
         free = orthonormal_rows(intercept)
-        self.response = without(free, response)
+        self.response = projected_out(free, response)
         probe = self.response[0] if len(response) == 1 and not unpenalised.size else None
         self.design = Design(columns, groups, factors, free, standardise=standardise, probe=probe)
         if unpenalised.size:
@@ -155,7 +155,7 @@ class GroupedProblem:
         fitted = self.design.fitted(self.working.groups, w)
         return alpha @ self.response - self.design.project(fitted)
 
-    def effective(self, penalties: Floats | float) -> Floats:
+    def checked_penalties(self, penalties: Floats | float) -> Floats:
         """One penalty for each group. Unpenalised groups are projected out, so theirs is moot."""
         values = np.full(len(self.design.groups), penalties, dtype=np.float64)
         values[self.unpenalised] = 1.0

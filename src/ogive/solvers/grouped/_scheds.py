@@ -70,12 +70,10 @@ def _solve(
     lasso = solve_schel(problem, penalties, start=start)
     if not lasso.coordinates.any():
         return replace(lasso, objective=0.0, gap=0.0)
-    penalties = problem.effective(penalties)
+    penalties = problem.checked_penalties(penalties)
     w, alpha = lasso.coordinates, lasso.inverse_scale[problem.independent]
-    point, reward = (
-        PrimalDualPoint(w, alpha, np.zeros_like(w), np.zeros_like(alpha)),
-        np.zeros_like(alpha),
-    )
+    point = PrimalDualPoint(w, alpha, np.zeros_like(w), np.zeros_like(alpha))
+    reward = np.zeros_like(alpha)
     penalty = certify(problem.restricted(penalties), point, reward).penalty
     iterations, excess = 0, 0.0
     for _ in range(30 if per_inverse_scale else 1):

@@ -37,7 +37,7 @@ def solve_schel(
     >>> solve_schel(problem, 1.5).certified("ScHeL").support
     array([0])
     """
-    penalties, working = problem.effective(penalties), problem.working
+    penalties, working = problem.checked_penalties(penalties), problem.working
     w, alpha, iterations = np.empty(0), problem.null_inverse_scale, 0
     norms = problem.null_scores
     if start is not None:
