@@ -146,7 +146,7 @@ class Bernoulli(Piecewise):
         return 1.0 * ((_lowered(level) > 1 - p) | (p == 1))
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
-        return 1.0 * (generator.random(shape) >= 1 - self._own("p"))
+        return np.asarray(generator.random(shape) >= 1 - self._own("p"), dtype=float)
 
     def _log_density(self, x: Floats) -> Floats:
         return NEVER

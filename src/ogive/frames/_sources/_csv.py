@@ -127,14 +127,16 @@ class CsvSource(Source):
 
     def _parse(self) -> None:
         """A tidy file has its decimals read by the parser, which stops at the first odd cell."""
-        values, types, texts, filled = [], [], [], []
+        values, types = [], []
+        texts: list[str] = []
+        decimals: list[str] = []
         for index in range(len(self.names)):
             cell, is_parsed = f"c{index}", self._is_tidy and self.converted.get(index) == "point"
             types.append(f"{cell}: '{'DOUBLE' if is_parsed else 'VARCHAR'}'")
             values.append(cell if is_parsed else self._value(index))
-            (filled if is_parsed else texts).append(cell)
+            (decimals if is_parsed else texts).append(cell)
         # The first cell settles nearly every row, so the rest are seldom looked at.
-        tests = [f"coalesce({', '.join(filled)}) IS NOT NULL"] if filled else []
+        tests = [f"coalesce({', '.join(decimals)}) IS NOT NULL"] if decimals else []
         if texts:
             tests += [f"trim({texts[0]}) != ''", f"trim(concat({', '.join(texts)})) != ''"]
         self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
