@@ -13,6 +13,8 @@ from numba.core.dispatcher import Dispatcher
 from ogive import DistributionRegressor
 from ogive.cli._first_run import KERNELS
 
+LEARNERS = (".cdf.", ".heteroscedastic.", "._experts.", "._stages.")
+
 
 def described(kind):
     if isinstance(kind, types.BaseTuple):
@@ -49,14 +51,18 @@ def used_by_fit(n_rows, n_columns, experts):
 
 
 def main():
-    # Every fit ends with these, so they come first: the longest first, to share them out evenly.
     last_stages = used_by_fit(300, 1, "additive")
+    experts = used_by_fit(2_000, 20, "auto")
+    # Every fit ends with the same kernels, and the longest must be ready in time. The command meets
+    # the others in order, so they are taken from the far end: first the solvers, which come early.
     last_stages.sort(key=lambda each: -len(each[0].__code__.co_code))
-    # The command itself meets the experts' kernels in order, so they are taken from the far end.
-    experts = used_by_fit(2_000, 20, "auto")[::-1]
-    # Importing the stages takes as long as several kernels, so theirs wait.
-    stages = [each for each in last_stages if "._stages." in each[0].__module__]
-    ordered = [each for each in last_stages if each not in stages] + experts + stages
+    experts.reverse()
+    experts.sort(key=lambda each: ".solvers." not in each[0].__module__)
+    ordered = [last_stages[0], *experts, *last_stages[1:]]
+    # Importing scikit-learn takes as long as several kernels, so those that need it come last.
+    slow = [each for each in ordered if any(name in each[0].__module__ for name in LEARNERS)]
+    ordered = [each for each in ordered if each not in slow]
+    ordered += sorted(slow, key=lambda each: each not in last_stages)
     lines = [
         json.dumps([function.__module__, function.__name__, *map(described, signature)])
         for function, signature in ordered
