@@ -10,7 +10,7 @@ import pytest
 import ogive
 from ogive import Forecaster
 from ogive.cli import main
-from ogive.crossfit import gapped_folds
+from ogive.crossfit import blocked_folds
 from ogive.metrics import coverage
 
 
@@ -76,12 +76,13 @@ def test_a_backtest_is_what_fit_and_update_would_have_given(refit):
 
 def test_folds_keep_ties_together_and_leave_a_gap():
     times = np.repeat(np.arange(12), 3)
-    folds = gapped_folds(times, 3, gap=1)
-    assert [(times[a].max(), times[b].min(), len(b)) for a, b in folds] == [
-        (1, 3, 9),
-        (4, 6, 9),
-        (7, 9, 9),
+    folds = blocked_folds(times, 3, gap=1)
+    assert [(set(times[a]), set(times[b]), len(b)) for a, b in folds] == [
+        ({5, 6, 7, 8, 9, 10, 11}, {0, 1, 2, 3}, 12),
+        ({0, 1, 2, 9, 10, 11}, {4, 5, 6, 7}, 12),
+        ({0, 1, 2, 3, 4, 5, 6}, {8, 9, 10, 11}, 12),
     ]
+    assert blocked_folds(times, 3, gap=4) == []
 
 
 def test_a_saved_forecaster_goes_on_as_before(shops, model, tmp_path):
@@ -106,6 +107,28 @@ def test_a_discontinued_series_is_forecast_to_stay_at_zero():
     assert forecast["q0.5"].max() < 1
 
 
+def test_the_far_tails_of_a_boom_and_bust_stay_near_its_range():
+    rng, logs = np.random.default_rng(0), np.zeros(100)
+    for t in range(2, 100):
+        logs[t] = 1.4 * logs[t - 1] - 0.8 * logs[t - 2] + 0.55 * rng.normal()
+    y = np.exp(logs)
+    model = Forecaster(10, max_rows=400).fit({"ds": np.arange(100), "y": y})
+    dist = model.predict_distribution()
+    assert dist.ppf(0.999).max() < 5 * y.max()
+    assert dist.mean().max() < y.max()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_volatility_rises_more_after_shocks_of_the_sign_that_has_raised_it(sign):
+    rng, scale, y = np.random.default_rng(0), 1.0, []
+    for _ in range(500):
+        y.append(scale * rng.normal())
+        scale = 0.05 + 0.87 * scale + 0.1 * (abs(y[-1]) + sign * y[-1])
+    table = panel(np.array([[*y, 3 * sign, 3 * sign], [*y, -3 * sign, -3 * sign]]))
+    raised, other = Forecaster(1, max_rows=30).fit(table).predict_distribution().std()
+    assert raised > 1.4 * other
+
+
 def test_intervals_follow_the_volatility():
     noise = np.random.default_rng(0).normal(size=(2, 400))
     noise *= np.where((np.arange(400) // 50 + [[0], [1]]) % 2, 4, 1)
@@ -122,12 +145,21 @@ def test_updates_restore_coverage_after_the_errors_change():
     hits, unadapted = [], []
     for start in range(40, 100, 2):
         new, stale = table[table.ds.between(start, start + 1)], copy.copy(model)
-        stale.widths_ = np.ones(2)
+        stale.widths_ = np.ones((2, 2))
         hits.append(coverage(new.y, model.predict_distribution()).mean())
         unadapted.append(coverage(new.y, stale.predict_distribution()).mean())
         model.update(new)
     assert np.mean(unadapted[15:]) < 0.85
     assert np.mean(hits[15:]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_updates_restore_the_far_tail_when_it_alone_grows_heavier():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(100, 130))
+    y[:, 40:] *= np.where(y[:, 40:] > 1.7, 1.6, 1)
+    result = Forecaster(1, max_rows=30).backtest(panel(y), windows=90)
+    breaches = (result.y > result.distribution.ppf(0.99))[result.forecasts.ds >= 80]
+    assert breaches.mean() == pytest.approx(0.01, abs=0.003)
 
 
 def test_sums_of_paths_have_right_intervals_for_walks_and_for_noise():

@@ -46,6 +46,46 @@ def test_the_calendar_is_found_from_shuffled_rows_with_gaps(frequency, seasons):
     assert model.predict().ds.tolist() == times[200:].tolist()
 
 
+@pytest.mark.parametrize(
+    ("frequency", "stray"),
+    [("B", "2024-01-13"), ("B", "2024-03-31"), ("bh", "2024-02-07 20:00")],
+)
+def test_a_stray_row_is_named_and_leaves_the_calendar_alone(frequency, stray):
+    history = series(pd.date_range("2024-01-01", "2024-03-30", freq=frequency))
+    extra, expected = series([pd.Timestamp(stray)], y=900.0), fit(history, 7).predict()
+    with pytest.warns(UserWarning, match=f"Left out 1 of .* first {stray[:10]}"):
+        model = fit(pd.concat([history, extra]), 7)
+    pd.testing.assert_frame_equal(model.predict(), expected)
+    with pytest.warns(UserWarning, match="Left out 1 of the 1 rows of new_rows"):
+        pd.testing.assert_frame_equal(model.update(extra).predict(), expected)
+
+
+def test_saturdays_that_have_lately_become_regular_are_forecast():
+    days = pd.bdate_range("2023-01-02", "2024-03-29")
+    days = days.union(pd.date_range(end="2024-03-23", periods=4, freq="W-SAT"))
+    assert fit(series(days)).predict().ds.dt.weekday.tolist() == [5, 0, 1]
+
+
+@pytest.mark.parametrize(("frequency", "year"), [("D", 365), ("B", 261), ("6h", 1461)])
+@pytest.mark.parametrize("level", [0, 50])
+def test_a_forecast_a_year_ahead_follows_the_yearly_season(frequency, year, level):
+    times = pd.date_range("2020-02-03", periods=7 * year // 2, freq=frequency)
+    truth = level + 10 * np.sin(2 * np.pi * times.dayofyear / 365.25) + 2 * (times.weekday == 2)
+    table = series(times, y=truth + np.random.default_rng(0).normal(size=len(times)))
+    forecast = fit(table[:-year], year).predict()
+    assert np.abs(forecast["q0.5"] - truth[-year:]).mean() < 0.8
+
+
+def test_a_random_walk_is_given_no_yearly_season():
+    steps, days = (
+        np.random.default_rng(0).normal(size=(20, 800)),
+        pd.date_range("2020", periods=800),
+    )
+    history = pd.concat(series(days, y=each.cumsum(), unique_id=k) for k, each in enumerate(steps))
+    medians = fit(history, 200).predict()["q0.5"].to_numpy().reshape(20, 200)
+    assert np.abs(medians[:, -1] - medians[:, 0]).mean() < 0.4 * np.sqrt(200)
+
+
 @pytest.mark.parametrize("frequency", ["h", "D"])
 @pytest.mark.parametrize("change", ["2024-03-31", "2024-10-27"])
 def test_forecasts_cross_a_change_of_the_clocks(frequency, change):

@@ -25,6 +25,7 @@ _UNITS = {"week": _WEEK, "day": _DAY, "hour": 3600 * _SECOND, "minute": 60 * _SE
 _MONTH_END = 30  # a day of the month, counted from 0, that stands for the last one
 _SPARSEST = 30  # steps between most rows, past which the times are not regular
 _LONGEST_SEASON = 2_100
+_RAREST = 0.2  # of weeks, up to which a step of the week is a stray
 
 
 @schema(
@@ -74,11 +75,8 @@ class Calendar:
         in_days = gaps.min() > 0 and not (gaps % _DAY).any()
         step = step_of(clock if in_days else elapsed)
         if step <= _DAY and not _DAY % step:
-            ticks = np.unique(clock // step)
-            slots = np.unique(ticks % (_WEEK // step))
-            # Chance would hardly leave a slot empty in every week, if the others are full.
-            weeks = np.ptp(ticks) * step // _WEEK + 1
-            if len(slots) < _WEEK // step and len(ticks) >= max(2, weeks / 2) * len(slots):
+            slots = _weekly_slots(np.unique(clock // step), _WEEK // step)
+            if len(slots):
                 return cls("clock", step, zone, slots)
         return cls("clock" if in_days else "instant", step, zone)
 
@@ -175,6 +173,22 @@ class Calendar:
         count = self.step / units.get(name, _SECOND)
         some = f", {len(self.slots)} a week" if len(self.slots) else ""
         return f"{count:g} {name}{'s' * (count != 1)}{some}"
+
+
+def _weekly_slots(ticks: Indices, week: int) -> Indices:
+    """The steps of a `week` on which the distinct, sorted `ticks` fall, or none if they use all.
+
+    A step that is rare among steps that are nearly always there, such as one Saturday among
+    business days, is left out, unless it has lately become regular.
+    """
+    slots, counts = np.unique(ticks % week, return_counts=True)
+    weeks = np.ptp(ticks) // week + 1
+    lately = np.bincount(ticks[ticks > ticks[-1] - 4 * week] % week, minlength=week)[slots]
+    regular = (counts > _RAREST * counts.max()) | (lately >= 3)
+    if counts[regular].mean() >= 0.75 * weeks:
+        slots, counts = slots[regular], counts[regular]
+    # Chance would hardly leave a slot empty in every week, if the others are full.
+    return slots if len(slots) < week and counts.mean() >= max(2, weeks / 2) else slots[:0]
 
 
 def _months_and_days(clock: np.ndarray) -> tuple[Indices, Indices]:

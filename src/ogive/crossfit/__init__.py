@@ -6,9 +6,9 @@ from ogive.crossfit._losses import GammaLoss, LogLoss, Loss, PoissonLoss, Square
 from ogive.crossfit._models import FittedModel, ModelExpert
 from ogive.crossfit._splitting import (
     Fold,
+    blocked_folds,
     dealt_folds,
     forward_folds,
-    gapped_folds,
     group_codes,
     labelled_folds,
     make_folds,
@@ -30,9 +30,9 @@ __all__ = [
     "Predictor",
     "SquaredError",
     "Training",
+    "blocked_folds",
     "dealt_folds",
     "forward_folds",
-    "gapped_folds",
     "group_codes",
     "labelled_folds",
     "make_folds",

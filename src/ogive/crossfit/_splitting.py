@@ -65,20 +65,19 @@ def forward_folds(n_rows: int, count: int) -> list[Fold]:
     return [(np.arange(block[0]), block) for block in blocks[1:]]
 
 
-def gapped_folds(times: Indices, count: int, gap: int = 0) -> list[Fold]:
+def blocked_folds(times: Indices, count: int, gap: int = 0) -> list[Fold]:
     """Folds of rows sorted by `times`, which keep equal times together.
 
-    Each tests one block, and trains on the rows that are more than `gap` earlier than all of it.
+    Each tests one block, and trains on the rows more than `gap` before or after it. There are none
+    if a block would have nothing to train on.
     """
-    starts = np.unique(times[len(times) * np.arange(1, count + 1) // (count + 1)])
-    edges = np.append(np.searchsorted(times, starts), len(times))
-    return [
-        (np.arange(trained), np.arange(first, stop))
-        for trained, first, stop in zip(
-            np.searchsorted(times, starts - gap), edges, edges[1:], strict=False
-        )
-        if trained
+    starts = np.unique(times[len(times) * np.arange(count) // count])
+    blocks = np.split(np.arange(len(times)), np.searchsorted(times, starts[1:]))
+    folds = [
+        (np.flatnonzero((times < times[test[0]] - gap) | (times > times[test[-1]] + gap)), test)
+        for test in blocks
     ]
+    return folds if all(len(train) for train, _ in folds) else []
 
 
 def group_codes(groups: Any) -> Indices:

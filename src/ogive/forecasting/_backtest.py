@@ -12,7 +12,7 @@ from ogive.forecasting._features import Cases
 from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._local import MODELS
 from ogive.forecasting._model import Model
-from ogive.forecasting._panel import Panel
+from ogive.forecasting._tables import as_table
 from ogive.metrics import coverage, weighted_interval_score
 
 METHODS = ("ogive", *MODELS)
@@ -50,7 +50,9 @@ class SeriesBacktest:
     @property
     def scores(self) -> Rows:
         columns = {"method": np.array(METHODS, dtype=object)}
-        return self._layout.frame(columns | dict(zip(_MEASURES, self.measures().T, strict=True)))
+        return as_table(
+            self._layout, columns | dict(zip(_MEASURES, self.measures().T, strict=True))
+        )
 
     @property
     def by_step(self) -> Rows:
@@ -60,7 +62,7 @@ class SeriesBacktest:
             "step": np.repeat(steps, len(METHODS)),
             "method": np.tile(np.array(METHODS, dtype=object), len(steps)),
         }
-        return self._layout.frame(columns | dict(zip(_MEASURES, values.T, strict=True)))
+        return as_table(self._layout, columns | dict(zip(_MEASURES, values.T, strict=True)))
 
     def measures(self, first: int = 1, last: int | None = None) -> Floats:
         """(methods, scores) values over a span of steps, in the order of `scores`."""
@@ -126,17 +128,3 @@ def score_sums(cases: Cases, dist: Distribution, model: Model) -> Floats:
         for j, values in enumerate([*measures, None, np.abs(y)]):
             sums[:, k, j] = np.bincount(cases.steps - 1, values, horizon)
     return sums
-
-
-def rolling_origins(panel: Panel, horizon: int, windows: int | None, step: int) -> Indices:
-    """Ticks that all series share, of which the last is a horizon before the last outcome."""
-    ticks = panel.cells()[1][~np.isnan(panel.y)]
-    first, last = int(ticks.min()), int(ticks.max()) - horizon
-    if windows is None:  # three, if that leaves half of the history to learn from
-        windows = int(np.clip(((last - first) - (last + horizon - first) // 2) // step + 1, 1, 3))
-    if last - (windows - 1) * step <= first:
-        raise ValueError(
-            f"history spans {last + horizon - first + 1:,} steps, but {windows} windows of "
-            f"{horizon} steps need at least {(windows - 1) * step + horizon + 2:,}."
-        )
-    return last - step * np.arange(windows)[::-1]

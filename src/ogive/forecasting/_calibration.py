@@ -1,7 +1,8 @@
 """Keeping coverage under drift, as adaptive conformal inference does (Gibbs and Candes, 2021).
 
-Each side of the forecasts has a width, which multiplies its normal scores. A miss of the 90%
-interval widens that side, and a hit narrows it a little, so misses tend to their due share.
+Each side of the forecasts has a width, which multiplies its normal scores as far as the end of the
+90% interval, and another for the tail beyond. A miss of that interval widens the first, and a hit
+narrows it a little, so misses tend to their due share. The 98% interval does so for the second.
 """
 
 import numpy as np
@@ -14,22 +15,30 @@ from ogive.forecasting._model import LEVELS, Model, unwarned
 from ogive.forecasting._panel import Panel
 
 _SCORES = ndtri(LEVELS)
-_TAIL = 0.05
-_RATE = 0.02  # for one series. Many of them give a steadier share of misses, and so a faster rate.
+UNWIDENED = np.ones((2, 2))  # the body and then the tail, by the lower and the upper side
+_DUE = np.array([[0.05], [0.01]])  # shares of misses on each side
+# For one series. Many of them give a steadier share of misses, and so faster rates.
+_RATES = np.array([[0.02], [0.05]])
 _FASTEST = 1.0
-_LIMIT = np.log(10.0)
+_LIMITS = np.log([[10.0], [3.0]])
 _MOST_SERIES = 300
 _ORIGINS_A_HORIZON = 4
 
 
+def _moved(scores: Floats, body: Floats, tail: Floats) -> Floats:
+    inside = np.clip(scores, *ndtri([_DUE[0, 0], 1 - _DUE[0, 0]]))
+    return inside * body + (scores - inside) * tail
+
+
 def widened(knots: Floats, widths: Floats) -> Floats:
-    """Quantiles at `LEVELS`, with the normal scores of each row's two sides times its `widths`.
+    """Quantiles at `LEVELS`, with normal scores stretched by `widths`, (2, 2) or (rows, 2, 2).
 
     Moving along the quantile function keeps ties. Past its ends it goes on in a straight line.
     """
     if (widths == 1).all():
         return knots
-    scores = _SCORES * np.where(_SCORES < 0, widths[..., :1], widths[..., 1:])
+    sides = (_SCORES > 0).astype(np.intp)
+    scores = _moved(_SCORES, widths[..., 0, sides], widths[..., 1, sides])
     below = np.clip(np.searchsorted(_SCORES, scores) - 1, 0, len(_SCORES) - 2)
     along = (scores - _SCORES[below]) / np.diff(_SCORES)[below]
     below = np.broadcast_to(below, knots.shape)
@@ -63,7 +72,7 @@ def track_widths(
 ) -> tuple[Indices, Floats]:
     """Score past forecasts of the outcomes at these series and ticks, from the earliest on.
 
-    It returns the k ticks that were scored, and (k + 1, 2) widths: at first, and after each.
+    It returns the k ticks that were scored, and (k + 1, 2, 2) widths: at first, and after each.
     """
     horizon = model.horizon
     stride = -(-horizon // _ORIGINS_A_HORIZON)
@@ -85,12 +94,12 @@ def track_widths(
     rows = np.concatenate(found)
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     scored, starts = np.unique(rows[:, 0].astype(np.int64), return_index=True)
-    path = np.tile(np.log(widths), (len(scored) + 1, 1))
+    path = np.tile(np.log(widths), (len(scored) + 1, 1, 1))
     per_series = min(horizon, _ORIGINS_A_HORIZON)
     for k, scores in enumerate(np.split(rows[:, 1:], starts)[1:]):
-        rate = min(_RATE * np.sqrt(len(scores) / per_series), _FASTEST)
-        misses = _misses(scores, ndtri(_TAIL) * np.exp(path[k]))
-        path[k + 1] = np.clip(path[k] + rate * (misses - _TAIL), -_LIMIT, _LIMIT)
+        rates = np.minimum(_RATES * np.sqrt(len(scores) / per_series), _FASTEST)
+        misses = [_misses(scores, limits) for limits in _moved(ndtri(_DUE), *np.exp(path[k]))]
+        path[k + 1] = np.clip(path[k] + rates * (np.array(misses) - _DUE), -_LIMITS, _LIMITS)
     return scored, np.exp(path)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import Times
 from ogive.forecasting._layout import Covariate, SeriesLayout
-from ogive.forecasting._local import MANY_ZEROS, MODELS, local_forecasts
+from ogive.forecasting._local import MANY_ZEROS, MODELS, MOST_WEEKS, local_forecasts
 from ogive.forecasting._panel import Panel
 
 _LEAST_WINDOW = 512
+_LONGEST_SMOOTHED = 350  # steps in a season
 # A series is intermittent if it has many zeros, or rare ones and is only a few errors above them.
-_RARE_ZEROS, _NEAR = 0.005, 4.0
+_RARE_ZEROS, _NEAR = 0.05, 4.0
 _SIZE_RATIO = 16.0  # between the units of intermittent series
 # What differs between series, and hardly changes within one.
 SLOW_FEATURES = (
@@ -27,14 +28,15 @@ SLOW_FEATURES = (
     "(relative error)",
     "(share of zeros)",
 )
-_UNSCALED_TRAITS = ("least", "size", "usual error", "period", "naive error")
+_UNSCALED_TRAITS = ("least", "most", "size", "period", "naive error")
 
 
 @dataclass(frozen=True)
 class Cases:
     """Forecasts to make or to learn from: of `series`, from `origins`, for `steps` ahead.
 
-    `lengths` counts the outcomes that each could draw on, and `y` is its own, if known.
+    `lengths` counts the outcomes that each could draw on, which run from `least` to `most`. `y` is
+    its own, if known.
 
     The table model sees an outcome as `(y - shift) / unit`: as a standardised error of the local
     models or, if the series is `intermittent`, as the outcome itself. `local` has those models'
@@ -48,13 +50,14 @@ class Cases:
     lengths: Floats
     y: Floats
     intermittent: Mask
-    nonnegative: Mask
     shift: Floats
     unit: Floats
     local: Floats
     centre: Floats
     scale: Floats
     naive_scale: Floats
+    least: Floats
+    most: Floats
     features: dict[str, Floats]
     covariates: dict[str, np.ndarray]
 
@@ -75,10 +78,33 @@ class Cases:
 
 
 def window_length(layout: SeriesLayout) -> int:
-    """How many steps back from its origin a forecast looks."""
-    seasons = layout.calendar.seasons
-    cycles = [(8 if season < 350 else 2) * season + 8 for season in seasons]
+    """How many steps back from its origin the local models and the lags look."""
+    smoothed = _smoothed_seasons(layout)
+    cycles = [(8 if season in smoothed else 2) * season + 8 for season in layout.calendar.seasons]
     return max([_LEAST_WINDOW, *cycles])
+
+
+def history_length(layout: SeriesLayout, horizon: int) -> int:
+    """The steps of history that forecasts need, those that `update` scores included."""
+    return max(window_length(layout), MOST_WEEKS * yearly_week(layout, horizon)) + horizon
+
+
+def yearly_week(layout: SeriesLayout, horizon: int) -> int:
+    """The steps in a week if forecasts reach that far, and so follow a yearly curve, or else 0."""
+    week = _week(layout)
+    return week if horizon >= week else 0
+
+
+def _week(layout: SeriesLayout) -> int:
+    """The steps in a week, or 0 if that is no season."""
+    week = round(layout.calendar.steps_a_year * 7 / 365.2425)
+    return week if week in layout.calendar.seasons else 0
+
+
+def _smoothed_seasons(layout: SeriesLayout) -> list[int]:
+    """The seasons that are short enough to have an index for each step."""
+    longest = min(_week(layout) or _LONGEST_SMOOTHED, _LONGEST_SMOOTHED)
+    return [season for season in layout.calendar.seasons if season <= longest]
 
 
 def make_cases(
@@ -99,9 +125,10 @@ def make_cases(
     series, origins = series[:, None], origins[:, None]
     view, targets = _View(panel, series, origins, steps), origins + steps
     clocked = view.by_the_clock(layout)
-    smoothed = [season for season in seasons if season < 350]
-    starts, stops = clocked.windows(window_length(layout))
-    local = local_forecasts(clocked.panel.y, starts, stops, clocked.steps, smoothed)
+    smoothed, week = _smoothed_seasons(layout), yearly_week(layout, horizon)
+    local = local_forecasts(
+        clocked.panel.y, *clocked.histories(), clocked.steps, window_length(layout), smoothed, week
+    )
     traits = {name: values[:, None] for name, values in local.traits.items()}
 
     zeros, nonnegative = traits["share of zeros"], traits["least"] >= 0
@@ -158,13 +185,14 @@ def make_cases(
         lengths=flat(traits["length"]),
         y=flat(panel.at(0, series, targets)),
         intermittent=flat(intermittent),
-        nonnegative=flat(nonnegative),
         shift=flat(shift),
         unit=flat(unit),
         local=local.forecasts.reshape(-1, len(MODELS)),
         centre=flat(local.centre),
         scale=flat(scale),
         naive_scale=flat(naive_scale),
+        least=flat(traits["least"]),
+        most=flat(traits["most"]),
         # The brackets keep our names apart from the user's.
         features={f"({k})": np.nan_to_num(flat(v).astype(float)) for k, v in features.items()},
         covariates={name: flat(values) for name, values in covariates.items()},
@@ -209,12 +237,11 @@ class _View(NamedTuple):
         steps = np.maximum(clock[targets - first] - origins, 1)
         return _View(moved, series.reshape(-1, 1), origins, steps)
 
-    def windows(self, length: int) -> tuple[Indices, Indices]:
-        """Where in the panel's values the `length` steps up to each origin start and stop."""
+    def histories(self) -> tuple[Indices, Indices]:
+        """Where in the panel's values each series starts, and where it stops at its origin."""
         series, bounds = self.series[:, 0], self.panel.bounds
         stops = self.panel.places(series, self.origins[:, 0]) + 1
-        stops = np.clip(stops, bounds[series], bounds[series + 1])
-        return np.maximum(stops - length, bounds[series]), stops
+        return bounds[series], np.clip(stops, bounds[series], bounds[series + 1])
 
     def latest(self, count: int) -> list[Indices]:
         """The last ticks up to the origin."""

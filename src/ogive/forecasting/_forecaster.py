@@ -4,30 +4,35 @@ import copy
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import storage
 from ogive._checks import count
-from ogive._estimator import Summary, format_table
+from ogive._estimator import Summary
 from ogive._partitions import is_partitioned
 from ogive._threads import within_n_jobs
-from ogive._typing import Floats, Indices, Rows
+from ogive._typing import Floats, Rows
 from ogive.columns import Times, read_labels, suggestion
-from ogive.distributions import Distribution, concatenate, random_generator
-from ogive.forecasting._backtest import SeriesBacktest, rolling_origins, score_sums
-from ogive.forecasting._calibration import track_widths, widened
+from ogive.distributions import Distribution, random_generator
+from ogive.forecasting._backtest import SeriesBacktest
+from ogive.forecasting._calibration import UNWIDENED, track_widths, widened
 from ogive.forecasting._dask import map_series, read_partitions
-from ogive.forecasting._features import Cases, window_length
+from ogive.forecasting._features import Cases, history_length, window_length
+from ogive.forecasting._joining import with_future, with_new_rows
 from ogive.forecasting._layout import DEFAULT_SERIES, SeriesLayout
-from ogive.forecasting._learning import Progress, learn_model
-from ogive.forecasting._model import COMPONENTS, LEVELS
+from ogive.forecasting._learning import Progress, learn
+from ogive.forecasting._model import LEVELS, Model
 from ogive.forecasting._panel import Panel
 from ogive.forecasting._paths import Copula, persistence
+from ogive.forecasting._replay import rolling_origins, run_backtest
+from ogive.forecasting._summary import summarise
+from ogive.forecasting._tables import long_table, readings
 from ogive.metrics import check_levels
 from ogive.storage import fitted, options, schema
 
@@ -53,7 +58,7 @@ class SeriesOutlook(NamedTuple):
     model_=fitted("forecasting.Model"),
     copula_=fitted("forecasting.Copula"),
     history_=fitted("forecasting.Panel"),
-    widths_=fitted("float[:]"),
+    widths_=fitted("float[:, :]"),
     partitions_=fitted("int"),
 )
 class Forecaster(BaseEstimator):
@@ -61,7 +66,7 @@ class Forecaster(BaseEstimator):
 
     Local models, such as theta and exponential smoothing, are fitted to each series. One
     `DistributionRegressor` learns their errors across series and steps, from lags, dates and
-    covariates, and is mixed with them.
+    covariates. Its quantiles are averaged with theirs, and with those of a linear model.
 
     Parameters
     ----------
@@ -78,7 +83,8 @@ class Forecaster(BaseEstimator):
     ----------
     frequency_, seasons_ : the step in words, and the lengths of its cycles.
     covariates_ : for each covariate, "fixed", "ahead" or "past".
-    widths_ : the factors by which `update` has widened the lower and the upper side.
+    widths_ : (2, 2) factors by which `update` has widened the lower and the upper side: as far as
+        the ends of the 90% interval, and then beyond them.
 
     >>> months = np.arange("2020-01", "2024-01", dtype="datetime64[M]").astype("datetime64[D]")
     >>> sales = 100 + np.arange(48) + 20 * (np.arange(48) % 12 == 0)
@@ -117,36 +123,24 @@ class Forecaster(BaseEstimator):
         """
         horizon = count(self.horizon, "horizon", most=MOST_STEPS)
         if is_partitioned(history):
-            layout, sample, panel = read_partitions(
-                history, self.series, self._learn_layout, lambda found: _kept(found, horizon)
-            )
+            kept = partial(history_length, horizon=horizon)
+            layout, sample, panel = read_partitions(history, self.series, self._learn_layout, kept)
         else:
             layout = self._learn_layout(history)
             sample = panel = layout.read(history, "history")
         _require_outcomes(panel, layout)
-        self._learn(layout, sample, panel, progress)
+        progress, generator = progress or _quiet, random_generator(self.random_state)
+        layout, model = learn(layout, sample, panel, horizon, self._max_rows(), generator, progress)
+        self.copula_ = Copula.learn(model, layout, sample, generator)
+        self.layout_, self.model_, self.widths_ = layout, model, UNWIDENED.copy()
+        self.history_ = panel.recent(history_length(layout, horizon))
         self.partitions_ = getattr(history, "npartitions", 0)
+        progress("Done", 1.0)
         return self
 
     def _learn_layout(self, history: Rows) -> SeriesLayout:
         past = [self.past] if isinstance(self.past, str) else list(self.past or ())
         return SeriesLayout.learn(history, self.series, self.time, self.target, past)
-
-    def _learn(
-        self, layout: SeriesLayout, sample: Panel, panel: Panel, progress: Progress | None
-    ) -> None:
-        """Learn from the series in `sample`, to forecast those in `panel`."""
-        progress = progress or (lambda stage, fraction: None)
-        horizon, generator = int(self.horizon), random_generator(self.random_state)
-        rows = None if self.max_rows is None else count(self.max_rows, "max_rows")
-        layout = layout.with_fixed_covariates(sample, panel)
-        sample, panel = layout.fill_fixed(sample), layout.fill_fixed(panel)
-        model = learn_model(layout, sample, horizon, rows, generator, progress)
-        model.admit(panel.y)
-        self.copula_ = Copula.learn(model, layout, sample, generator)
-        self.layout_, self.model_, self.widths_ = layout, model, np.ones(2)
-        self.history_ = panel.recent(_kept(layout, horizon))
-        progress("Done", 1.0)
 
     @property
     def frequency_(self) -> str:
@@ -204,12 +198,12 @@ class Forecaster(BaseEstimator):
         check_is_fitted(self)
         layout, model = self.layout_, replace(self.model_)
         new = layout.read(_in_memory(new_rows), "new_rows")
-        panel, series, ticks = layout.merge(self.history_, new)
+        panel, series, ticks = with_new_rows(layout, self.history_, new)
         _require_outcomes(panel, layout)
         widths = track_widths(model, layout, panel, series, ticks, self.widths_)[1][-1]
         model.admit(new.y)
         self.model_, self.widths_ = model, widths
-        self.history_ = panel.recent(_kept(layout, model.horizon))
+        self.history_ = panel.recent(history_length(layout, model.horizon))
         return self
 
     @within_n_jobs
@@ -228,7 +222,7 @@ class Forecaster(BaseEstimator):
         By default there are up to three, a horizon apart. All series share them. A copy of this
         forecaster is fitted at the first, and is updated, or with `refit` fitted anew, at the rest.
         """
-        progress, levels = progress or (lambda stage, fraction: None), _distinct(levels)
+        progress, levels = progress or _quiet, _distinct(levels)
         horizon = count(self.horizon, "horizon", most=MOST_STEPS)
         step = horizon if step is None else count(step, "step")
         windows = None if windows is None else count(windows, "windows")
@@ -237,60 +231,19 @@ class Forecaster(BaseEstimator):
         if np.isnan(panel.y).all():
             raise ValueError(f"Column {layout.target!r} has no values.")
         origins = rolling_origins(panel, horizon, windows, step)
-        runs, parts = np.split(origins, len(origins) if refit else 1), []
-        for k, run in enumerate(runs):
 
-            def show(stage: str, fraction: float, k: int = k) -> None:
-                progress(
-                    "Backtesting" if fraction == 1 else stage, (k + 0.8 * fraction) / len(runs)
-                )
+        def refitted(known: Panel, progress: Progress) -> tuple[SeriesLayout, Model]:
+            generator = random_generator(copy.deepcopy(self.random_state))
+            return learn(layout, known, known, horizon, self._max_rows(), generator, progress)
 
-            parts += clone(self)._replay(layout, panel, run, show)
-        if not parts:
-            raise ValueError("No series has outcomes both before and after an origin.")
-        *columns, sums, dists = zip(*parts, strict=True)
-        series, origins, steps, y = map(np.concatenate, columns)
-        order = np.lexsort((steps, origins, series))
-        series, origins, steps, y = series[order], origins[order], steps[order], y[order]
-        dist = concatenate(dists)[order]
-        forecasts = layout.table(
-            panel,
-            series,
-            {layout.time: layout.stamps(panel, series, origins + steps), layout.target: y},
-            {"origin": layout.stamps(panel, series, origins), "step": steps},
-            _readings(dist, levels),
-        )
-        scope = len(np.unique(series)), len(np.unique(origins))
-        progress("Done", 1.0)
-        return SeriesBacktest(forecasts, dist, y, steps, *scope, layout, np.sum(sums, axis=0))
+        return run_backtest(refitted, layout, panel, origins, refit, levels, progress)
 
-    def _replay(
-        self, layout: SeriesLayout, panel: Panel, origins: Indices, progress: Progress
-    ) -> Iterator[tuple[Any, ...]]:
-        """Fit at the first origin, and yield what would have been forecast at each, in batches."""
-        known = panel.spanning(panel.first, np.minimum(panel.last, origins[0]))
-        known = known.select(np.flatnonzero(known.observed()))
-        self._learn(layout, known, known, progress)
-        layout, model = self.layout_, self.model_
-        panel = layout.fill_fixed(replace(panel, values=panel.values.copy()))
-        series, ticks = panel.cells()
-        later = (ticks > origins[0]) & (ticks <= origins[-1]) & ~np.isnan(panel.y)
-        scored, widths = track_widths(
-            model, layout, panel, series[later], ticks[later], self.widths_
-        )
-        series, places = np.nonzero(
-            (panel.first[:, None] <= origins) & (origins < panel.last[:, None])
-        )
-        for cases in model.batches(layout, panel, series, origins[places]):
-            if len(cases := cases[~np.isnan(cases.y) & cases.has_history]):
-                then = widths[np.searchsorted(scored, cases.origins, side="right")]
-                dist = model.distribution(model.bounded(widened(model.knots(cases), then), cases))
-                sums = score_sums(cases, dist, model)
-                yield cases.series, cases.origins, cases.steps, cases.y, sums, dist
+    def _max_rows(self) -> int | None:
+        return None if self.max_rows is None else count(self.max_rows, "max_rows")
 
     def _with_future(self, future: Rows | None) -> Panel:
         check_is_fitted(self)
-        return self.layout_.with_future(self.history_, _in_memory(future), self.model_.horizon)
+        return with_future(self.layout_, self.history_, _in_memory(future), self.model_.horizon)
 
     def _forecasts(self, panel: Panel) -> Iterator[tuple[Cases, Floats]]:
         """Batches of cases and their knots, for a panel that `_with_future` made."""
@@ -304,42 +257,19 @@ class Forecaster(BaseEstimator):
             (
                 cases.series,
                 cases.origins + cases.steps,
-                _readings(self.model_.distribution(knots), levels),
+                readings(self.model_.distribution(knots), levels),
             )
             for cases, knots in self._forecasts(panel)
         ]
         series, ticks = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
-        readings = {name: np.concatenate([part[2][name] for part in parts]) for name in parts[0][2]}
+        columns = {name: np.concatenate([part[2][name] for part in parts]) for name in parts[0][2]}
         times = {self.layout_.time: self.layout_.stamps(panel, series, ticks)}
-        return self.layout_.table(panel, series, times, readings)
+        return long_table(self.layout_, panel, series, times, columns)
 
     def summary(self) -> Summary:
         """The calendar, the covariates, and the components of the mixture with their weights."""
         check_is_fitted(self)
-        seasons = ", ".join(map(str, self.seasons_)) or "none"
-        parts = [
-            f"{len(self.history_):,} series in steps of {self.frequency_}. "
-            f"Horizon: {self.model_.horizon}. Seasons: {seasons}."
-        ]
-        if self.covariates_:
-            roles = {"fixed": "fixed for a series", "ahead": "ahead", "past": "for the past only"}
-            rows = [[name, roles[role]] for name, role in self.covariates_.items()]
-            parts.append(format_table(["covariate", "known"], rows))
-        for kind, regime in zip(("Ordinary", "Intermittent"), self.model_.regimes, strict=True):
-            if regime.rows:
-                shares = {"table model": regime.share}
-                for (name, _), weight in zip(COMPONENTS, regime.weights, strict=True):
-                    shares[name] = shares.get(name, 0.0) + weight * (1 - regime.share)
-                ranked = sorted(shares.items(), key=lambda item: -item[1])
-                kept = [(name, round(share, 3)) for name, share in ranked if share >= 5e-4]
-                title = f"{kind} series, learnt from {regime.rows:,} past forecasts:"
-                parts.append(f"{title}\n{format_table(['component', 'weight'], kept)}")
-        if (self.widths_ != 1).any():
-            low, high = self.widths_
-            parts.append(
-                f"Updates have widened the lower side {low:.2f} times, the upper {high:.2f}."
-            )
-        return Summary("\n\n".join(parts))
+        return summarise(self.layout_, self.model_, len(self.history_), self.widths_)
 
     def outlook(self, series: Any = None, future: Rows | None = None) -> SeriesOutlook:
         """One series' recent outcomes and its forecast. None is the first series."""
@@ -362,9 +292,8 @@ class Forecaster(BaseEstimator):
         storage.save(self, path)
 
 
-def _kept(layout: SeriesLayout, horizon: int) -> int:
-    """The steps of history that forecasts need, those that `update` scores included."""
-    return window_length(layout) + horizon
+def _quiet(stage: str, fraction: float) -> None:
+    """Show no progress."""
 
 
 def _in_memory(table: Rows) -> Rows:
@@ -382,8 +311,3 @@ def _require_outcomes(panel: Panel, layout: SeriesLayout) -> None:
 
 def _distinct(levels: ArrayLike) -> list[float]:
     return list(dict.fromkeys(np.ravel(check_levels(levels)).tolist()))
-
-
-def _readings(dist: Distribution, levels: list[float]) -> dict[str, Floats]:
-    quantiles = zip(levels, dist.quantiles(levels).T, strict=True)
-    return {"mean": dist.mean()} | {f"q{level:.12g}": values for level, values in quantiles}

@@ -1,5 +1,6 @@
-"""From the user's long tables to panels, and from forecasts back to tables of the same kind."""
+"""What the columns of the user's long tables are, and how their rows become a panel."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -163,12 +164,12 @@ class SeriesLayout:
         calendar = self.calendar
         stamps = _stamps(columns[self.time], self.time, calendar.unit == "number", calendar.zone)
         ticks, phases, exists = calendar.locate(stamps)
-        first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min())
+        first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min() - 1)
         np.minimum.at(first, series, ticks)
-        np.maximum.at(last, series, ticks)
+        np.maximum.at(last, series, ticks - ~exists)
         example = np.empty(n_series, np.intp)
         example[series[::-1]] = np.arange(len(series))[::-1]
-        if (strays := ~exists | (phases != phases[example][series])).any():
+        if (strays := phases != phases[example][series]).any():
             row = int(strays.argmax())
             raise self.out_of_step(label, _describe(labels.names[series[row]], stamps, row))
 
@@ -183,9 +184,17 @@ class SeriesLayout:
         empty = np.empty((1 + len(self.covariates), 0))
         panel = Panel(labels.names, typed, phases[example], offsets, first, bounds, empty)
         panel = panel.spanning(first, last)
-        cells = panel.places(series, ticks)
+        if self.target in columns and not exists.all():
+            row = int(exists.argmin())
+            warnings.warn(
+                f"Left out {np.sum(~exists):,} of the {len(exists):,} rows of {label}, first "
+                f"{_describe(labels.names[series[row]], stamps, row)}: the series have had few or "
+                f"no rows at that time of the week, so their steps are {calendar}.",
+                stacklevel=4,
+            )
+        cells = panel.places(series, ticks)[exists]
         if (repeated := np.bincount(cells)[cells] > 1).any():
-            row = int(repeated.argmax())
+            row = int(np.flatnonzero(exists)[repeated.argmax()])
             where = _describe(labels.names[series[row]], stamps, row)
             advice = "" if self.series else ", or name the column that tells the series apart"
             raise ValueError(
@@ -193,77 +202,11 @@ class SeriesLayout:
                 f"Keep one or add them up{advice}. If the clocks went back, give the times a zone."
             )
         if self.target in columns:
-            panel.y[cells] = _numbers(columns[self.target], self.target)
+            panel.y[cells] = _numbers(columns[self.target], self.target)[exists]
         for row, covariate in enumerate(self.covariates, start=1):
             if covariate.name in columns:
-                panel.values[row, cells] = covariate.read(columns[covariate.name])
+                panel.values[row, cells] = covariate.read(columns[covariate.name])[exists]
         return panel.select(label_order(panel.keys, panel.labels))
-
-    def merge(self, panel: Panel, new: Panel) -> tuple[Panel, Indices, Indices]:
-        """The panel with new rows and new series, and the series and ticks of the new outcomes."""
-        owners = self._owners(panel, new, "new_rows")
-        if len(unseen := np.flatnonzero(owners >= len(panel))):
-            added = new.select(unseen)
-            panel = Panel.joined([panel, added.spanning(added.first, added.first - 1)])
-            owners = self._owners(panel, new, "new_rows")
-        first, last = panel.first.copy(), panel.last
-        first[owners] = np.minimum(first[owners], new.first)
-        last[owners] = np.maximum(last[owners], new.last)
-        merged = panel.spanning(first, last)
-        series, ticks = new.cells()
-        series, has_outcome = owners[series], ~np.isnan(new.y)
-        places = merged.places(series, ticks)
-        if (repeated := has_outcome & ~np.isnan(merged.y[places])).any():
-            where = self.describe(merged, series[repeated][0], ticks[repeated][0])
-            raise ValueError(f"new_rows repeats {where}, whose outcome is known already.")
-        merged.values[:, places] = np.where(
-            np.isnan(new.values), merged.values[:, places], new.values
-        )
-        return self.fill_fixed(merged), series[has_outcome], ticks[has_outcome]
-
-    def with_future(self, panel: Panel, future: Rows | None, horizon: int) -> Panel:
-        """The panel, carried on for `horizon` steps with the covariates that are known ahead."""
-        if not (names := self.named("ahead")):
-            return panel
-        if future is None:
-            raise ValueError(
-                f"future must give {', '.join(map(repr, names))} for the steps ahead. If a "
-                "covariate is not known ahead, list it in past."
-            )
-        new = self.read(future, "future", names)
-        owners = self._owners(panel, new, "future")
-        sources = np.full(len(panel), -1)
-        sources[owners[owners < len(panel)]] = np.flatnonzero(owners < len(panel))
-        series = np.repeat(np.arange(len(panel)), horizon)
-        ticks = (panel.last[:, None] + np.arange(1, horizon + 1)).ravel()
-        sources = sources[series]
-        absent = (sources < 0) | (ticks < new.first[sources]) | (ticks > new.last[sources])
-        longer = panel.spanning(panel.first, panel.last + horizon)
-        for row, covariate in enumerate(self.covariates, start=1):
-            if covariate.role == "ahead":
-                values = new.at(row, np.maximum(sources, 0), ticks)
-                lacking = absent | (np.isnan(values) & (not covariate.has_blanks))
-                if lacking.any():
-                    where = self.describe(panel, series[lacking][0], ticks[lacking][0])
-                    raise ValueError(
-                        f"future lacks {covariate.name!r} for {where} ({lacking.sum():,} of the "
-                        f"{len(lacking):,} steps ahead lack it)."
-                    )
-                longer.values[row, longer.places(series, ticks)] = values
-        return longer
-
-    def _owners(self, panel: Panel, new: Panel, label: str) -> Indices:
-        """The place in `panel` of each of the new series, or a greater number if it has none."""
-        are_text = any(isinstance(each, str) for each in new.labels)
-        owners = Labels(new.keys, np.arange(len(new)), self.series or "", are_text).among(
-            panel.keys
-        )
-        known = np.flatnonzero(owners < len(panel))
-        if len(strays := known[new.phases[known] != panel.phases[owners[known]]]):
-            raise self.out_of_step(label, self.describe(new, strays[0], new.first[strays[0]]))
-        if (shared := np.bincount(owners[known]) > 1).any():
-            raise ValueError(f"{label} spells series {panel.keys[shared.argmax()]!r} in two ways.")
-        return owners
 
     def out_of_step(self, label: str, where: str) -> ValueError:
         return ValueError(f"{label} has {where}, which is off the steps of {self.calendar}.")
@@ -276,38 +219,6 @@ class SeriesLayout:
         """One step of one series in words."""
         stamps = self.stamps(panel, np.array([series]), np.array([tick]))
         return _describe(panel.keys[series], stamps, 0)
-
-    def table(self, panel: Panel, series: Indices, *parts: dict[str, Any]) -> Rows:
-        """A table like the history, of the series' labels and then the parts' arrays or times."""
-        names = [self.series, *(name for part in parts for name in part)]
-        if clash := [name for name in names if names.count(name) > 1]:
-            raise ValueError(
-                f"Rename the column {clash[0]!r}: the result has its own of that name."
-            )
-        columns = {name: column for part in parts for name, column in part.items()}
-        if self.series:
-            kinds = set(map(type, panel.labels))
-            labels = np.array(panel.labels if len(kinds) == 1 else panel.keys, dtype=object)
-            labels = np.array(panel.labels) if kinds <= {int, float, bool} else labels
-            columns = {self.series: labels[series], **columns}
-        return self.frame(columns)
-
-    def frame(self, columns: dict[str, Any]) -> Rows:
-        """Arrays and times as a table of the history's kind."""
-        zone = self.calendar.zone
-        times = [name for name, column in columns.items() if isinstance(column, Times)]
-        for name in times:
-            columns[name] = columns[name].instant.astype(f"datetime64[{self.time_unit}]")
-        if self.library == "dict" and not (zone and times):
-            return columns
-        import pyarrow as pa
-
-        arrays = {name: pa.array(column) for name, column in columns.items()}
-        for name in times if zone else ():
-            arrays[name] = arrays[name].cast(pa.timestamp(self.time_unit, zone))
-        if self.library == "dict":
-            return columns | {name: np.array(arrays[name].to_pylist(), object) for name in times}
-        return nw.from_arrow(pa.table(arrays), backend=self.library).to_native()  # type: ignore[arg-type]
 
 
 def _columns(table: Rows, label: str) -> dict[str, Any]:

@@ -8,10 +8,12 @@ import numpy as np
 from ogive._typing import Floats, Indices
 from ogive.bases import Precomputed
 from ogive.cdf import CDFMixture
-from ogive.crossfit import gapped_folds
-from ogive.distributions import Mixture, Quantiles
-from ogive.forecasting._features import SLOW_FEATURES, Cases
+from ogive.crossfit import blocked_folds
+from ogive.distributions import Quantiles
+from ogive.forecasting._features import SLOW_FEATURES, Cases, yearly_week
 from ogive.forecasting._layout import SeriesLayout
+from ogive.forecasting._linear import Linear
+from ogive.forecasting._local import LEAST_WEEKS
 from ogive.forecasting._model import (
     COMPONENTS,
     LEAST_HISTORY,
@@ -20,7 +22,7 @@ from ogive.forecasting._model import (
     Model,
     Regime,
     local_normals,
-    unwarned,
+    local_quantiles,
 )
 from ogive.forecasting._panel import Panel, runs
 from ogive.metrics import marginal_crps
@@ -28,8 +30,7 @@ from ogive.tabular import DistributionRegressor
 
 Progress = Callable[[str, float], None]
 
-_ROWS = 12_000
-_ROWS_PER_COVARIATE = 6_000
+_ROWS = 8_000  # and as many again for each covariate that changes
 _MOST_ROWS = 60_000
 _MOST_ORIGINS = 6_000
 _LEAST_OUTCOMES = 40  # different ones, for a table model
@@ -39,9 +40,35 @@ _FEW_SERIES = 50  # up to which the table model learns about each one by name
 _MOST_COUNT = 500
 _GROSS = 12.0  # errors, past which one counts as no larger in choosing weights
 _PRIOR_OUTCOMES = 20  # what the prior weights of the local components are worth
+_SIZE_POWER = 0.4  # of its unit, in a case's weight: at 1 a few large series would be all it learnt
+# Of the table, linear and local models. What the first learns from few series holds up less well.
+_USUAL_SHARES = {"many": np.array([0.5, 0.32, 0.18]), "few": np.array([0.3, 0.45, 0.25])}
+_TOLERANCE = 0.12  # how far a part's CRPS is above the best when it keeps 1/e of its share
+_CLEARLY = 0.97  # of the others' CRPS
+_SCORED = 3_000
 
 
-def learn_model(
+def learn(
+    layout: SeriesLayout,
+    sample: Panel,
+    panel: Panel,
+    horizon: int,
+    max_rows: int | None,
+    generator: np.random.Generator,
+    progress: Progress,
+) -> tuple[SeriesLayout, Model]:
+    """Learn from the series in `sample`, to forecast those in `panel`.
+
+    Covariates that turn out to be fixed are marked so in the layout, and filled in in both panels.
+    """
+    layout = layout.with_fixed_covariates(sample, panel)
+    layout.fill_fixed(panel)
+    model = _learn_model(layout, layout.fill_fixed(sample), horizon, max_rows, generator, progress)
+    model.admit(panel.y)
+    return layout, model
+
+
+def _learn_model(
     layout: SeriesLayout,
     panel: Panel,
     horizon: int,
@@ -56,7 +83,7 @@ def learn_model(
     are_few = len(panel) <= _FEW_SERIES
     model = Model(horizon, size, are_few and len(panel) > 1, bool(y.min() >= 0), _count_grid(y), [])
     if max_rows is None:
-        max_rows = min(_ROWS + _ROWS_PER_COVARIATE * len(layout.named("ahead", "past")), _MOST_ROWS)
+        max_rows = min(_ROWS * (1 + len(layout.named("ahead", "past"))), _MOST_ROWS)
     progress("Fitting the local models", 0.0)
     cases = model.cases(layout, panel, *_sample(layout, panel, horizon, max_rows, generator))
     cases = cases[~np.isnan(cases.y) & (cases.intermittent | (cases.scale > 0))]
@@ -68,7 +95,6 @@ def learn_model(
     # Series that end at different times are lined up by their ends, as their forecasts will be.
     times = cases.origins + cases.steps - panel.last[cases.series]
     order, done = np.argsort(times, kind="stable"), 0.05
-    share = 0.4 if are_few else 0.7  # what it learns across many series holds up better
     for is_intermittent in (False, True):
         rows = order[cases.intermittent[order] == is_intermittent]
         part = 0.9 * len(rows) / max(len(cases), 1)
@@ -77,7 +103,7 @@ def learn_model(
             progress("Mixing" if fraction == 1 else stage, start + part * fraction)
 
         seed = int(generator.integers(2**31))
-        model.regimes.append(_learn_regime(cases[rows], times[rows], share, seed, show))
+        model.regimes.append(_learn_regime(cases[rows], times[rows], are_few, seed, show))
         done += part
     return model
 
@@ -98,6 +124,10 @@ def _sample(
         -(-min(rows, _MOST_ORIGINS) // len(panel)),
     )
     series, origins = recent_origins(panel, depth)
+    # If forecasts will follow a yearly curve, errors made without one would teach it twice over.
+    ripe = panel.first + LEAST_WEEKS * yearly_week(layout, horizon)
+    alike = (origins >= ripe[series]) | (panel.last < ripe)[series]
+    series, origins = series[alike], origins[alike]
     room = np.minimum(panel.last[series] - origins, horizon)
     known = np.mean(~np.isnan(panel.at(0, series, origins + 1))) if len(series) else 1.0
     # An origin is drawn as often as it has outcomes, so that all cases are about equally likely.
@@ -111,25 +141,19 @@ def _sample(
 
 
 def _learn_regime(
-    cases: Cases, times: Indices, share: float, seed: int, progress: Progress
+    cases: Cases, times: Indices, are_few: bool, seed: int, progress: Progress
 ) -> Regime:
-    """Cases come sorted by `times`. `share` is the table model's if it only ties the rest."""
-    regime = Regime(None, {}, 0.0, PRIOR, len(cases))
+    """Cases come sorted by the `times` of their outcomes."""
     # One outcome may be the target of many cases, but it is only one piece of evidence.
     outcomes = np.unique(np.c_[cases.series, times], axis=0).shape[0]
     if outcomes < 2:
-        return regime
-    standard = (cases.y - cases.shift) / cases.unit
-    tamed = standard if cases.intermittent[0] else np.clip(standard, -_GROSS, _GROSS)
-    normals = local_normals(cases, np.arange(len(COMPONENTS)))
-    learnt = CDFMixture(Precomputed(), max_components=None).fit(normals, tamed).weights_
-    weights = outcomes * learnt + _PRIOR_OUTCOMES * PRIOR
-    weights[weights < 0.005 * weights.sum()] = 0
-    regime.weights = weights / weights.sum()
-
-    gap = int(min(cases.steps.max() - 1, np.ptp(times) // 8))
-    folds = gapped_folds(times, _FOLDS, gap)
-    if outcomes < _LEAST_OUTCOMES or len(folds) < 2:
+        return Regime(PRIOR, len(cases))
+    is_intermittent, standard = cases.intermittent[0], (cases.y - cases.shift) / cases.unit
+    regime = Regime(_local_weights(cases, standard, outcomes), len(cases))
+    # One series' errors last for a horizon, and could be learnt by heart across a fold's edge.
+    gap = int(min(cases.steps.max() - 1, np.ptp(times) // 8)) if are_few else 0
+    folds = blocked_folds(times, _FOLDS, gap)
+    if outcomes < _LEAST_OUTCOMES or not folds:
         return regime
     for name, values in cases.features.items():
         low, high = np.sort(values)[[_CLIPPED, -1 - _CLIPPED]].tolist()
@@ -137,38 +161,50 @@ def _learn_regime(
             regime.ranges[name] = low, high
     if not regime.ranges:
         return regime
-    target = standard if cases.intermittent[0] else np.arcsinh(standard)
-    bounds = "auto" if cases.intermittent[0] else None
+
+    weights = np.minimum(cases.unit / np.quantile(cases.unit, 0.97), 1) ** _SIZE_POWER
+    squeeze = (lambda z: np.maximum(z, 0)) if is_intermittent else np.arcsinh
+    features, target = regime.features(cases), squeeze(standard)
+    bounds = "auto" if is_intermittent else None
     regime.table = DistributionRegressor(bounds=bounds, cv=folds, random_state=seed)
-    regime.table.fit(regime.inputs(cases), target, progress=progress)
-    regime.share = _table_share(regime, cases[np.concatenate([test for _, test in folds])], share)
+    regime.table.fit(features | cases.covariates, target, weights, progress=progress)
+    if (scores := regime.table.scores_) is None or not scores.baseline_crps:
+        regime.shares = np.array([1.0, 0.0, 0.0])
+        return regime
+
+    some = slice(None, None, len(cases) // _SCORED + 1)
+
+    def skill(knots: Floats) -> float:
+        """The CRPS over that of no model, on the table model's scale."""
+        crps = Quantiles(LEVELS, np.maximum.accumulate(squeeze(knots), axis=1)).crps(target[some])
+        baseline = marginal_crps(target[some], weights[some])
+        return float(np.average(crps, weights=weights[some]) / (baseline or 1.0))
+
+    local = skill(local_quantiles(cases[some], regime.weights))
+    skills = np.array([scores.crps / scores.baseline_crps, np.inf, local]) + 1e-9
+    if not is_intermittent:
+        X = np.column_stack([*features.values()])
+        regime.linear, held_out = Linear.learn(X, standard, weights, folds, LEVELS)
+        skills[1] = skill(held_out[some]) + 1e-9
+        # From one series' own past, the table model adds mostly noise unless it is clearly ahead.
+        if are_few and not cases.covariates and skills[0] > _CLEARLY * skills[1:].min():
+            regime.table, skills[0] = None, np.inf
+    # The scores are noisy, so a small difference moves the shares little from what usually serves.
+    behind = np.log(skills / skills.min()) / np.hypot(_TOLERANCE, outcomes**-0.5)
+    shares = _USUAL_SHARES["few" if are_few else "many"] * np.exp(-(behind**2))
+    shares[shares < 0.01 * shares.sum()] = 0
+    regime.shares = shares / shares.sum()
     return regime
 
 
-def _table_share(regime: Regime, tested: Cases, usual: float) -> float:
-    """The weight at which a mixture of the table model and the local ones has the least CRPS.
-
-    If their scores are A and B, and D is the integral of the squared difference of their CDFs, a
-    weight w scores `w A + (1 - w) B - w (1 - w) D`. D needs no outcomes, and A is out of fold.
-    """
-    assert regime.table is not None
-    if (scores := regime.table.scores_) is None or not scores.baseline_crps:
-        return 1.0
-    tested = tested[:: len(tested) // 1500 + 1]
-    squeeze = (lambda z: z) if tested.intermittent[0] else np.arcsinh
-    y, chosen = squeeze((tested.y - tested.shift) / tested.unit), np.flatnonzero(regime.weights)
-    local = Mixture(local_normals(tested, chosen), regime.weights[chosen]).quantiles(LEVELS)
-    if tested.intermittent[0]:
-        local = np.maximum(local, 0)
-    with unwarned():
-        knots = np.stack([regime.table_forecast(tested).values, local], axis=1)
-    both = Quantiles(LEVELS, np.maximum.accumulate(squeeze(knots), axis=-1))
-    each = both.crps(y[:, None]).mean(axis=0)
-    distance = 4 * (each.mean() - Mixture(both).crps(y).mean())
-    table_score = scores.crps / scores.baseline_crps * marginal_crps(y, np.ones(len(y)))
-    # The scores are noisy, so a small difference moves the weight little from what usually serves.
-    share = np.clip(usual + (each[1] - table_score) / (2 * distance + 0.25 * each[1] + 1e-12), 0, 1)
-    return float(share.round(2))
+def _local_weights(cases: Cases, standard: Floats, outcomes: int) -> Floats:
+    """The weights of the local components with the least CRPS, shrunk to the prior ones."""
+    tamed = standard if cases.intermittent[0] else np.clip(standard, -_GROSS, _GROSS)
+    normals = local_normals(cases, np.arange(len(COMPONENTS)))
+    learnt = CDFMixture(Precomputed(), max_components=None).fit(normals, tamed).weights_
+    weights = outcomes * learnt + _PRIOR_OUTCOMES * PRIOR
+    weights[weights < 0.005 * weights.sum()] = 0
+    return weights / weights.sum()
 
 
 def _count_grid(y: Floats) -> Floats | None:

@@ -1,23 +1,17 @@
-"""The fitted model: a table model across series and steps, mixed with the local models."""
+"""The fitted model: a table model and a linear one across all series, and the local models."""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ogive._threads import row_slices
-from ogive._typing import Floats, Indices, Rows
-from ogive.distributions import (
-    Distribution,
-    Mixture,
-    Normal,
-    Quantiles,
-    Rounded,
-    concatenate,
-)
+from ogive._typing import Floats, Indices
+from ogive.distributions import Distribution, Mixture, Normal, Quantiles, Rounded
 from ogive.forecasting._features import Cases, make_cases
 from ogive.forecasting._layout import SeriesLayout
+from ogive.forecasting._linear import Linear
 from ogive.forecasting._local import MODELS
 from ogive.forecasting._panel import Panel
 from ogive.storage import schema
@@ -26,6 +20,7 @@ from ogive.tabular import DistributionRegressor, UnfamiliarRowsWarning
 _TAIL = np.array([1e-5, 1e-4, 1e-3, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075])
 LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
 _STRAIGHT_FROM = np.searchsorted(LEVELS, [0.0099, 0.9899])
+_DECILES = np.searchsorted(LEVELS, [0.099, 0.899])
 _FURTHEST = 8.0
 _CASES_AT_ONCE = 30_000
 
@@ -50,56 +45,75 @@ def local_normals(cases: Cases, chosen: Indices) -> Normal:
     return Normal((forecasts - shift) / unit, widths * cases.scale[:, None] / unit)
 
 
+def local_quantiles(cases: Cases, weights: Floats) -> Floats:
+    """The quantiles of the local components' mixture, on the table model's scale."""
+    chosen = np.flatnonzero(weights)
+    return Mixture(local_normals(cases, chosen), weights[chosen]).quantiles(LEVELS)
+
+
 @schema(
     "forecasting.Regime",
-    table="tabular.DistributionRegressor | None",
-    ranges="dict[str, tuple[float, float]]",
-    share="float",
     weights="float[:]",
     rows="int",
+    table="tabular.DistributionRegressor | None",
+    linear="forecasting.Linear | None",
+    ranges="dict[str, tuple[float, float]]",
+    shares="float[:]",
 )
 @dataclass
 class Regime:
     """The model of the intermittent series, or of the others, learnt from so many `rows`.
 
-    The `table` model has a `share` of the mixture. The local `COMPONENTS` divide the rest by their
-    `weights`. Features are held to the `ranges` that they had in training.
+    It averages the quantiles of the `table` model, the `linear` one and the local models by their
+    `shares`. The local `COMPONENTS` are mixed by their `weights`. Features are held to the `ranges`
+    that they had in training.
     """
 
-    table: DistributionRegressor | None
-    ranges: dict[str, tuple[float, float]]
-    share: float
     weights: Floats
     rows: int
+    table: DistributionRegressor | None = None
+    linear: Linear | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    shares: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
 
-    def inputs(self, cases: Cases) -> Rows:
-        """The table model's columns."""
-        ours = {name: np.clip(cases.features[name], *ends) for name, ends in self.ranges.items()}
-        return ours | cases.covariates
-
-    def table_forecast(self, cases: Cases) -> Quantiles:
-        """The table model's distributions of `(y - shift) / unit`."""
-        assert self.table is not None
-        knots = self.table.predict_quantiles(self.inputs(cases), LEVELS)
-        if not cases.intermittent[0]:
-            # Undoing the compression would let the far tails explode, so they go on in a line.
-            low, high = knots[:, _STRAIGHT_FROM].T[..., None]
-            bent = np.clip(np.clip(knots, low, high), -_FURTHEST, _FURTHEST)
-            knots = np.sinh(bent) + np.cosh(bent) * (knots - bent)
-        return Quantiles(LEVELS, np.maximum.accumulate(knots, axis=1))
+    def features(self, cases: Cases) -> dict[str, Floats]:
+        """Those of our own features that vary."""
+        return {name: np.clip(cases.features[name], *ends) for name, ends in self.ranges.items()}
 
     def knots(self, cases: Cases) -> Floats:
         """The quantiles at `LEVELS`, in the outcome's units."""
-        chosen = np.flatnonzero(self.weights)
-        parts, weights = local_normals(cases, chosen), self.weights[chosen]
-        if self.share == 1:
-            knots = self.table_forecast(cases).values
-        elif self.share:
-            both = concatenate([self.table_forecast(cases)[:, None], parts], axis=1)
-            knots = Mixture(both, np.r_[self.share, (1 - self.share) * weights]).quantiles(LEVELS)
-        else:
-            knots = Mixture(parts, weights).quantiles(LEVELS)
-        return cases.shift[:, None] + cases.unit[:, None] * knots
+        (table_share, linear_share, local_share), features = self.shares, self.features(cases)
+        knots = np.zeros((len(cases), len(LEVELS)))
+        if local_share:
+            knots += local_share * local_quantiles(cases, self.weights)
+        if self.linear:
+            knots += linear_share * self.linear.quantiles(np.column_stack([*features.values()]))
+        if self.table:
+            learnt = self.table.predict_quantiles(features | cases.covariates, LEVELS)
+            if cases.intermittent[0]:  # only the table model knows the chance of exactly zero
+                knots = (learnt != 0) * (knots + table_share * learnt)
+            else:
+                knots += table_share * _uncompressed(learnt)
+        knots = cases.shift[:, None] + cases.unit[:, None] * knots
+        return knots if cases.intermittent[0] else _within_reach(knots, cases)
+
+
+def _within_reach(knots: Floats, cases: Cases) -> Floats:
+    """Tails that pass both the series' own range and the 80% interval grow only logarithmically.
+
+    An error that is a hundred times its scale in a trough is no guide to the errors at a peak.
+    """
+    low = np.minimum(cases.least, knots[:, _DECILES[0]])[:, None]
+    high = np.maximum(cases.most, knots[:, _DECILES[1]])[:, None]
+    inside, reach = np.clip(knots, low, high), np.maximum((high - low) / 2, 1e-300)
+    return inside + reach * np.arcsinh((knots - inside) / reach)
+
+
+def _uncompressed(knots: Floats) -> Floats:
+    """Undo asinh. That would let the far tails explode, so they go on in a straight line."""
+    low, high = knots[:, _STRAIGHT_FROM].T[..., None]
+    bent = np.clip(np.clip(knots, low, high), -_FURTHEST, _FURTHEST)
+    return np.sinh(bent) + np.cosh(bent) * (knots - bent)
 
 
 @schema(
@@ -158,14 +172,14 @@ class Model:
         """(cases, levels) quantiles at `LEVELS`."""
         knots = np.empty((len(cases), len(LEVELS)))
         kinds = np.where(cases.lengths < LEAST_HISTORY, 2, cases.intermittent)
-        for kind, regime in enumerate([*self.regimes, Regime(None, {}, 0.0, PRIOR, 0)]):
+        for kind, regime in enumerate([*self.regimes, Regime(PRIOR, 0)]):
             if (rows := kinds == kind).any():
                 knots[rows] = regime.knots(cases if rows.all() else cases[rows])
         return self.bounded(np.maximum.accumulate(knots, axis=1), cases)
 
     def bounded(self, knots: Floats, cases: Cases) -> Floats:
         """The knots, with none below zero if no outcome has been."""
-        floors = np.where(cases.nonnegative & self.nonnegative, 0.0, -np.inf)
+        floors = np.where((cases.least >= 0) & self.nonnegative, 0.0, -np.inf)
         return np.maximum(knots, floors[:, None])
 
     def distribution(self, knots: Floats) -> Distribution:
