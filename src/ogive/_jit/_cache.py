@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -22,7 +23,15 @@ class CheckedCache(FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._source = self._impl.locator.get_source_stamp()
+        # Kernels from other files are compiled into this one, so a change there outdates it too.
+        used = [each for each in function.__globals__.values() if isinstance(each, Dispatcher)]
+        others = {
+            each._cache._source
+            for each in used
+            if each.__module__ != function.__module__ and isinstance(each._cache, CheckedCache)
+        }
+        stamp = self._impl.locator.get_source_stamp()
+        self._source: Any = (stamp, *sorted(others, key=repr)) if others else stamp
 
     def read(self, sig: Any, codegen: Any) -> Any:
         """The saved code, or None if it is missing, damaged or out of date."""
