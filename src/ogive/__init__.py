@@ -1,9 +1,9 @@
-"""Predict the whole distribution of an outcome with a small, readable model."""
+"""Predict the whole distribution of an outcome: from a table, a series or other forecasts."""
 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {

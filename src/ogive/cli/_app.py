@@ -41,7 +41,7 @@ def _ogive(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Predict the whole distribution of an outcome with a small, readable model."""
+    """Predict the whole distribution of an outcome: from a table, a series or other forecasts."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
