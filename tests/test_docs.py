@@ -48,9 +48,10 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_lists_every_page():
-    readme = text_of(PAGES[0])
-    assert [path for path in map(path_of, PAGES[1:]) if path not in readme] == []
+def test_the_readme_or_the_list_of_benchmarks_links_to_every_page():
+    lists = [ROOT / "README.md", ROOT / "docs" / "benchmarks" / "README.md"]
+    linked = {page.parent / path for page in lists for path, _ in LINK.findall(text_of(page))}
+    assert [path_of(page) for page in PAGES[1:] if page not in linked] == []
 
 
 def test_the_api_page_is_current():
