@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from llvmlite.binding import llvm_version_info
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, DefaultPassBuilder
@@ -77,6 +78,8 @@ class _Library(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+        if llvm_version_info < (20,):  # llvmlite gave these attributes to the return value
+            return
         for function in module.functions:
             if function.name.startswith("_ZN7cpython"):  # long, and only unpacks the arguments
                 function.add_function_attribute("noinline")

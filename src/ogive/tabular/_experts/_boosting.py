@@ -54,8 +54,8 @@ class GradientBoosting(Boosting):
         rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
         sums = np.empty(256, np.int64)
         work = np.empty(256, np.float32), sums, sums.view(np.int32)
-        search = starts, block, candidates, self.rate, self.directions
-        _boost(*rows, *search, columns, bins, values, work)
+        search = starts, block, candidates
+        _boost(*rows, *search, self.rate, self.directions, columns, bins, values, work)
         units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
@@ -74,10 +74,10 @@ def _best_cut(cells: Any, n_leaves: int, width: int, n_bins: int, prior: Any, wo
     for leaf in range(n_leaves):
         whole, first = 0, np.uint64(leaf * width)
         for pair in range(width >> 1):
-            b = np.uint64(2 * pair)
-            sums[b] = whole = whole + cells[first + b]
-            b += np.uint64(1)
-            sums[b] = whole = whole + cells[first + b]
+            at = np.uint64(2 * pair)
+            sums[at] = whole = whole + cells[first + at]
+            at += np.uint64(1)
+            sums[at] = whole = whole + cells[first + at]
         total, mass = np.float32(whole >> 32), np.float32(np.int32(whole))
         for b in range(width if whole else 0):
             left_mass, left = np.float32(halves[2 * b]), np.float32(halves[2 * b + 1])
