@@ -28,17 +28,39 @@ def start_of(x: Floats) -> int:
 
 
 @kernel
+def _ranked(x: Floats, rank: int) -> float:
+    """`sorted(x)[rank]`, by Hoare's selection, which reorders `x`. Numba's sort compiles slowly."""
+    first, last = 0, len(x) - 1
+    while first < last:
+        pivot, up, down = x[(first + last) // 2], first, last
+        while up <= down:
+            while x[up] < pivot:
+                up += 1
+            while x[down] > pivot:
+                down -= 1
+            if up <= down:
+                x[up], x[down], up, down = x[down], x[up], up + 1, down - 1
+        first, last = up if down < rank else first, down if rank < up else last
+    return x[rank]
+
+
+@kernel
 def draw_in_outliers(w: Floats, seen: Mask, periods: Indices) -> None:
     """Move lone wild values to a fence, so that one mistyped row does not rule the window.
 
     A value is lone unless one beside it, or a season away, is past that fence too. The latest is
     left, as it may start a new level.
     """
-    ranked = np.sort(w[seen])
-    tail = len(ranked) // 20 + 1
-    if len(ranked) < 12 or ranked[tail] == ranked[-1 - tail]:
+    values, count = np.empty(len(w)), 0
+    for t in range(len(w)):
+        values[count] = w[t]
+        count += int(seen[t])
+    if count < 12:
         return
-    low, high = ranked[tail], ranked[-1 - tail]
+    tail = count // 20 + 1
+    low, high = _ranked(values[:count], tail), _ranked(values[:count], count - 1 - tail)
+    if low == high:
+        return
     low, high = low - _FENCE * (high - low), high + _FENCE * (high - low)
     for t in range(len(w) - 1):
         if w[t] < low or w[t] > high:
