@@ -57,7 +57,7 @@ def yearly_curves(y: Floats, firsts: Indices, stops: Indices, week: int) -> Floa
         return np.zeros((len(stops), 2, 1))
     means = _weekly_means(y, firsts, stops, week)
     logs = np.log(np.where(means > 0, means, np.nan))
-    middles = 0.5 / week - 0.5 - np.arange(MOST_WEEKS)
+    middles = 0.5 / week - 0.5 - np.arange(MOST_WEEKS, dtype=np.float64)
     waves = _waves(np.linspace(0, _WEEKS_A_YEAR, _KNOTS + 1))
     return np.stack([_harmonics(each, middles) @ waves.T for each in (means, logs)], axis=1)
 
