@@ -103,7 +103,7 @@ def main():
     options = parser.parse_args()
     for estimator in options.estimators:  # load or compile the kernels
         timed_fit(estimator, "mixed", "plain", 60, 900, 0)
-    timed_fit("CDFMixture", "normal", "Uniform", 60, 900, 0)
+    timed_fit("CDFMixture", "normal", "plain", 60, 3100, 0)
     size = options.rows, options.components, options.seed
     print(f"n = {options.rows:,}, d = {options.components:,}")
     print(f"{'':50}seconds  over first family  over first estimator  kept  on the true five")

@@ -40,7 +40,10 @@ from ogive.storage import base_schema, fitted, options, schema
 _PER_DECADE = 8
 _L2_GRID = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _RIVALS_PER_FOLD, _OPPOSED_PER_FOLD = 80, 32
-_MOST_UNSEEN, _MOST_VALIDATIONS = 0.1, 3
+# Every fold holds a support that was chosen on all rows. Negative coefficients let it lean on that,
+# which flatters the held-out loss of small penalties.
+_MOST_NEGATIVE = 2
+_MOST_UNSEEN, _MOST_VALIDATIONS = 0.2, 3
 _SAMPLED, _FINALISTS = 256, 32
 
 
@@ -57,6 +60,7 @@ class _Folds(NamedTuple):
     """Each fold's loss on its training rows and on its test rows, and what the rules need besides.
 
     `steepest` is the largest |b|, and `usual_loss` the median of the components' own losses.
+    Past `most_negative` coefficients a screened fold no longer stands for all d components.
     """
 
     losses: list[tuple[Quadratic, Quadratic]]
@@ -65,6 +69,7 @@ class _Folds(NamedTuple):
     width: int
     steepest: float
     usual_loss: float
+    most_negative: float = np.inf
 
     @classmethod
     def of(cls, sums: Sums, splits: list[Split], form: str) -> "_Folds":
@@ -181,7 +186,7 @@ class PenalisedCDF(CDFRegressor):
         weights = project_to_simplex(self.coef_) if projects else np.zeros(sums.width)
         kept = np.flatnonzero(weights if projects else self.coef_)
         if isinstance(sums, Sums):
-            kept = kept if kept.size else sums.quadratic().diagonal.argmin(keepdims=True)
+            kept = kept if kept.size else sums.quadratic().diagonal.argmin(axis=0, keepdims=True)
             centred = sums.quadratic().restricted(kept)
         elif projects:
             return weights, sums.loss(weights)
@@ -232,9 +237,10 @@ class PenalisedCDF(CDFRegressor):
             folds, seen = self._with_rivals(rules, splits, screening)
             self._choose_penalties(folds)
             screening = Screening(basis, partial(self._problem, self.penalty_), screening).search()
-            sizes = np.abs(screening.coef)
-            if not splits or np.delete(sizes, seen).sum() <= _MOST_UNSEEN * sizes.sum():
+            unseen = np.count_nonzero(np.delete(screening.coef, seen))
+            if not splits or unseen <= _MOST_UNSEEN * np.count_nonzero(screening.coef):
                 break
+        assert screening is not None
         return screening
 
     def _first_search(self, basis: WideBasis, splits: list[Split]) -> Screening | None:
@@ -259,12 +265,14 @@ class PenalisedCDF(CDFRegressor):
         if screening is None or not splits:
             return rules, np.empty(0, np.intp)
         rivals = screening.rivals(splits, _RIVALS_PER_FOLD, _OPPOSED_PER_FOLD)
-        seen, losses = np.unique(np.concatenate(rivals)), []
+        seen = np.unique(np.concatenate(rivals))
+        losses: list[tuple[Quadratic, Quadratic]] = []
         for split, own in zip(screening.narrow(splits, seen)[1], rivals, strict=True):
             train, test = split.losses(self.form)
             places = np.searchsorted(seen, own)
             losses.append((train.restricted(places), test.restricted(places)))
-        return rules._replace(losses=losses, splits=splits), seen
+        limit = _MOST_NEGATIVE if seen.size < rules.width else np.inf
+        return rules._replace(losses=losses, splits=splits, most_negative=limit), seen
 
     def _path_coefs(self, sums: Sums | WideBasis, penalties: Floats) -> Iterator[Floats]:
         if isinstance(sums, Sums):
@@ -304,9 +312,15 @@ class PenalisedCDF(CDFRegressor):
         return curve.chosen, curve
 
     def _validate(self, grid: Floats, folds: _Folds, patience: int = 4) -> CVCurve:
-        held_out = [map(test.loss, self._coefs(train, grid)) for train, test in folds.losses]
-        steps = zip(grid, map(list, zip(*held_out, strict=True)), strict=True)
-        return validate("penalty", steps, folds.splits, patience)
+        def steps() -> Iterator[tuple[float, list[float]]]:
+            paths = (self._coefs(train, grid) for train, _ in folds.losses)
+            for penalty, *coefs in zip(grid, *paths, strict=True):
+                pairs = zip(folds.losses, coefs, strict=True)
+                yield penalty, [test.loss(coef) for (_, test), coef in pairs]
+                if max(np.count_nonzero(coef < 0) for coef in coefs) > folds.most_negative:
+                    return
+
+        return validate("penalty", steps(), folds.splits, patience)
 
     def _coefs(self, quadratic: Quadratic, penalties: Iterable[float]) -> Iterator[Floats]:
         for solution in self._solutions(quadratic, penalties):
@@ -335,7 +349,9 @@ class PenalisedCDF(CDFRegressor):
 def _best_alone(basis: WideBasis) -> Indices:
     """The component of least loss: exactly so among those that rough integrals favour."""
     finalists = np.sort(largest(-basis.pooled().rough_losses(), _FINALISTS))
-    return finalists[basis.select(finalists).exact().quadratic().diagonal.argmin(keepdims=True)]
+    return finalists[
+        basis.select(finalists).exact().quadratic().diagonal.argmin(axis=0, keepdims=True)
+    ]
 
 
 @schema("cdf.CDFLasso")

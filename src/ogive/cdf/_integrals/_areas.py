@@ -6,7 +6,7 @@ other family is asked directly.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,8 +81,8 @@ def apply(functional: Functional, components: Distribution, outcomes: GroupedOut
         sums = np.zeros((2, outcomes.n_groups, part.shape[1]))
         if (standard := standardised(part)) is not None:
             stairs, errors = _look_up(standard, part.shape[1])
-            weighting = frozen(outcomes.weight), frozen(outcomes.group)
-            _add_sums(*stairs, errors, *map(frozen, functional), *weighting, sums)
+            by_row = map(frozen, [*functional, outcomes.weight, outcomes.group])
+            _add_sums(*[*stairs, errors, *by_row, sums])
         else:
             for block in row_slices(part.shape[1], _VALUES_AT_ONCE // functional.knots.size):
                 levels, areas, errors = _from_family(part[:, block], functional.knots)
@@ -98,9 +98,11 @@ def _read_family(batch: Distribution, knots: Floats) -> Reading:
         return _from_family(batch, knots)
     stairs, errors = _look_up(standard, batch.shape[1])
     values = np.zeros((2, *knots.shape, batch.shape[1]))
-    _add_values(*stairs, frozen(knots), values)
+    _add_values(*[*stairs, frozen(knots), values])
     with np.errstate(invalid="ignore"):
-        return Reading(*values, np.broadcast_to(errors[0] * standard.scale, batch.shape))
+        return Reading(
+            values[0], values[1], np.broadcast_to(errors[0] * standard.scale, batch.shape)
+        )
 
 
 def _from_family(batch: Distribution, knots: Floats) -> Reading:
@@ -184,7 +186,7 @@ def _stacked(form: Form, places: tuple[int, ...]) -> Indices:
     return frozen(lines.astype(np.float32).view(np.int64)[:, 0])
 
 
-def _look_up(standard: Standardised, width: int) -> tuple[tuple[np.ndarray, ...], Floats]:
+def _look_up(standard: Standardised, width: int) -> tuple[tuple[Any, ...], Floats]:
     """What the kernels take, and each column's largest errors in standard units: (2, d)."""
     fraction, exponent = np.frexp(standard.shape)
     exact = (2 * fraction + (exponent - 2)) * _SHAPES_PER_OCTAVE

@@ -68,12 +68,12 @@ def _family_reader(batch: Distribution) -> Reader:
     start = standard.loc + standard.scale * np.array(origins)[owners]
     with np.errstate(divide="ignore", over="ignore"):
         placing = [start, 1 / (_UNIT * standard.scale)]
-    placing = [frozen(np.broadcast_to(array, batch.shape)) for array in placing]
+    starts, rates = (frozen(np.broadcast_to(array, batch.shape)) for array in placing)
 
     def read(rows: Indices, nodes: Floats) -> Floats:
         values, where = np.empty((batch.shape[1], *nodes.shape)), (frozen(rows), frozen(nodes))
         for table, columns in zip(tables, groups, strict=True):
-            _look_up(table, columns, *placing, *where, values)
+            _look_up(table, columns, starts, rates, *where, values)
         if np.isnan(values.sum()):
             columns, panels, places = np.unravel_index(
                 np.flatnonzero(np.isnan(values)), values.shape

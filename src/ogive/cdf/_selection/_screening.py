@@ -20,6 +20,7 @@ from ogive.solvers import Quadratic, Solution, largest, solve_simplex
 _FIRST_CELLS, _PASS_CELLS, _SEARCH_CELLS, _PROOF_CELLS = 3, 5, 10, (10, 32, 128)
 _FIRST_CANDIDATES, _CANDIDATES, _SPARE = 64, 96, 8
 _SMALLEST_POOL, _RESERVE_SHARE, _FEWEST_ROWS = 600, 1 / 8, 250
+_OPPOSED_SHARE = 1 / 25
 _SETTLED, _MOST_PASSES = 0.6, 8
 
 
@@ -147,7 +148,9 @@ class Screening:
         The `opposed` that they favour least come too, since those would take negative coefficients.
         """
         if opposed:
-            self._set_pool(np.union1d(self._pool, largest(-self._last_pass, 4 * opposed)))
+            # Far more than a fold takes, or its test rows would have helped to choose them.
+            size = max(self._pool_size, int(_OPPOSED_SHARE * self._basis.width))
+            self._set_pool(np.union1d(self._pool, largest(-self._last_pass, size)))
         chosen: list[Indices] = []
         estimates: dict[int, list[Floats]] = {}
         residuals = [condition.among(self._pool) for condition in self._conditions]
