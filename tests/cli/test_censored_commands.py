@@ -30,6 +30,7 @@ def test_fit_predict_and_evaluate_understand_censoring(ogive, patients, tmp_path
     predicted = ogive("predict", "m.ogive", "p.csv")
     table = pd.read_csv(io.StringIO(predicted.out))
     assert "extrapolation" in predicted.err
+    assert "extrapolation" in ogive("total", "m.ogive", "p.csv").err
     assert np.allclose(table["restricted_mean"], dist.restricted_mean(model.follow_up_))
     assert np.allclose(table["p_past_follow_up"], dist.sf(model.follow_up_))
 

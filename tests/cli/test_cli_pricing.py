@@ -45,3 +45,14 @@ def test_a_tariff_and_a_total_agree_with_the_library(ogive):
     dist = model.predict_distribution(table).total()
     expected = [300, counts.sum(), dist.std(), dist.ppf(0.99), dist.cvar(0.99)]
     np.testing.assert_allclose(out["value"], expected, rtol=1e-5)
+
+
+def test_a_table_of_cells_names_its_own_labels(ogive):
+    cells = pd.DataFrame({"band": ["young", "middle", "old"] * 3, "years": 1e4})
+    cells.assign(deaths=[90, 205, 420, 112, 180, 395, 98, 215, 385]).to_csv("c.csv", index=False)
+    terms = ["-t", "deaths", "--exposure", "years", "--experts", "additive"]
+    ogive("fit", "c.csv", *terms, "-o", "m.ogive")
+    assert "ogive tariff MODEL DATA" in " ".join(ogive("tariff", "m.ogive").err.split())
+    ogive("tariff", "m.ogive", "c.csv", "-o", "rates.csv")
+    factors = pd.read_csv("rates.csv").set_index("level")["factor"]
+    np.testing.assert_allclose(factors[["young", "middle", "old"]], [0.5, 1, 2], rtol=0.03)

@@ -78,6 +78,7 @@ def test_events_have_many_spellings(event):
         ([1, 2], [1, None], "event has no value in 1 of"),
         ([1, 2], [1], "one value for every row"),
         ([1, 2], None, "pass event="),
+        ([1, 2], "died", "not the name 'died'"),
     ],
 )
 def test_bad_outcomes_are_named(time, event, message):

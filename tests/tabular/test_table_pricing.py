@@ -270,3 +270,56 @@ def test_whole_numbers_far_narrower_than_poisson_keep_their_spread():
     marks = np.round(20 + rows[:, 0] + rng.normal(size=400))
     model = fitted(marks, "additive", rows, exposure=1, monotone=None)
     assert model.predict_distribution(rows).std().mean() == pytest.approx(1.04, rel=0.15)
+
+
+def test_a_table_of_cells_gives_each_label_and_age_its_own_rate():
+    cells = pd.DataFrame(
+        {"age": [40, 50, 60, 70, 80] * 2, "habit": np.repeat(["never", "smokes"], 5), "years": 1e5}
+    )
+    rates = 1e-3 * np.exp(0.08 * (cells["age"] - 40)) * np.where(cells["habit"] == "smokes", 1.5, 1)
+    deaths = np.random.default_rng(0).poisson(rates * cells["years"])
+    for rows in (cells, cells.assign(age="from " + cells["age"].astype(str))):
+        model = fitted(deaths, "additive", rows, monotone=None)
+        np.testing.assert_allclose(model.predict_rate(rows), rates, rtol=0.12)
+    table = model.rating_table(rows)
+    factors = dict(zip(table.level, table.factor, strict=True))
+    assert factors["from 80"] / factors["from 40"] == pytest.approx(np.exp(3.2), rel=0.12)
+    assert "from 80" not in repr(model.encoder_)
+    with pytest.raises(ValueError, match="'age' has 5 labels"):
+        model.rating_table()
+    assert not (model.predict_quantiles(rows, [0.3, 0.9]) % 1).any()
+
+
+def test_whole_amounts_of_money_are_not_taken_for_cells():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"name": [f"client {k}" for k in range(15)] * 2, "years": 1.0})
+    paid = np.round(np.tile(rng.lognormal(9, 0.5, 15), 2) * rng.normal(1, 0.1, 30))
+    assert not any(fitted(paid, "additive", rows, monotone=None).rating_table().level)
+
+
+def test_the_last_ages_of_a_table_of_amounts_are_not_flattened():
+    cells = pd.DataFrame({"age": np.arange(50.0, 96), "years": 1e5})
+    rates = 3 * np.exp(0.1 * (cells["age"] - 50))
+    paid = np.random.default_rng(0).gamma(rates * cells["years"] / 1e3, 1e3)
+    model = fitted(paid, "additive", cells, monotone=None)
+    np.testing.assert_allclose(model.predict_rate(cells), rates, rtol=0.05)
+
+
+def test_a_territory_is_not_charged_for_who_lives_there():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 60, 5000)
+    ages = 45 + rng.normal(0, 12, 60)[codes] + rng.normal(0, 6, 5000)
+    rows = pd.DataFrame({"territory": [f"t{k}" for k in codes], "age": ages, "years": 1.0})
+    counts = rng.poisson(2 * np.exp(rng.normal(0, 0.3, 60)[codes] - 0.04 * (ages - 45)))
+    model = fitted(counts, "additive", rows, monotone=None)
+    young, old = model.predict(rows.iloc[[0, 0]].assign(age=[35, 55]))
+    assert np.log(old / young) / 20 == pytest.approx(-0.04, abs=0.004)
+
+
+def test_a_skewed_sum_insured_is_priced_in_both_tails():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"insured": rng.lognormal(0, 1.5, 5000), "years": 1.0})
+    model = fitted(rng.poisson(2 * np.sqrt(rows["insured"])), "additive", rows, monotone=None)
+    sums = np.array([0.03, 0.1, 1, 15, 50])
+    found = model.predict({"insured": sums, "years": np.ones(5)})
+    np.testing.assert_allclose(found, 2 * np.sqrt(sums), rtol=0.15)

@@ -12,22 +12,32 @@ from ogive.cli._terminal import note, progress, say
 
 def tariff(
     model_path: shared.Model,
+    data: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATA]", help="A table of cells, to name its rarer labels."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
             "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet. Default: show it."
         ),
     ] = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
 ) -> None:
     """List the rating factors of a model fitted with --experts additive and --exposure."""
-    from ogive.cli._inputs import load_model
+    from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened
 
     if output:
-        check_destination(output, TABLE, model_path)
+        check_destination(output, TABLE, model_path, *([data] if data else []))
     model = load_model(model_path)
     if not hasattr(model, "rating_table"):
         raise ValueError(f"A rating table needs a table model, not a {type(model).__name__}.")
-    table = model.rating_table()
+    rows = None
+    if data:
+        with opened(data, sheet, decimal, None) as cells:
+            rows = as_rows(model, cells.read(feature_kinds(model, cells, ())))
+    table = model.rating_table(rows)
     if output:
         table.to_csv(output)
         note(f"Saved {output}.")
@@ -63,6 +73,8 @@ def total(
             rows = concatenate(parts)
             dist = rows.total()
         table.notes += surprises.notes()
+        if end := getattr(model, "follow_up_", None):
+            table.notes.append(f"Follow-up ended at {end:g}, so these totals are an extrapolation.")
     say("measure,level,value")
     say(f"rows,,{len(rows)}\nmean,,{rows.mean().sum():.8g}\nstd,,{dist.std():.6g}")
     for name in ("value_at_risk", "cvar"):

@@ -24,6 +24,7 @@ class Training:
     a stage that learns from some outcomes only still predicts every row in the same way.
     `outcomes` are the rows' outcomes in the user's units, where `y` is a transform of them.
     `directions`, if the fit is monotone, has 1 (rising), -1 (falling) or 0 for each feature.
+    Rows that `are_cells` each sum many people's records, so their bands may be stored.
     """
 
     features: Rows
@@ -34,6 +35,7 @@ class Training:
     seed: int = 0
     loss: Loss = field(default_factory=SquaredError)
     directions: Indices | None = None
+    are_cells: bool = False
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

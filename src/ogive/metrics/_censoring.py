@@ -20,6 +20,11 @@ def is_censored(y: Any, event: Any = None) -> bool:
 
 def read_events(column: Any, name: str) -> Mask:
     """True where the event was seen, from booleans, 1 and 0, or yes and no."""
+    if isinstance(column, str):
+        raise ValueError(
+            f"{name} takes each row's value, not the name {column!r}. Pass that column itself, "
+            "and leave it out of X."
+        )
     if np.ndim(column) != 1:
         raise ValueError(f"{name} must have one value for each row, got shape {np.shape(column)}.")
     labels = read_labels(column, name)

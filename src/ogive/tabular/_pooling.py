@@ -8,6 +8,12 @@ from ogive._jit import kernel
 from ogive._typing import Floats
 
 CROWD = 5  # rows, below which a value or a label could point to a person
+_MOST_BANDS = 32
+
+
+def is_banded(values: Any) -> bool:
+    """Whether a column has so few values that, in a table of cells, they can only be its bands."""
+    return len(np.unique(values)) <= _MOST_BANDS
 
 
 def pooled(ordered: Any, least: int = CROWD) -> Floats:

@@ -254,10 +254,14 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
         dist = self.predict_distribution(X)
         return concordance(y, dist, event=event, sample_weight=sample_weight)
 
-    def rating_table(self) -> RatingTable:
-        """After a fit with `experts="additive"` and an exposure: the factors of each mean."""
+    def rating_table(self, X: Rows | None = None) -> RatingTable:
+        """After a fit with `experts="additive"` and an exposure: the factors of each mean.
+
+        A table of cells may have labels that the model knows only by hash. `X` then names them.
+        """
         check_is_fitted(self)
-        return rating_table(self.model_, self.encoder_, feature_names(self))
+        columns = None if X is None else self._columns(X)[1]
+        return rating_table(self.model_, self.encoder_, feature_names(self), columns)
 
     def effects(self) -> dict[str, Effect]:
         """Each column's partial dependence, of the location and the scale, the largest first.

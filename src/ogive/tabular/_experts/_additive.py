@@ -21,10 +21,9 @@ class SplineDesign(WeightedDesign):
         features = training.features
         n_knots = max(2, min(n_knots or knot_count(training.size), _MAX_TERMS // features.shape[1]))
         by_feature = np.ascontiguousarray(features.T, dtype=np.float64)
-        self.knots = [
-            _knots(pooled(np.sort(values[training.live])), n_knots) for values in by_feature
-        ]
-        self.terms = [_terms_at(knots) for knots in self.knots]
+        placed = [self._place(np.sort(values[training.live]), n_knots) for values in by_feature]
+        self.knots = [knots for knots, _ in placed]
+        self.terms = [_terms_at(positions) for _, positions in placed]
         self.ends = np.cumsum([1, *(terms.shape[1] for terms in self.terms)])
         by_term = np.ones((self.ends[-1], len(features)))
         groups = [0]
@@ -40,6 +39,11 @@ class SplineDesign(WeightedDesign):
             groups += [1] if len(knots) <= 2 else [2 * k + 2] + [2 * k + 3] * (len(knots) - 2)
         super().__init__(by_term.T, training.weights)
         self.groups = np.array(groups)
+
+    def _place(self, ordered: Floats, count: int) -> tuple[Floats, Floats]:
+        """A feature's knots, and their positions on the scale in which its curve is smooth."""
+        knots = _knots(pooled(ordered), count)
+        return knots, knots
 
     def splines(self, coef: Floats, extrapolate: bool = True) -> Splines:
         """The lines that these coefficients draw."""
@@ -57,11 +61,12 @@ class AdditiveSplines(PenalisedExpert):
     design: SplineDesign
 
     def __init__(self, training: Training, n_knots: int | None = None, extrapolate: bool = True):
-        design = (
-            training.shared(SplineDesign) if n_knots is None else SplineDesign(training, n_knots)
-        )
+        design = self._design(training, n_knots)
         super().__init__(training, design, design.groups)
         self.extrapolate = extrapolate
+
+    def _design(self, training: Training, n_knots: int | None) -> SplineDesign:
+        return training.shared(SplineDesign) if n_knots is None else SplineDesign(training, n_knots)
 
     def predictor(self, coef: Floats) -> Splines:
         return self.design.splines(coef, self.extrapolate)

@@ -17,6 +17,7 @@ from ogive.tabular._experts._boosting import _LEAF_PRIOR, GradientBoosting
 from ogive.tabular._experts._early_stopping import Growth
 from ogive.tabular._experts._pairwise import PairwiseSplines
 from ogive.tabular._experts._penalised import PenalisedExpert, WeightedDesign, inverse_factor
+from ogive.tabular._experts._rate_design import RateDesign
 from ogive.tabular._predictors import (
     BoostedTrees,
     Interactions,
@@ -29,7 +30,6 @@ _STEPS_PER_HESSIAN = 4
 _TOLERANCE = 1e-2  # of the deviance, where a standard error is worth 1
 _MOST_CUTS = 20
 _FEW_EVENTS = 100  # for each feature
-_RATE_KNOTS = 16
 _MOST_PAIRS = 12
 _MOST_PAIRED = 100  # features
 _FALSE_ALARM = 0.05  # the chance that any pair of pure noise is tried
@@ -107,8 +107,10 @@ class MonotoneSplines(_MonotoneFit, AdditiveSplines):
     losses = (SquaredError, PoissonLoss)
 
     def __init__(self, training: Training) -> None:
-        is_rate = training.loss == PoissonLoss()
-        super().__init__(training, _RATE_KNOTS if is_rate else None, extrapolate=not is_rate)
+        super().__init__(training, extrapolate=training.loss != PoissonLoss())
+
+    def _design(self, training: Training, n_knots: int | None) -> SplineDesign:
+        return training.shared(RateDesign if training.loss == PoissonLoss() else SplineDesign)
 
     def predictor(self, coef: Floats) -> Splines:
         return _raised(super().predictor(coef), self.training.directions, {})

@@ -159,6 +159,12 @@ class PenalisedExpert(Expert):
         leverage = design.weights[tested] * np.einsum("ij,ij->i", whitened, whitened)
         return self.predictor(coef), data.y[tested] - errors / np.maximum(1 - leverage, 1e-12)
 
+    def degrees_of_freedom(self) -> float:
+        """The effective number of coefficients, which their penalties reduce."""
+        ridge = self.design.floored(self.penalties)
+        factor = inverse_factor(_penalised(self._curved.gram, ridge))
+        return len(ridge) - float(np.sum(ridge * factor**2))
+
     def _learn_penalties(self, groups: Indices) -> Floats:
         """Alternate Newton steps with updates of the evidence for the working response."""
         data, matrix, loss = self.training, self.design.matrix, self.training.loss

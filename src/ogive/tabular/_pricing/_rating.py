@@ -61,8 +61,13 @@ class _Entries(NamedTuple):
     change: Floats
 
 
-def rating_table(model: Any, encoder: TableEncoder, names: list[str]) -> RatingTable:
-    """The base row has each column at its median or its first level, where every factor is 1."""
+def rating_table(
+    model: Any, encoder: TableEncoder, names: list[str], rows: list[Values] | None
+) -> RatingTable:
+    """The base row has each column at its median or its first level, where every factor is 1.
+
+    The columns of some `rows` supply the labels that the model holds only as hashes.
+    """
     experts = list(model.experts.values()) if isinstance(model, RateModel) else [None]
     curves: Any = [each.splines if isinstance(each, Interactions) else each for each in experts]
     if not all(isinstance(each, Splines) for each in curves):
@@ -71,7 +76,9 @@ def rating_table(model: Any, encoder: TableEncoder, names: list[str]) -> RatingT
     for column, (name, own) in enumerate(zip(names, encoder.encoders, strict=True)):
         first, stop = encoder.starts[column : column + 2]
         if first < stop:
-            keys, values = _listed(name, own, curves[0].knots[first])
+            keys, values = _listed(
+                name, own, curves[0].knots[first], rows[column] if rows else None
+            )
             block, change = np.transpose(own.encode(values)), np.zeros((len(keys), len(usual)))
             usual[first:stop], change[:, first:stop] = block[-1], block[:-1] - block[-1]
             columns[column] = _Entries(keys, change)
@@ -93,7 +100,7 @@ def rating_table(model: Any, encoder: TableEncoder, names: list[str]) -> RatingT
     return RatingTable(*(np.array(p, object if isinstance(p[0], str) else float) for p in parts))
 
 
-def _listed(name: str, encoder: Any, knots: Floats) -> tuple[list[_Key], Values]:
+def _listed(name: str, encoder: Any, knots: Floats, seen: Any) -> tuple[list[_Key], Values]:
     """A column's keys, and a value for each of them, followed by the base row's."""
     missing = (name, "missing", "", np.nan)
     if isinstance(encoder, NumberEncoder):
@@ -104,10 +111,23 @@ def _listed(name: str, encoder: Any, knots: Floats) -> tuple[list[_Key], Values]
         keys = [(name, "knot", "", knot) for knot in knots]
         return [*keys, missing], np.r_[knots, np.nan, encoder.middle]
     if isinstance(encoder, LevelEncoder):
-        keys = [(name, "level", level, np.nan) for level in encoder.levels]
-        values = Labels([*encoder.levels, "\0"], np.r_[np.arange(len(keys) + 1), -1, 0])
+        levels = [*encoder.levels, *_rare_levels(name, encoder, seen.names if seen else [])]
+        keys = [(name, "level", level, np.nan) for level in levels]
+        values = Labels([*levels, "\0"], np.r_[np.arange(len(keys) + 1), -1, 0])
         return [*keys, (name, "other", "", np.nan), missing], values
     raise ValueError(
         f"A rating table cannot list column {name!r}, which holds dates or free text. "
         "Fit on numbers or labels made from it."
     )
+
+
+def _rare_levels(name: str, encoder: LevelEncoder, labels: list[str]) -> list[str]:
+    places = encoder.rare.find(labels).tolist()
+    found = {place: label for place, label in zip(places, labels, strict=True) if place >= 0}
+    if lacking := len(encoder.rare) - len(found):
+        raise ValueError(
+            f"Column {name!r} has {lacking:,} labels of under five rows, which the model holds "
+            "only as hashes. To name them, give the training rows: rating_table(X), or "
+            "ogive tariff MODEL DATA."
+        )
+    return sorted(found.values())

@@ -25,10 +25,11 @@ from ogive.tabular._model._encoders import (
     phases,
     words_in,
 )
-from ogive.tabular._pooling import CROWD, pooled
+from ogive.tabular._pooling import CROWD, is_banded, pooled
 from ogive.tabular._predictors import Features
 
 _MOST_INDICATORS = 32
+_MOST_CELL_INDICATORS = 128  # few cells to a level would make its target encoding noisy
 _MOST_WORDS = 5_000
 _WORD_PENALTY = 9.0
 _SHOWN_QUANTILES = np.linspace(0.01, 0.99, 25)
@@ -37,11 +38,15 @@ _MARK = 2.0  # an indicator that is on half of the time then has a variance of o
 
 @dataclass
 class Supervision:
-    """Standardised outcomes, weights, and the folds in which to encode them."""
+    """Standardised outcomes, weights, and the folds in which to encode them.
+
+    Rows that `are_cells` each sum many people's records, so their bands may be stored.
+    """
 
     y: Floats
     weights: Floats
     folds: list[Fold]
+    are_cells: bool = False
 
     def out_of_fold(self, encode: Callable[[Indices, Indices], Floats]) -> Floats:
         """`encode(training rows, test rows)` over the folds, and 0 where no fold tests a row."""
@@ -75,16 +80,19 @@ def _learn_column(
 ) -> tuple[ColumnEncoder, list[np.ndarray]]:
     encoder: Any
     if not isinstance(values, Labels):
-        encoder = _learn_date(values) if isinstance(values, Times) else _learn_number(values)
+        is_bands = supervision.are_cells and isinstance(values, np.ndarray) and is_banded(values)
+        least = 1 if is_bands else CROWD
+        encoder = _learn_date(values) if isinstance(values, Times) else _learn_number(values, least)
         return encoder, encoder.encode(values)
     if kind == "text":
         return learn_text(values, supervision)
     counts = np.bincount(values.codes + 1, minlength=len(values.names) + 1)[1:]
+    most = _MOST_CELL_INDICATORS if supervision.are_cells else _MOST_INDICATORS
     common = np.flatnonzero(counts >= CROWD)
     levels = [values.names[k] for k in common]
     others = values.codes[values.among(levels) > len(levels)]
     rare = HashedLabels.of([values.names[k] for k in np.flatnonzero(np.bincount(others) > 1)])
-    if len(levels) + len(rare) > _MOST_INDICATORS:
+    if len(levels) + len(rare) > most:
         levels = [levels[k] for k in np.argsort(-counts[common], kind="stable")]
         return learn_target_encoding(values, levels, rare, supervision)
     sizes = np.bincount(level_places(values, levels, rare))[: len(levels) + len(rare) + 1]
@@ -95,12 +103,12 @@ def _learn_column(
     return encoder, encoder.encode(values)
 
 
-def _learn_number(values: Floats) -> NumberEncoder:
+def _learn_number(values: Floats, least: int = CROWD) -> NumberEncoder:
     known = np.sort(values[~np.isnan(values)])
     if not len(known):
         return NumberEncoder(0.0, 0.0, 0.0, known)
     places = (_SHOWN_QUANTILES * len(known)).astype(int)
-    typical, (low, high) = pooled(known)[places], known[places[[0, -1]]]
+    typical, (low, high) = pooled(known, least)[places], known[places[[0, -1]]]
     middle, span = typical[len(typical) // 2], known[-1] - known[0]
     unit = 0.0
     if span > 1e-15 * abs(middle):
@@ -120,7 +128,7 @@ def _learn_date(times: Times) -> DateEncoder:
     for name, days in (("day", 1), ("week", 7), ("month", 31), ("year", 365)):
         if span > 1.5 * days * DAY and step < 0.9 * days * DAY:
             cycles[name] = replace(
-                _learn_number(*phases(times.clock_seconds, [name])), missing_mark=0.0
+                _learn_number(phases(times.clock_seconds, [name])[0]), missing_mark=0.0
             )
     return DateEncoder(time, cycles)
 

@@ -60,10 +60,10 @@ class Task:
         return plan_rows(self.columns, y, weights, self.weighting, folds, self.generator)
 
     def learn_encoders(
-        self, columns: list[Values], plan: RowPlan, y: Floats
+        self, columns: list[Values], plan: RowPlan, y: Floats, are_cells: bool = False
     ) -> tuple[TableEncoder, Features]:
         """The encoder, and the planned rows' features. Labels and words are scored by `y`."""
-        supervision = Supervision(y, plan.weights, plan.folds.covering(self.generator))
+        supervision = Supervision(y, plan.weights, plan.folds.covering(self.generator), are_cells)
         return learn_encoders(columns, self.schema.kinds, plan.table_rows, supervision)
 
     def directions(self, encoder: TableEncoder) -> Indices:
