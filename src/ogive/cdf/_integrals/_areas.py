@@ -82,7 +82,8 @@ def apply(functional: Functional, components: Distribution, outcomes: GroupedOut
         if (standard := standardised(part)) is not None:
             stairs, errors = _look_up(standard, part.shape[1])
             by_row = map(frozen, [*functional, outcomes.weight, outcomes.group])
-            _add_sums(*[*stairs, errors, *by_row, sums])
+            arguments: list[Any] = [*stairs, errors, *by_row, sums]
+            _add_sums(*arguments)
         else:
             for block in row_slices(part.shape[1], _VALUES_AT_ONCE // functional.knots.size):
                 levels, areas, errors = _from_family(part[:, block], functional.knots)
@@ -98,7 +99,8 @@ def _read_family(batch: Distribution, knots: Floats) -> Reading:
         return _from_family(batch, knots)
     stairs, errors = _look_up(standard, batch.shape[1])
     values = np.zeros((2, *knots.shape, batch.shape[1]))
-    _add_values(*[*stairs, frozen(knots), values])
+    arguments: list[Any] = [*stairs, frozen(knots), values]
+    _add_values(*arguments)
     with np.errstate(invalid="ignore"):
         return Reading(
             values[0], values[1], np.broadcast_to(errors[0] * standard.scale, batch.shape)
