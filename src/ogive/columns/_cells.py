@@ -64,11 +64,13 @@ def plain_numbers(columns: Sequence[Any]) -> Floats | None:
     """Short columns of one length as the rows of one array, if they hold nothing but numbers."""
     if not columns or len(columns[0]) > FEW_ROWS:
         return None
-    if set(map(type, columns)) == {np.ndarray}:
+    if (containers := set(map(type, columns))) == {np.ndarray}:
         columns = [c.tolist() if c.dtype.kind in "iufO" else [""] for c in columns]
-    if set(map(type, columns)) == {list} and set(map(type, chain(*columns))) <= _PLAIN_NUMBERS:
-        return np.array(columns, dtype=np.float64)
-    return None
+    elif containers != {list}:
+        return None
+    if not set(map(type, cells := list(chain(*columns)))) <= _PLAIN_NUMBERS:
+        return None
+    return np.array(cells, dtype=np.float64).reshape(len(columns), len(columns[0]))
 
 
 def distinct_values(cells: Cells) -> Coded:

@@ -89,8 +89,8 @@ class TableSchema:
         values: list[Any] = [None] * len(columns)
         numbers = plain_numbers([columns[place] for place in self._numeric])
         if numbers is not None and not np.count_nonzero(np.isinf(numbers)):
-            for place, row in zip(self._numeric, numbers, strict=True):
-                values[place] = row
+            for row, place in enumerate(self._numeric):
+                values[place] = numbers[row]
         for place, name in enumerate(self._names):
             if values[place] is None:
                 read = _read_column(columns[place], self.kinds[place], name, self.zones[place])

@@ -203,7 +203,8 @@ def _places(keys: list[Any], names: Sequence[str]) -> list[int] | None:
 def _common_length(table: Mapping[Any, Any], names: list[Any]) -> int:
     lengths = set()
     for name in names:
-        if isinstance(column := table[name], str) or not hasattr(column, "__len__"):
+        column = table[name]
+        if type(column) is not list and (isinstance(column, str) or not hasattr(column, "__len__")):
             raise ValueError(
                 f"Column {name!r} must hold one value for each row, got {column!r}. "
                 "For a single row, put each value in a list."

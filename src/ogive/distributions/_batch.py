@@ -38,7 +38,7 @@ class Parameter(Generic[Value]):
         owner._fields = {**owner._fields, name: self.axes}
 
     def __get__(self, batch: Any, owner: type | None = None) -> Value:
-        value = self if batch is None else vars(batch)[self.name]
+        value = self if batch is None else batch.__dict__[self.name]
         if isinstance(value, np.ndarray):
             value = np.broadcast_to(value, batch.shape + value.shape[batch.ndim :])
         return value  # type: ignore[return-value]
@@ -55,9 +55,9 @@ class Batch:
 
     def _store(self, **values: Any) -> None:
         """Broadcast the parameters against each other, and keep them without a copy."""
-        fields, state, shapes = self._fields, vars(self), []
+        fields, state, shapes = self._fields, self.__dict__, []
         for name, value in values.items():
-            shapes.append(value.shape[: -fields[name] or None])
+            shapes.append(value.shape[: -fields[name]] if fields[name] else value.shape)
         try:
             shape = state["shape"] = joint_shape(*shapes)
         except ValueError:
@@ -149,12 +149,10 @@ class Batch:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def unchecked(family: type[Family], **values: Any) -> Family:
-    """A batch from attributes known to be valid: float arrays, and weights that sum to 1."""
+def unchecked(family: type[Family], shape: Shape, **values: Any) -> Family:
+    """A batch from valid attributes. Each parameter has all the axes of `shape`, or 1 for some."""
     batch = object.__new__(family)
-    parameters = {name: values.pop(name) for name in family._fields}
-    vars(batch).update(values)
-    batch._store(**parameters)
+    batch.__dict__.update(values, shape=shape)
     return batch
 
 
@@ -176,8 +174,10 @@ def as_shape(lengths: Any) -> Shape:
 
 def _fit(value: Any, shape: Shape, axes: int) -> Any:
     if isinstance(value, Batch):
-        shape += value.shape[value.ndim - axes :]
+        shape += value.shape[len(value.shape) - axes :]
         return value if value.shape == shape else value._broadcast(shape)
+    if type(value) is np.ndarray and value.ndim == len(shape) + axes and 0 not in value.strides:
+        return value
     return with_ndim(compact(value, axes), len(shape) + axes)
 
 

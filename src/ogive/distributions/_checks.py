@@ -1,4 +1,4 @@
-"""Checks of parameters, which allocate nothing unless they fail."""
+"""Checks of parameters, which allocate nothing large unless they fail."""
 
 from math import inf
 from typing import Any
@@ -24,6 +24,8 @@ def extremes(array: Floats) -> tuple[float, float]:
 
 def all_finite(array: Floats) -> bool:
     """Whether there is no NaN or infinity."""
+    if array.size <= _FEW_VALUES:
+        return 0 not in np.isfinite(array).tobytes()  # quicker to start than any reduction
     least, most = extremes(array)
     return least > -inf and most < inf
 
@@ -74,7 +76,7 @@ def shares(weights: ArrayLike | None, count: int, things: str) -> Floats:
             f"got shape {array.shape}."
         )
     distinct = compact(array, 1)
-    scaled = distinct / positive(distinct.sum(axis=-1, keepdims=True), "The sum of weights")
+    scaled = distinct / positive(np.add.reduce(distinct, -1, keepdims=True), "The sum of weights")
     return scaled if distinct is array else np.broadcast_to(scaled, array.shape)
 
 

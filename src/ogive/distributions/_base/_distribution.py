@@ -24,6 +24,8 @@ from ogive.distributions._base._tail_integral import Weighting, integrate_crps, 
 from ogive.distributions._base._tails import Bounds, Tails
 from ogive.distributions._checks import finite, positive, probabilities
 
+_ZERO = np.zeros(())
+
 
 class Distribution(Tails):
     """An immutable batch of distributions on the real line.
@@ -43,7 +45,7 @@ class Distribution(Tails):
 
     def crps(self, y: ArrayLike) -> Floats:
         """The integral over t of (F(t) - 1{t >= y})^2, in the units of y. Lower is better."""
-        return self._at(lambda d, y: np.maximum(d._crps(y), 0.0), y, np.inf, np.inf, whole=True)
+        return self._at(lambda d, y: np.maximum(d._crps(y), _ZERO), y, np.inf, np.inf, whole=True)
 
     def mean(self) -> Floats:
         """The expectation: infinite if one tail's is, NaN if both are."""
@@ -220,6 +222,11 @@ class Distribution(Tails):
     def _parts_along(self, axis: int) -> list[tuple[Indices, "Distribution"]]:
         """Indices along `axis`, each with the batch of one family that lies there."""
         return [(np.arange(self.shape[axis]), self)]
+
+    def _cost_along(self, axis: int) -> tuple[int, int]:
+        """The sum of the `_cost` of the cells along `axis`."""
+        members, knots = self._cost()
+        return self.shape[axis] * members, self.shape[axis] * knots
 
     # The rest follows.
 

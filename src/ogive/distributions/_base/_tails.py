@@ -7,6 +7,7 @@ that fit the cache, and share those among threads.
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -200,15 +201,9 @@ class Tails(Batch):
     ) -> Floats:
         """Evaluate at any x, given the formula's limits."""
         x = as_floats(x, "The argument")
-        if all_finite(x):
-            return self._evaluate(formula, x, whole=whole)
-
-        def anywhere(dist: Tails, x: Floats) -> Floats:
-            known = np.isfinite(x)
-            limits = np.where(x < 0, far_left, np.where(x > 0, far_right, np.nan))
-            return np.where(known, formula(dist, np.where(known, x, 0.0)), limits)
-
-        return self._evaluate(anywhere, x, whole=whole)
+        if not all_finite(x):
+            formula = partial(_anywhere, formula, far_left, far_right)
+        return self._evaluate(formula, x, whole=whole)
 
     def _evaluate(
         self, formula: Callable[..., Floats], *arguments: Floats, whole: bool = False
@@ -217,7 +212,7 @@ class Tails(Batch):
         shape = self.shape
         try:
             for array in arguments:
-                shape = joint_shape(shape, array.shape)
+                shape = shape if array.shape == shape else joint_shape(shape, array.shape)
         except ValueError:
             raise ValueError(
                 f"An argument of shape {arguments[0].shape} does not broadcast against "
@@ -225,19 +220,23 @@ class Tails(Batch):
                 "value, add an axis with dist[..., None], or use quantiles()."
             ) from None
         result = np.empty(shape)
-        if not result.size:
+        if not (size := result.size):
             return result
         members, knots = self._cost()
-        cells = math.prod(self.shape)
-        if members > 1 and result.size * members > knots * cells:
-            self = self._for_many_points()
-            members, knots = self._cost()
-        excess = result.size * min(members, _MOST_MEMBERS_AT_ONCE) / VALUES_PER_BLOCK
-        if whole:
-            excess = max(excess, cells * (members + knots) / KNOTS_PER_BLOCK)
+        # No block can be too large for any reason below, so a small job need not weigh them.
+        if members == 1 and size * (1 + knots) <= VALUES_PER_BLOCK:
+            excess = 0.0
+        else:
+            cells = math.prod(self.shape)
+            if members > 1 and size * members > knots * cells:
+                self = self._for_many_points()
+                members, knots = self._cost()
+            excess = size * min(members, _MOST_MEMBERS_AT_ONCE) / VALUES_PER_BLOCK
+            if whole:
+                excess = max(excess, cells * (members + knots) / KNOTS_PER_BLOCK)
         if excess <= 1:
             result[...] = _quietly(formula, self, *arguments)
-            return result[()]
+            return result if shape else result[()]
         axes = self._own_axes_first(len(shape))
         if whole and knots > VALUES_PER_BLOCK:
             axes = axes[: sum(length > 1 for length in self.shape)]
@@ -261,6 +260,14 @@ class Tails(Batch):
         """The order in which to cut a result, so that each distribution is set up once."""
         own = (1,) * (ndim - self.ndim) + self.shape
         return sorted(range(ndim), key=lambda axis: own[axis] == 1)
+
+
+def _anywhere(
+    formula: Callable[..., Floats], far_left: float, far_right: float, dist: Tails, x: Floats
+) -> Floats:
+    known = np.isfinite(x)
+    limits = np.where(x < 0, far_left, np.where(x > 0, far_right, np.nan))
+    return np.where(known, formula(dist, np.where(known, x, 0.0)), limits)
 
 
 @np.errstate(all="ignore")

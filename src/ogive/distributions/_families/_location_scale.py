@@ -24,22 +24,21 @@ class Shifted(Distribution):
     def _placement(self) -> tuple[Floats, Floats]:
         return self.__dict__["loc"], self.__dict__["scale"]
 
-    def _standardise(self, x: Floats) -> tuple[Floats, Any]:
-        """z, and a mask of the cells that are point masses as seen from x (None if none is)."""
+    def _standardise(self, x: Floats) -> tuple[Distribution, Floats, Any]:
+        """The standard form, z, and a mask of the point masses as seen from x, or None."""
         loc, scale = self._placement()
-        z = (x - loc) / scale
-        point = None
+        standard, z, point = self._standard(), (x - loc) / scale, None
         if not all_finite(z):
             point = ~np.isfinite(z)
             z = np.where(point, 0.0, z)
-        atom = self._standard()._nearest_atom(z)
+        atom = standard._nearest_atom(z)
         if atom is not None:
             # Rounding must not carry x to the other side of an atom.
             image = loc + scale * atom
             z = np.where((x < image) & (z >= atom), np.nextafter(atom, -np.inf), z)
             z = np.where((x > image) & (z <= atom), np.nextafter(atom, np.inf), z)
             z = np.where(x == image, atom, z)
-        return z, point
+        return standard, z, point
 
     def _stretch(self, value: Floats, power: int = 1) -> Floats:
         scale = self._placement()[1]
@@ -52,30 +51,35 @@ class Shifted(Distribution):
         return (x < self._placement()[0]) == upper
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        z, point = self._standardise(x)
-        value = self._standard()._tail(z, upper)
+        standard, z, point = self._standardise(x)
+        value = standard._tail(z, upper)
         return value if point is None else np.where(point, self._point_tail(x, upper), value)
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
-        z, point = self._standardise(x)
-        value = self._standard()._log_tail(z, upper)
+        standard, z, point = self._standardise(x)
+        value = standard._log_tail(z, upper)
         if point is None:
             return value
         return np.where(point, np.where(self._point_tail(x, upper), 0.0, -np.inf), value)
 
     def _log_mass(self, x: Floats) -> Floats:
         loc, scale = self._placement()
-        standard = self._standard()
-        if np.count_nonzero(scale) == scale.size and type(standard)._log_mass is Tails._log_mass:
+        if np.count_nonzero(scale) == scale.size and _has_no_atoms(self._standard()):
             return NEVER
-        z, point = self._standardise(x)
+        standard, z, point = self._standardise(x)
         value = standard._log_mass(z)
         return value if point is None else np.where(point, np.where(x == loc, 0.0, -np.inf), value)
 
     def _log_density(self, x: Floats) -> Floats:
-        z, point = self._standardise(x)
-        value = self._standard()._log_density(z) - np.log(self._placement()[1])
+        standard, z, point = self._standardise(x)
+        value = standard._log_density(z) - np.log(self._placement()[1])
         return value if point is None else np.where(point, -np.inf, value)
+
+    def _logpdf(self, x: Floats) -> Floats:
+        standard, z, point = self._standardise(x)
+        if point is None and _has_no_atoms(standard):
+            return standard._log_density(z) - np.log(self._placement()[1])
+        return super()._logpdf(x)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         return self._placement()[0] + self._stretch(self._standard()._quantile(level, upper))
@@ -88,20 +92,20 @@ class Shifted(Distribution):
 
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
         loc, scale = self._placement()
-        z, point = self._standardise(x)
-        value = scale**order * self._standard()._tail_moment(z, order, upper)
+        standard, z, point = self._standardise(x)
+        value = scale**order * standard._tail_moment(z, order, upper)
         if point is None:
             return value
         return np.where(point, np.maximum(loc - x if upper else x - loc, 0.0) ** order, value)
 
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
         loc, scale = self._placement()
-        z, point = self._standardise(y)
+        standard, z, point = self._standardise(y)
         if bounds is None:
-            value: Floats | None = self._standard()._crps(z)
+            value: Floats | None = standard._crps(z)
         else:
             low, high = (bounds[0] - loc) / scale, (bounds[1] - loc) / scale
-            value = self._standard()._exact_crps(z, (np.fmin(low, z), np.fmax(high, z)))
+            value = standard._exact_crps(z, (np.fmin(low, z), np.fmax(high, z)))
             loc = np.clip(loc, *bounds)
         if value is None:
             return None
@@ -144,6 +148,10 @@ class Shifted(Distribution):
     def _terms(self) -> list[Term] | None:
         terms = self._standard()._terms()
         return None if terms is None else shifted(terms, *self._placement())
+
+
+def _has_no_atoms(dist: Distribution) -> bool:
+    return type(dist)._log_mass is Tails._log_mass
 
 
 def _lattice(counts: Distribution) -> Floats:

@@ -11,7 +11,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import NEVER, Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite, nonnegative, positive
+from ogive.distributions._checks import all_finite, extremes, finite, nonnegative, positive
 from ogive.distributions._families._location_scale import Shifted
 from ogive.distributions._kernels._special import (
     LOG_ROOT_TWO_PI,
@@ -21,6 +21,8 @@ from ogive.distributions._kernels._special import (
     pearson_tail_moment,
 )
 from ogive.distributions._kernels._terms import LOGNORMAL, ONE, ZERO, Curves, Term, with_points
+
+_ORIGIN = np.zeros(())
 
 
 class _GammaForm(Distribution):
@@ -36,7 +38,8 @@ class _GammaForm(Distribution):
         return gamma_quantile(self.concentration, level, upper)
 
     def _log_density(self, x: Floats) -> Floats:
-        return np.where(x < 0, -np.inf, log_poisson(self.concentration - 1, x))
+        value = log_poisson(self.concentration - 1, x)
+        return value if extremes(x)[0] >= 0 else np.where(x < 0, -np.inf, value)
 
     def _mean(self) -> Floats:
         return self.concentration
@@ -87,7 +90,7 @@ class Gamma(Shifted):
         return _GammaForm(self._own("concentration"))
 
     def _placement(self) -> tuple[Floats, Floats]:
-        return np.zeros(()), self._own("scale")
+        return _ORIGIN, self._own("scale")
 
 
 class LogNormal(Distribution):
@@ -132,7 +135,7 @@ class LogNormal(Distribution):
     def _log_density(self, x: Floats) -> Floats:
         z = self._standardise(x)
         value = -0.5 * z * z - np.log(x * self._own("log_scale")) - LOG_ROOT_TWO_PI
-        return np.where(np.isfinite(z), value, -np.inf)
+        return value if all_finite(z) else np.where(np.isfinite(z), value, -np.inf)
 
     def _from_normal(self, z: Any) -> Floats:
         loc, scale = self._parameters()

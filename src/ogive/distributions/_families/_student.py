@@ -8,7 +8,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite, nonnegative, positive
+from ogive.distributions._checks import extremes, finite, nonnegative, positive
 from ogive.distributions._families._symmetric import Symmetric, SymmetricForm
 from ogive.distributions._kernels import _terms
 from ogive.distributions._kernels._compiled import LARGEST_DF, student_cdf, student_peak
@@ -42,9 +42,9 @@ class _StudentForm(SymmetricForm):
     def _variance(self) -> Floats:
         return np.where(self.df > 2, self.df / (self.df - 2), np.inf)
 
-    def _pull(self, z: Floats) -> Floats:
+    def _pull(self, z: Floats, peak: Floats) -> Floats:
         df = self.df
-        return df / (df - 1) * student_peak(df) * np.exp((0.5 - df / 2) * np.log1p(z * z / df))
+        return df / (df - 1) * peak * np.exp((0.5 - df / 2) * np.log1p(z * z / df))
 
     def _shortfall(self, z: Floats, order: int) -> Floats:
         df = self.df
@@ -53,26 +53,27 @@ class _StudentForm(SymmetricForm):
             False,
             offset=z,
             tail=self._lower(z),
-            pull=self._pull(z),
+            pull=self._pull(z, student_peak(df)),
             lever=z * (df - 1) / (df - 2),
             variance=self._variance(),
         )
         return np.where(df > order, value, np.inf)
 
-    def _half_spread(self) -> Floats:
+    def _half_spread(self, peak: Floats) -> Floats:
         """E|Z - Z'| / 2, continued to df < 1."""
         df = self.df
-        ratio = scipy.special.poch(df / 2, 0.5) ** 2 / scipy.special.poch(df - 0.5, 0.5)
-        return 2 * np.sqrt(df / np.pi) / (df - 1) * ratio
+        ratio = peak * peak / scipy.special.poch(df - 0.5, 0.5)
+        return np.sqrt(4 * np.pi * df) * df / (df - 1) * ratio
 
     def _squared_area(self, z: Floats) -> Floats:
-        df, tail = self.df, self._lower(z)
+        df, tail, peak = self.df, self._lower(z), student_peak(self.df)
         squared = student_cdf(2 * df - 1, z * np.sqrt(2 - 1 / df))
-        return tail * (z * tail + 2 * self._pull(z)) - self._half_spread() * squared
+        return tail * (z * tail + 2 * self._pull(z, peak)) - self._half_spread(peak) * squared
 
     def _whole_crps(self, z: Floats) -> Floats:
-        value = z * (2 * self._lower(z) - 1) + 2 * self._pull(z) - self._half_spread()
-        return np.where(self.df > 0.5, value, np.inf)
+        peak = student_peak(self.df)
+        value = z * (2 * self._lower(z) - 1) + 2 * self._pull(z, peak) - self._half_spread(peak)
+        return value if extremes(self.df)[0] > 0.5 else np.where(self.df > 0.5, value, np.inf)
 
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
         df = self.df

@@ -18,6 +18,10 @@ from ogive.distributions._kernels._compiled import normal_distance
 from ogive.distributions._kernels._special import LOG_ROOT_TWO_PI, pearson_tail_moment
 from ogive.distributions._kernels._terms import Curves, Term
 
+# NumPy takes half as long again over a small array and a float as over two arrays.
+_MINUS_HALF, _LOG_PEAK, _HALF_SPREAD = map(np.array, (-0.5, -LOG_ROOT_TWO_PI, math.pi**-0.5))
+_MINUS_ONE, _MINUS_LOG_TWO, _THREE_QUARTERS = map(np.array, (-1.0, -math.log(2), 0.75))
+
 
 class SymmetricForm(Distribution):
     """A standard form that is symmetric about 0, so that its lower half says everything."""
@@ -89,7 +93,7 @@ class _NormalForm(SymmetricForm):
         return scipy.special.log_ndtr(-x if upper else x)
 
     def _log_density(self, x: Floats) -> Floats:
-        return -0.5 * x * x - LOG_ROOT_TWO_PI
+        return _MINUS_HALF * x * x + _LOG_PEAK
 
     def _variance(self) -> Floats:
         return np.ones(())
@@ -105,7 +109,7 @@ class _NormalForm(SymmetricForm):
         return tail * (z * tail + 2 * density) - scipy.special.ndtr(np.sqrt(2) * z) / np.sqrt(np.pi)
 
     def _whole_crps(self, z: Floats) -> Floats:
-        return normal_distance(z) - 1 / math.sqrt(math.pi)
+        return normal_distance(z) - _HALF_SPREAD
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return generator.standard_normal(shape)
@@ -125,7 +129,8 @@ class _LogisticForm(SymmetricForm):
 
     def _log_density(self, x: Floats) -> Floats:
         exponent = -abs(x)
-        return exponent - 2 * np.log1p(np.exp(exponent))
+        excess = np.log1p(np.exp(exponent))
+        return exponent - excess - excess
 
     def _variance(self) -> Floats:
         return np.array(np.pi**2 / 3)
@@ -140,7 +145,7 @@ class _LogisticForm(SymmetricForm):
         return -scipy.special.log_expit(-z) - scipy.special.expit(z)
 
     def _whole_crps(self, z: Floats) -> Floats:
-        return -1 - self._log_density(z)
+        return _MINUS_ONE - self._log_density(z)
 
 
 class _LaplaceForm(SymmetricForm):
@@ -158,7 +163,7 @@ class _LaplaceForm(SymmetricForm):
         return np.where(z < 0, z - math.log(2), np.log1p(-0.5 * np.exp(-z)))
 
     def _log_density(self, x: Floats) -> Floats:
-        return -math.log(2) - abs(x)
+        return _MINUS_LOG_TWO - abs(x)
 
     def _variance(self) -> Floats:
         return np.array(2.0)
@@ -172,7 +177,7 @@ class _LaplaceForm(SymmetricForm):
 
     def _whole_crps(self, z: Floats) -> Floats:
         size = abs(z)
-        return size + np.exp(-size) - 0.75
+        return size + np.exp(-size) - _THREE_QUARTERS
 
     def _breakpoints(self) -> Floats:
         return np.zeros(1)

@@ -55,9 +55,13 @@ class Warped(Piecewise):
         return frozen(self.points), frozen(self.values), frozen(self.slopes)
 
     def _forward(self, z: Floats) -> Floats:
-        result = np.empty(z.shape)
-        _map_values(frozen(z.ravel()), *self._line(), result.reshape(-1))
-        return result
+        return self._map(z)[0]
+
+    def _map(self, z: Floats) -> tuple[Floats, Floats, int]:
+        """h(z); the atom that each z is only just past, or NaN; and how many have such an atom."""
+        values, atoms = np.empty(z.shape), np.empty(z.shape)
+        count = _map_values(frozen(z.ravel()), *self._line(), values.ravel(), atoms.ravel())
+        return values, atoms, count
 
     def _backward(self, x: Floats, side: Any) -> tuple[Floats, Floats]:
         """The least ("left") or greatest ("right") z that is mapped to x, and dz/dx there."""
@@ -97,16 +101,12 @@ class Warped(Piecewise):
         return np.where(known, density, -np.inf)
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        z = self.latent._quantile(level, upper)
-        values = self._forward(z)
         # Rounding can carry the level at the very top of an atom just past it.
-        place = self.values.searchsorted(values) - 1
-        below = self.values.take(place, mode="clip")
-        doubtful = (place >= 0) & (self.values.take(place - 1, mode="clip") == below)
-        near = 1e-4 * (self.points[-1] - self.points[0])
-        doubtful &= z <= self.points.take(place, mode="clip") + near
-        if not np.count_nonzero(doubtful):
+        values, atoms, count = self._map(self.latent._quantile(level, upper))
+        if not count:
             return values
+        doubtful = atoms == atoms
+        below = np.where(doubtful, atoms, values)
         top = self._tail(below, upper)
         on_top = abs(top - level) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
         return np.where(doubtful & on_top & (level > 0) & (level < 1), below, values)
@@ -167,9 +167,20 @@ def _mapped(z: float, after: int, points: Floats, values: Floats, slopes: Floats
 
 
 @kernel
-def _map_values(z: Floats, points: Floats, values: Floats, slopes: Floats, out: Floats) -> None:
+def _map_values(
+    z: Floats, points: Floats, values: Floats, slopes: Floats, out: Floats, atoms: Floats
+) -> int:
+    near, count = 1e-4 * (points[len(points) - 1] - points[0]), 0
     for i in range(len(z)):
-        out[i] = _mapped(z[i], _points_below(points, z[i]), points, values, slopes)
+        after = _points_below(points, z[i])
+        out[i], atoms[i] = _mapped(z[i], after, points, values, slopes), np.nan
+        below = after - 1
+        while below >= 0 and values[below] >= out[i]:
+            below -= 1
+        is_flat = below >= 0 and values[max(below - 1, 0)] == values[below]
+        if is_flat and z[i] <= points[below] + near:
+            atoms[i], count = values[below], count + 1
+    return count
 
 
 @kernel

@@ -15,13 +15,14 @@ from ogive.distributions._kernels._polyline import frozen
 WORTH_COMPILING = 4096
 # Past this the continued fraction loses digits.
 LARGEST_DF = 1e4
+_ROOT_HALF, _LOG_MEAN_SIZE = np.array(math.sqrt(0.5)), np.array(math.log(2 / math.pi) / 2)
 
 
 def normal_distance(z: Floats) -> Floats:
     """E|z + Z| for a standard normal Z."""
     if z.size < WORTH_COMPILING:
-        w = z * math.sqrt(0.5)
-        return z * scipy.special.erf(w) + np.exp(math.log(2 / math.pi) / 2 - w * w)
+        w = z * _ROOT_HALF
+        return z * scipy.special.erf(w) + np.exp(_LOG_MEAN_SIZE - w * w)
     return _normal_distance(frozen(z.ravel())).reshape(z.shape)
 
 

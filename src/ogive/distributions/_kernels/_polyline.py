@@ -5,6 +5,7 @@ make a jump, and tied `p` a flat stretch.
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,33 @@ from ogive.distributions._kernels._terms import Lines, Term
 FIRST_MOMENT, SECOND_MOMENT, SQUARED_AREA = 1, 2, 3
 # Merging takes 64 bytes a knot.
 MOST_MERGED_KNOTS = 1 << 22
+_FEW_CELLS = 1024  # up to here, making an index costs more than using it
 
 
 def frozen(array: Any) -> Any:
     """A contiguous read-only array, so that a kernel is compiled for one type alone."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
 def flat(array: Any, shape: Shape) -> Any:
     """One entry for each cell of `shape`, as a kernel takes them."""
-    return frozen(spread(array, shape).ravel())
+    view = spread(array, shape).ravel()
+    view.setflags(False)
+    return view
 
 
 def rows_of(own: Shape, shape: Shape) -> Indices:
     """For each cell of `shape`, the flat index of the cell of `own` that broadcasts to it."""
-    count = math.prod(own)
-    if count == 1:
-        return frozen(np.zeros(math.prod(shape), np.intp))
-    return flat(np.arange(count).reshape(own), shape)
+    return (_few_rows if math.prod(shape) <= _FEW_CELLS else _rows)(own, shape)
+
+
+def _rows(own: Shape, shape: Shape) -> Indices:
+    return flat(np.arange(math.prod(own)).reshape(own), shape)
+
+
+_few_rows = lru_cache(maxsize=64)(_rows)
 
 
 def _table(table: Floats, shape: Shape) -> tuple[Floats, Indices]:
@@ -66,9 +74,9 @@ def pick(table: Floats, index: Indices) -> Floats:
 def invert_lines(x: Floats, p: Floats, level: Floats, rounding: float) -> Floats:
     """The first x at which p is positive and, but for a share `rounding`, at least `level`."""
     shape = joint_shape(x.shape[:-1], p.shape[:-1], level.shape)
-    return _invert(*_table(x, shape), *_table(p, shape), flat(level, shape), rounding).reshape(
-        shape
-    )
+    result = np.empty(shape)
+    _invert(*_table(x, shape), *_table(p, shape), flat(level, shape), rounding, result.ravel())
+    return result
 
 
 def integrate(x: Floats, p: Floats, steps: bool, at: Floats, what: int, upper: bool) -> Floats:
@@ -87,14 +95,18 @@ def merge_lines(terms: list[Term], shape: Shape) -> tuple[Floats, Floats]:
     lines = [term for term in terms if isinstance(term, Lines)]
     if not lines or not cells:
         return np.empty((cells, 2 * len(lines))), np.empty((cells, 2 * len(lines)))
-    xs, ps, weights, lengths = [], [], [], []
+    lengths: list[int] = []
     for line in lines:
-        pieces, knots = line.weight.shape[-1], line.x.shape[-1]
-        xs.append(spread(line.x, (*shape, pieces, knots)).reshape(cells, -1))
-        ps.append(spread(line.p, (*shape, pieces, knots)).reshape(cells, -1))
-        weights.append(spread(line.weight, (*shape, pieces)).reshape(cells, -1))
-        lengths += [knots] * pieces
-    x, p, weight = (np.ascontiguousarray(np.concatenate(group, 1)) for group in (xs, ps, weights))
+        lengths += [line.x.shape[-1]] * line.weight.shape[-1]
+    x, p = np.empty((cells, sum(lengths))), np.empty((cells, sum(lengths)))
+    weight, first, start = np.empty((cells, len(lengths))), 0, 0
+    for line in lines:
+        full = (*shape, line.weight.shape[-1], line.x.shape[-1])
+        last, stop = first + full[-2], start + full[-2] * full[-1]
+        x[:, start:stop].reshape(full)[...] = line.x
+        p[:, start:stop].reshape(full)[...] = line.p
+        weight[:, first:last].reshape(full[:-1])[...] = line.weight
+        first, start = last, stop
     _merge_rows(x, p, weight, np.array(lengths, np.intp))
     return x, p
 
@@ -121,9 +133,14 @@ def _search(table: Floats, rows: Indices, values: Floats, right: bool) -> Indice
 
 @kernel
 def _invert(
-    x: Floats, x_rows: Indices, p: Floats, p_rows: Indices, levels: Floats, rounding: float
-) -> Floats:
-    result = np.empty(len(levels))
+    x: Floats,
+    x_rows: Indices,
+    p: Floats,
+    p_rows: Indices,
+    levels: Floats,
+    rounding: float,
+    result: Floats,
+) -> None:
     for i in range(len(levels)):
         level, row, p_row = levels[i], x_rows[i], p_rows[i]
         least = level * (1 - rounding) if level < 1 else level
@@ -133,7 +150,6 @@ def _invert(
             left, start = x[row, after - 1], p[p_row, after - 1]
             inside = left + (right - left) * ((level - start) / (p[p_row, after] - start))
             result[i] = inside if inside < right else right
-    return result
 
 
 @inline

@@ -137,6 +137,12 @@ class Joined(Distribution):
     def _parts_along(self, axis: int) -> list[tuple[Indices, Distribution]]:
         return self.parts() if axis == self.axis else super()._parts_along(axis)
 
+    def _cost_along(self, axis: int) -> tuple[int, int]:
+        if axis != self.axis:
+            return super()._cost_along(axis)
+        members, knots = zip(*(member._cost_along(axis) for member in self.members), strict=True)
+        return sum(members), sum(knots)
+
     def _broadcast(self, shape: Shape) -> Any:
         axis = self.axis + len(shape) - self.ndim
         members = [m.broadcast_to(_resized(shape, axis, m.shape[self.axis])) for m in self.members]

@@ -195,7 +195,7 @@ class Mixture(Distribution):
         return draws
 
     def _parts(self) -> list[tuple[Indices, Distribution]]:
-        return self.components._parts_along(self.ndim)
+        return self.components._parts_along(len(self.shape))
 
     @property
     def has_integer_atoms(self) -> bool:
@@ -246,11 +246,7 @@ class Mixture(Distribution):
         return result
 
     def _cost(self) -> tuple[int, int]:
-        members = knots = 0
-        for columns, part in self._parts():
-            each = part._cost()
-            members, knots = members + len(columns) * each[0], knots + len(columns) * each[1]
-        return members, knots
+        return self.components._cost_along(len(self.shape))
 
 
 Distribution._mixture = Mixture

@@ -7,7 +7,7 @@ import numpy as np
 from ogive._jit import kernel
 from ogive.crossfit import Training
 from ogive.tabular._experts._early_stopping import STAGE, Boosting, Growth
-from ogive.tabular._predictors import TreeSum, descend
+from ogive.tabular._predictors import TreeSum
 
 _MOST_TREES = 600
 _LEAVES = 127
@@ -48,8 +48,8 @@ class LeafwiseBoosting(Boosting):
         columns, bins, links = _grow(
             by_row, residuals, weights, rows, tried.astype(np.uint32), ends.astype(np.uint32)
         )
-        root, leaves = np.zeros(1, np.intp), np.empty((1, n_rows), np.int32)
-        descend(by_row, root, columns, bins, links, np.zeros(n_rows), leaves)
+        root = np.zeros(1, np.intp)
+        leaves = TreeSum(root, columns, bins, links).leaves(by_row)
         values = np.zeros(len(columns), np.float32)
         _step(leaves[0], residuals, weights, self.rate, values)
         return TreeSum(

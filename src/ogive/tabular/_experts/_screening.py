@@ -91,7 +91,7 @@ def select_groups(
 
 def _polynomials(features: Features) -> Floats:
     """(3, rows, features): each feature's orthonormal line, square and cube, or zeros."""
-    base = squashed(features, 3.0)
+    base = squashed(features.astype(float), 3.0)
     terms = np.empty((3, *base.shape))
     for degree, term in enumerate(terms):
         term[:] = base if degree == 0 else base * terms[degree - 1]

@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive._jit import kernel
 from ogive._typing import Floats
 from ogive.storage import base_schema, schema
 from ogive.tabular._model._stack import Predictions
-from ogive.tabular._model._transforms import TargetTransform, within
+from ogive.tabular._model._transforms import TargetTransform, neighbours, within
 
 _STEP = np.array([0, 1e-6])
+_NONE = np.empty(0)
 
 
 @schema("tabular.LocalQuantiles", anchors="float[:]", table="float[:, :]")
@@ -22,20 +24,25 @@ class LocalQuantiles:
     anchors: Floats
     table: Floats
 
-    def at(self, locations: Floats) -> Floats:
-        """(rows, levels) quantiles, or one row of them if there is one anchor."""
-        if len(self.anchors) == 1:
-            return self.table
-        places, steps = self._steps
-        place = np.interp(locations, self.anchors, places)
-        below = place.astype(np.intp)
-        return self.table.take(below, 0) + (place - below)[:, None] * steps.take(below, 0)
+    def at(self, places: Floats, shifts: Floats = _NONE, scales: Floats = _NONE) -> Floats:
+        """(rows, levels) quantiles at these places, times any `scales`, plus any `shifts`."""
+        out = np.empty((len(places), self.table.shape[1]))
+        _read_between(
+            *map(np.ascontiguousarray, (self.anchors, self.table, places)), shifts, scales, out
+        )
+        return out
 
-    @cached_property
-    def _steps(self) -> tuple[Floats, Floats]:
-        """Each anchor's number, and the change from its row to the next."""
-        places = np.arange(len(self.anchors), dtype=float)
-        return places, np.diff(self.table, axis=0, append=self.table[-1:])
+
+@kernel
+def _read_between(
+    anchors: Floats, table: Floats, places: Floats, shifts: Floats, scales: Floats, out: Floats
+) -> None:
+    for row in range(len(out)):
+        below, above, share = neighbours(anchors, places[row])
+        shift, scale = shifts[row] if len(shifts) else 0.0, scales[row] if len(scales) else 1.0
+        for k in range(out.shape[1]):
+            value = table[below, k] + share * (table[above, k] - table[below, k])
+            out[row, k] = shift + scale * value
 
 
 @base_schema("tabular.Component", source="str")
@@ -72,8 +79,8 @@ class ScaledErrors(Component):
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         locations, scale = predictions.locations[self.source], predictions.scale
-        shape = self.shape.at(np.log(scale) if self.along == "scale" else locations)
-        values = locations[:, None] + scale[:, None] * shape
+        places = np.log(scale) if self.along == "scale" else locations
+        values = self.shape.at(places, locations, scale)
         if target.kind == "identity":
             return target.backward(values)
         location, scale = locations[:, None], scale[:, None]
@@ -104,8 +111,8 @@ class Analogues(Component):
 
     def quantiles(self, predictions: Predictions, target: TargetTransform) -> Floats:
         locations = predictions.locations[self.source]
-        beyond = target.backward(locations) - target.backward(within(locations, *self.seen))
-        return self.shape.at(locations) + beyond[:, None]
+        both = target.backward(np.array([locations, within(locations, *self.seen)]))
+        return self.shape.at(locations, both[0] - both[1])
 
 
 @schema("tabular.ForestDraws", levels="float[:]")

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from ogive._jit import kernel
 from ogive._typing import Floats, Indices, Mask
 from ogive.columns import Labels, Times, Values
 from ogive.storage import schema
@@ -77,20 +78,20 @@ class Familiar:
     def departures(self, inputs: Floats, features: Features, encoder: TableEncoder) -> Departures:
         """How rows with these `inputs` and `features` of the encoder's differ from training's."""
         if not self._limits:
-            self._limits[:] = self._limits_of_inputs(encoder)
-        found, (low, high, blanks, complete) = Departures(len(features)), self._limits
-        values = inputs.take(encoder.first_inputs, axis=0)
-        blank = (np.isnan(values) | (values == blanks)) & complete
-        below, above = values < low, values > high
+            self._limits.append(self._limits_of_inputs(encoder))
+        found = Departures(len(features))
+        marks = np.zeros((3, len(self.ranges), len(features)), dtype=bool)
+        count = _mark_departures(inputs, encoder.first_inputs, self._limits[0], marks)
         if self.outlook:
-            above[self.outlook.column] = self.outlook.ahead(features) > 0
-        odd = blank | below | above
-        for column in np.flatnonzero(odd.any(axis=1)).tolist() if np.count_nonzero(odd) else ():
+            marks[2, self.outlook.column] = later = self.outlook.ahead(features) > 0
+            count += np.count_nonzero(later)
+        for column in np.flatnonzero(marks.any(axis=(0, 2))).tolist() if count else ():
+            blank, below, above = marks[:, column]
             own = encoder.encoders[column]
             less, more = (EARLIER, LATER) if isinstance(own, DateEncoder) else (BELOW, ABOVE)
-            found.add(column, BLANK, blank[column])
-            found.add(column, less, below[column])
-            found.add(column, NEW if isinstance(own, LevelEncoder) else more, above[column])
+            found.add(column, BLANK, blank)
+            found.add(column, less, below)
+            found.add(column, NEW if isinstance(own, LevelEncoder) else more, above)
         return found
 
     @cached_property
@@ -98,14 +99,14 @@ class Familiar:
         """Filled on first use, since that needs the encoder."""
         return []
 
-    def _limits_of_inputs(self, encoder: TableEncoder) -> list[np.ndarray]:
+    def _limits_of_inputs(self, encoder: TableEncoder) -> Floats:
         """The least, greatest and blank value of each column's first input, and `complete`."""
         low, high = self.ranges.T.copy()
         blanks = np.array([own.blank for own in encoder.encoders], dtype=float)
         labelled = [isinstance(own, LevelEncoder | TextEncoder) for own in encoder.encoders]
         low[labelled], high[labelled] = -np.inf, np.inf
         high[self.closed] = blanks[self.closed]  # only a new label's place is past a blank's
-        return [each[:, None] for each in (low, high, blanks, self.complete)]
+        return np.array([low, high, blanks, self.complete])
 
     def impute(self, rows: Features, unknown: Mask, background: Features, count: int) -> Features:
         """(rows, count, features): values that the `unknown` features could have, given the rest.
@@ -130,6 +131,21 @@ class Familiar:
                 values = np.interp(draws[:, :, k], steps, quantiles[:, place])
                 filled[places, :, self.linked[place]] = values
         return filled
+
+
+@kernel
+def _mark_departures(inputs: Floats, firsts: Indices, limits: Floats, marks: Mask) -> int:
+    """Mark, and count, the cells that are unexpectedly blank, too low and too high."""
+    count = 0
+    for k in range(len(firsts)):
+        for row in range(inputs.shape[1]):
+            x = inputs[firsts[k], row]
+            blank = ((x != x) | (x == limits[2, k])) & (limits[3, k] > 0)
+            below, above = x < limits[0, k], x > limits[1, k]
+            if blank | below | above:
+                marks[0, k, row], marks[1, k, row], marks[2, k, row] = blank, below, above
+                count += 1
+    return count
 
 
 def as_numbers(values: Values) -> Floats:

@@ -9,6 +9,7 @@ from ogive._jit import kernel
 from ogive._typing import Floats
 from ogive.distributions import Distribution, Quantiles, Warped, unchecked
 from ogive.storage import schema
+from ogive.tabular._model._transforms import neighbours
 
 _MOST_SKEW = 0.9  # at 1, one side of a distribution would collapse onto its median
 
@@ -49,11 +50,11 @@ class KnotAdjustment:
         self, knots: Floats, weights: Floats, levels: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The new knots, and each row's mean and mean absolute deviation before it is shifted."""
-        moved, (means, deviations) = np.empty(knots.shape), np.empty((2, len(knots)))
+        moved, means, deviations = np.empty(knots.shape), np.empty(len(knots)), np.empty(len(knots))
         knots, weights = np.ascontiguousarray(knots), np.array(weights, dtype=float, ndmin=2)
         _reread(knots, weights, self.places, self.stretches, levels, moved, means, deviations)
-        shifts, (low, high) = np.interp(means, self.anchors, self.shifts), map(float, self.support)
-        _skew(moved, shifts, levels, float(self.jitter), self.unit, self.floor, low, high)
+        sizes = map(float, (self.jitter, self.unit, self.floor, *self.support))
+        _skew(moved, means, self.anchors, self.shifts, levels, *sizes)
         return moved, means, deviations
 
 
@@ -70,7 +71,7 @@ class OutcomeMap:
     slopes: Floats
 
     def __call__(self, latent: Distribution) -> Distribution:
-        return unchecked(Warped, latent=latent, **self._line)
+        return unchecked(Warped, latent.shape, latent=latent, **self._line)
 
     @cached_property
     def _line(self) -> dict[str, Floats]:
@@ -144,6 +145,8 @@ def _reread(
 @kernel
 def _skew(
     knots: Floats,
+    means: Floats,
+    anchors: Floats,
     shifts: Floats,
     levels: Floats,
     jitter: float,
@@ -153,7 +156,9 @@ def _skew(
     high: float,
 ) -> None:
     for row in range(knots.shape[0]):
-        shift = min(max(shifts[row], -_MOST_SKEW), _MOST_SKEW)
+        below, above, share = neighbours(anchors, means[row])
+        shift = shifts[below] + share * (shifts[above] - shifts[below])
+        shift = min(max(shift, -_MOST_SKEW), _MOST_SKEW)
         for component in range(knots.shape[1]):
             values, reached = knots[row, component], -np.inf  # a running maximum, against rounding
             median = values[len(values) // 2]

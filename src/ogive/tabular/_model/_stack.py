@@ -1,12 +1,14 @@
 """The location of a prediction: a stack, or convex blend, of the experts' predictors."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ogive._checks import finite_floats
-from ogive._typing import Floats, Rows
+from ogive._jit import kernel
+from ogive._typing import Floats, Indices, Rows
 from ogive.storage import schema
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform, within
 from ogive.tabular._predictors import FeaturePredictor, Features, Forest
@@ -59,7 +61,7 @@ class Member:
 
     def predict(self, name: str, inputs: Features, table: Rows, into: Predictions) -> Floats:
         """The location on the scale of `target`, from `features`. A forest adds draws to `into`."""
-        if not isinstance(self.predictor, Forest):
+        if type(self.predictor) is not Forest:
             return self.predictor.predict(inputs)
         location, into.draws[name] = self.predictor.predict_with_draws(inputs)
         return location
@@ -120,18 +122,16 @@ class Stack:
     def predict(self, features: Features, table: Rows) -> Predictions:
         """Ask every member about these rows. With no table, users' models are held at the mean."""
         predictions, inputs = Predictions(), {id(None): features}  # members share transforms
-        locations = np.empty((len(self.members), len(features)))
+        locations = np.zeros((len(self.members), len(features)))
         for place, (name, member) in enumerate(self.members.items()):
-            if member.features and id(member.features) not in inputs:
-                inputs[id(member.features)] = member.features(features)
-            if member.needs_table and table is None:
-                locations[place] = 0.0
-            else:
-                location = member.predict(name, inputs[id(member.features)], table, predictions)
+            if (key := id(member.features)) not in inputs and member.features:
+                inputs[key] = member.features(features)
+            if table is not None or not member.needs_table:
+                location = member.predict(name, inputs[key], table, predictions)
                 locations[place] = self._rescaled(location, member.target)
-        predictions.locations.update(
-            zip(self.members, within(locations, *self.limits), strict=True)
-        )
+        locations = within(locations, *self.limits)
+        # Iterating over an array ends in an exception, whose message is slow to make.
+        predictions.locations = {name: locations[k] for k, name in enumerate(self.members)}
         predictions.locations[STACK] = self.blend(predictions)
         return predictions
 
@@ -146,32 +146,51 @@ class Stack:
 
     def blend(self, predictions: Predictions) -> Floats:
         """The weighted mean of the members' locations."""
-        return self._weighted(self._blended(predictions))
+        return np.add.reduce(np.multiply(*self._blended(predictions)))
 
-    def _blended(self, predictions: Predictions) -> Floats:
-        return np.array([predictions.locations[name] for name in self.weights])
-
-    def _weighted(self, values: Floats) -> Floats:
-        # In a fit, each row may have weights of its own.
-        weights = np.array([*self.weights.values()]).reshape(len(values), -1)
-        return np.add.reduce(weights * values)
+    def _blended(self, predictions: Predictions) -> tuple[Floats, Floats]:
+        """(members, rows) locations, and a column of weights. In a fit each row may have one."""
+        locations = np.array([predictions.locations[name] for name in self.weights])
+        return locations, np.array([*self.weights.values()], float).reshape(len(locations), -1)
 
     def signals(self, predictions: Predictions) -> Features:
         """Hints of how wrong the stack may be.
 
         They are its location, how far its members are from there, and how far a forest's draws are.
         """
-        location = predictions.locations[STACK]
+        location = np.ascontiguousarray(predictions.locations[STACK])
         signals = np.empty((len(location), 2 + len(self.draw_levels)), dtype=np.float32)
-        disagreement = self._weighted(np.abs(self._blended(predictions) - location))
-        signals[:, 0], signals[:, 1] = location, np.maximum(disagreement, self.least_disagreement)
+        signals[:, 0], least = location, float(self.least_disagreement)
+        _mean_distance(*self._blended(predictions), location, least, signals, 1)
         for place, (name, levels) in enumerate(self.draw_levels.items(), 2):
             draws = predictions.draws[name]
-            draws = self.target.forward(draws.take((levels * draws.shape[1]).astype(np.intp), 1))
-            signals[:, place] = np.add.reduce(np.abs(draws - location[:, None]), 1) / len(levels)
+            key = name, draws.shape[1]
+            if key not in self._picks:
+                even = np.full((len(levels), 1), 1 / len(levels))
+                self._picks[key] = (levels * draws.shape[1]).astype(np.intp), even
+            ranks, even = self._picks[key]
+            picked = self.target.forward(np.ascontiguousarray(draws.take(ranks, 1).T))
+            _mean_distance(picked, even, location, 0.0, signals, place)
         return signals
+
+    @cached_property
+    def _picks(self) -> dict[tuple[str, int], tuple[Indices, Floats]]:
+        """For a forest and its number of draws, those at its `draw_levels`, and equal weights."""
+        return {}
 
     def keep(self, names: set[str]) -> None:
         """Drop every member that is neither in the blend nor named."""
         needed = {*self.weights, *names} - {STACK}
         self.members = {name: self.members[name] for name in sorted(needed)}
+
+
+@kernel
+def _mean_distance(
+    values: Floats, weights: Floats, centres: Floats, least: float, out: Features, place: int
+) -> None:
+    """Fill a column of `out`. `weights` has a column for each of `values`, or one for them all."""
+    for row in range(len(out)):
+        total, own = 0.0, row if weights.shape[1] > 1 else 0
+        for k in range(len(values)):
+            total += weights[k, own] * abs(values[k, row] - centres[row])
+        out[row, place] = least if total < least else total

@@ -68,7 +68,7 @@ class KnotLayout:
     def distributions(self, knots: Floats, are_valid: bool = False) -> Distribution:
         """The distributions through these knots, which may be known to be finite and in order."""
         if are_valid:
-            return unchecked(Quantiles, levels=self.knot_levels, values=knots)
+            return unchecked(Quantiles, knots.shape[:-1], levels=self.knot_levels, values=knots)
         return Quantiles(self.knot_levels, knots)
 
 

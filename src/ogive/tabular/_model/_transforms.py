@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
+from ogive._jit import inline
 from ogive._typing import Floats, Indices
 from ogive.storage import schema
 from ogive.tabular._predictors import Features
@@ -30,7 +31,7 @@ class TargetTransform:
 
     def forward(self, y: Floats) -> Floats:
         """From the outcome's units to the transformed scale."""
-        ratio = (y - self.origin) / self.unit
+        ratio = y if self._is_in_own_units else (y - self.origin) / self.unit
         if self.kind == "sqrt":
             ratio = np.sign(ratio) * np.sqrt(np.abs(ratio))
         elif self.kind == "log":
@@ -52,7 +53,11 @@ class TargetTransform:
             value = np.sinh(within(value, -100, 100))
         elif self.kind == "logit":
             value = expit(value)
-        return self.origin + self.unit * value
+        return value if self._is_in_own_units else self.origin + self.unit * value
+
+    @property
+    def _is_in_own_units(self) -> bool:
+        return self.origin == 0 and self.unit == 1
 
 
 @schema(
@@ -88,6 +93,18 @@ class FeatureTransform:
             image -= self.shifts
             kept.T[self.compressed] = image.T
         return kept
+
+
+@inline
+def neighbours(anchors: Floats, x: float) -> tuple[int, int, float]:
+    """The anchors on either side of x, and how far along it is. Past an end, both are that end."""
+    below, above = 0, len(anchors)
+    while above - below > 1:
+        middle = (below + above) >> 1
+        below, above = (middle, above) if anchors[middle] <= x else (below, middle)
+    if above == len(anchors) or x < anchors[below]:
+        return below, below, 0.0
+    return below, above, (x - anchors[below]) / (anchors[above] - anchors[below])
 
 
 def within(values: Floats, low: Floats | float, high: Floats | float) -> Floats:

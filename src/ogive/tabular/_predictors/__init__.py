@@ -2,7 +2,7 @@
 
 from ogive.tabular._predictors._base import Average, FeaturePredictor, Features, Sum, added
 from ogive.tabular._predictors._boosted_trees import BoostedTrees
-from ogive.tabular._predictors._forest import Forest, TreeSum, descend
+from ogive.tabular._predictors._forest import Forest, TreeSum
 from ogive.tabular._predictors._kernel import KernelMachine, kernel_matrix
 from ogive.tabular._predictors._network import Network, activate
 from ogive.tabular._predictors._splines import (
@@ -33,7 +33,6 @@ __all__ = [
     "TreeSum",
     "activate",
     "added",
-    "descend",
     "kernel_matrix",
     "squashed",
 ]

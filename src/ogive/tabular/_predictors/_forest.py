@@ -58,11 +58,11 @@ class Forest(FeaturePredictor):
 
     def _visit(self, features: Features) -> tuple[Floats, NDArray[np.int32]]:
         sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
+        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
         return sums / len(self.roots), rows
 
     @cached_property
-    def _nodes(self) -> tuple[Any, Any, Any]:
+    def _nodes(self) -> tuple[Any, Any]:
         """For each node its column, its cut and its left child, or -1, its mean and its draw."""
         forks, leaves = np.flatnonzero(self.columns >= 0), np.flatnonzero(self.columns < 0)
         cuts, links = (np.empty(len(self.columns), dtype) for dtype in (np.float32, np.int32))
@@ -72,7 +72,7 @@ class Forest(FeaturePredictor):
         trees = np.diff(np.searchsorted(forks, self.roots), append=len(forks))
         links[forks] = 2 * np.arange(len(forks)) + np.repeat(np.arange(len(trees)) + 1, trees)
         links[leaves] = self.draws
-        return self.columns.astype(np.int16), cuts, links
+        return _side_by_side(self.columns, cuts, links)
 
 
 @schema("tabular.TreeSum", roots="int[:]", columns="int16[:]", cuts="float32[:]", links="int32[:]")
@@ -90,15 +90,31 @@ class TreeSum(FeaturePredictor):
     links: NDArray[np.int32]
 
     def predict(self, features: Features) -> Floats:
-        sums, nodes = np.zeros(len(features)), (self.roots, self.columns, self.cuts, self.links)
-        descend(np.ascontiguousarray(features), *nodes, sums, np.empty((0, 0), np.int32))
+        sums, no_rows = np.zeros(len(features)), np.empty((0, 0), np.int32)
+        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, no_rows)
         return sums
+
+    def leaves(self, features: Features) -> NDArray[np.int32]:
+        """(trees, rows): the link of the leaf that each row falls in."""
+        sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
+        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
+        return rows
+
+    @cached_property
+    def _nodes(self) -> tuple[Any, Any]:
+        return _side_by_side(self.columns, self.cuts, self.links)
+
+
+def _side_by_side(columns: Any, cuts: Any, links: Any) -> tuple[Any, Any]:
+    """Each node's three numbers together, for one read of memory: as integers, and as floats."""
+    table = np.empty((len(columns), 3), np.int32)
+    floats = table.view(np.float32)
+    table[:, 0], table[:, 1], floats[:, 2] = columns, links, cuts
+    return table, floats
 
 
 @kernel
-def descend(
-    features: Any, roots: Any, columns: Any, cuts: Any, links: Any, sums: Any, rows: Any
-) -> None:
+def _descend(features: Any, roots: Any, table: Any, floats: Any, sums: Any, rows: Any) -> None:
     """Add each tree's leaf to `sums`, and note its link in `rows` unless that is empty.
 
     Many walkers move down one level at a time, so that their memory reads overlap. Each is a row in
@@ -108,8 +124,10 @@ def descend(
     nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     offsets, together = np.empty(_BLOCK, np.uint32), max(_BLOCK // max(len(features), 1), 1)
     goes_on = np.empty(_BLOCK, np.uint8)
+    row = 0
     for walker in range(_BLOCK):
-        offsets[walker] = walker % max(len(features), 1) * width
+        offsets[walker] = row * width
+        row = row + 1 if row + 1 < len(features) else 0
     for first in range(0, len(roots), together):
         n_trees = min(together, len(roots) - first)
         for start in range(0, len(features), _BLOCK):
@@ -119,15 +137,15 @@ def descend(
                 root, base = roots[first + tree], np.uint64(tree * size)
                 for i in range(np.uint64(size)):
                     nodes[base + i], active[count + i] = root, base + i
-                count += np.uint64(size if columns[root] >= 0 else 0)
+                count += np.uint64(size if table[root, 0] >= 0 else 0)
             while count:
                 kept = np.uint64(0)
                 for k in range(count):
                     at = active[k]
                     node = nodes[at]
-                    value = block[offsets[at] + np.uint16(columns[node])]
-                    child = np.uint32(links[node] + (value > cuts[node]))
-                    nodes[at], goes_on[k] = child, columns[child] >= 0
+                    value = block[offsets[at] + np.uint16(table[node, 0])]
+                    child = np.uint32(table[node, 1] + (value > floats[node, 2]))
+                    nodes[at], goes_on[k] = child, table[child, 0] >= 0
                 # A loop of its own, or each step above would wait for the memory read before it.
                 for k in range(count):
                     active[kept] = active[k]
@@ -137,6 +155,6 @@ def descend(
             for tree in range(n_trees):
                 leaves = nodes[tree * size :]
                 for i in range(size):
-                    block_sums[i] += cuts[leaves[i]]
+                    block_sums[i] += floats[leaves[i], 2]
                 for i in range(size if len(rows) else 0):
-                    rows[first + tree, start + i] = links[leaves[i]]
+                    rows[first + tree, start + i] = table[leaves[i], 1]

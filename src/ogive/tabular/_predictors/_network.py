@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._jit import kernel
+from ogive._jit import inline, kernel
 from ogive._typing import Floats
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
@@ -35,7 +35,7 @@ class Network(FeaturePredictor):
         if len({(each.reach, *map(np.shape, each.layers)) for each in members}) > 1:
             return members
         layers = [np.array(each) for each in zip(*(m.layers for m in members), strict=True)]
-        weights, biases = [w[:, :-1].copy() for w in layers], [w[:, -1].copy() for w in layers]
+        weights, biases = [w[:, :-1].copy() for w in layers], [w[:, -1:].copy() for w in layers]
         return [_NetworkSum(weights, biases, members[0].reach)]
 
 
@@ -54,23 +54,33 @@ class _NetworkSum(FeaturePredictor):
             signal = inputs[start : start + _ROWS_AT_ONCE]
             for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
                 signal = signal @ weights
-                signal += biases[:, None]
-                flat = signal.reshape(-1, biases.shape[1])
-                activate(
-                    flat, np.zeros(flat.shape[1], np.float32), np.empty(flat.shape, np.float32)
-                )
-            outputs = (signal @ self.weights[-1])[:, :, 0] + self.biases[-1]
-            np.add.reduce(outputs, dtype=float, out=sums[start : start + _ROWS_AT_ONCE])
+                _activate_each(signal, biases)
+            outputs = signal @ self.weights[-1] + self.biases[-1]
+            np.add.reduce(outputs, (0, 2), float, sums[start : start + _ROWS_AT_ONCE])
         return sums
+
+
+@inline
+def _ramp(z: Any) -> tuple[Any, Any]:
+    """z (1 + z / sqrt(z^2 + 2)) / 2, a smooth ramp that needs no exponential, and its slope."""
+    half, one, two = np.float32(0.5), np.float32(1), np.float32(2)
+    inverse = one / np.sqrt(z * z + two)
+    gate = half + half * z * inverse
+    return z * gate, gate + z * inverse * inverse * inverse
 
 
 @kernel
 def activate(signal: Any, biases: Any, slopes: Any) -> None:
-    """In place, z (1 + z / sqrt(z^2 + 2)) / 2: a smooth ramp that needs no exponential."""
-    half, one, two = np.float32(0.5), np.float32(1), np.float32(2)
+    """In place, add the biases and take the ramp, noting its slopes."""
     for i in range(len(signal)):
         for j in range(len(biases)):
-            z = signal[i, j] + biases[j]
-            inverse = one / np.sqrt(z * z + two)
-            gate = half + half * z * inverse
-            signal[i, j], slopes[i, j] = z * gate, gate + z * inverse * inverse * inverse
+            signal[i, j], slopes[i, j] = _ramp(signal[i, j] + biases[j])
+
+
+@kernel
+def _activate_each(signal: Any, biases: Any) -> None:
+    """The same for (networks, rows, units), with no slopes."""
+    for k in range(len(signal)):
+        for i in range(signal.shape[1]):
+            for j in range(signal.shape[2]):
+                signal[k, i, j] = _ramp(signal[k, i, j] + biases[k, 0, j])[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive._jit import kernel
+from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices
 from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
@@ -97,17 +97,19 @@ class PairProducts:
     mean_square: float = 0.7
 
     def __call__(self, features: Features) -> Floats:
-        columns, places = self._distinct
+        columns, places = self.distinct
         first, second = self.terms(features, columns).take(places, axis=0)
         return (first[:, :, None] * second[:, None]).reshape(-1, len(features)).T
 
     def terms(self, features: Features, columns: Indices) -> Floats:
         """(columns, 2, rows): the line and the square."""
-        lines = squashed(features.T[columns], self.bound)[:, None]
-        return np.concatenate([lines, lines * lines - self.mean_square], axis=1)
+        terms = np.empty((len(columns), 2, len(features)))
+        values = np.ascontiguousarray(features.take(columns, 1), float)
+        _fill_terms(values, float(self.bound), float(self.mean_square), terms)
+        return terms
 
     @cached_property
-    def _distinct(self) -> tuple[Indices, Indices]:
+    def distinct(self) -> tuple[Indices, Indices]:
         """The features that are in any pair, and `pairs` as places among them."""
         columns, places = np.unique(self.pairs, return_inverse=True)
         return columns, places.reshape(self.pairs.shape)
@@ -149,10 +151,30 @@ class Interactions(FeaturePredictor):
     coef: Floats
 
     def predict(self, features: Features) -> Floats:
-        return self.splines.predict(features) + self.products(features) @ self.coef
+        columns, form = self._quadratic_form
+        terms = self.products.terms(features, columns).reshape(len(form), len(features))
+        return self.splines.predict(features) + np.add.reduce(form.dot(terms) * terms)
+
+    @cached_property
+    def _quadratic_form(self) -> tuple[Indices, Floats]:
+        """The features in any pair, and the coefficient of each product of two of their terms."""
+        columns, places = self.products.distinct
+        form = np.zeros((len(columns), len(columns), 2, 2))
+        np.add.at(form, tuple(places), self.coef.reshape(-1, 2, 2))
+        return columns, form.swapaxes(1, 2).reshape(2 * len(columns), 2 * len(columns))
 
 
-def squashed(features: Features, bound: float) -> Floats:
-    """Nearly the features themselves, but never beyond `bound`, so that their powers stay small."""
-    values = features.astype(np.float64)
-    return values / np.sqrt(1 + values * values / bound**2)
+def squashed(values: Any, bound: float) -> Any:
+    """Nearly the values themselves, but never beyond `bound`, so that their powers stay small."""
+    return values / np.sqrt(1 + values * values / (bound * bound))
+
+
+_squashed = inline(squashed)
+
+
+@kernel
+def _fill_terms(values: Floats, bound: float, mean_square: float, terms: Floats) -> None:
+    for k in range(len(terms)):
+        for row in range(len(values)):
+            line = _squashed(values[row, k], bound)
+            terms[k, 0, row], terms[k, 1, row] = line, line * line - mean_square

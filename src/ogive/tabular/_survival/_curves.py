@@ -12,7 +12,7 @@ from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.storage import base_schema, schema
 from ogive.tabular._model import STACK, Stack
-from ogive.tabular._predictors import Features, Splines, TreeSum, descend
+from ogive.tabular._predictors import Features, Splines, TreeSum
 
 Link: TypeAlias = Literal["cloglog", "logit", "probit"]
 
@@ -174,10 +174,7 @@ def with_first(column: Floats, features: Features) -> Features:
 
 def _leaves(trees: TreeSum, index: Splines, features: Features) -> NDArray[np.int32]:
     """(trees, rows) leaves. The first feature is the `index`, so that cuts can be oblique."""
-    rows = np.ascontiguousarray(with_first(index.predict(features), features))
-    leaves = np.empty((len(trees.roots), len(rows)), np.int32)
-    descend(rows, trees.roots, trees.columns, trees.cuts, trees.links, np.zeros(len(rows)), leaves)
-    return leaves
+    return trees.leaves(with_first(index.predict(features), features))
 
 
 @kernel
