@@ -39,7 +39,7 @@ class Surprises:
 
     def __init__(self) -> None:
         self._unfamiliar: Counter[str] = Counter()
-        self._empty_rows = 0
+        self._rows = self._empty_rows = self._first_empty = 0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -57,13 +57,19 @@ class Surprises:
             yield
 
     def count(self, columns: dict[str, np.ndarray]) -> None:
-        empty = np.arange(len(next(iter(columns.values()))))
+        empty = np.arange(n_rows := len(next(iter(columns.values()))))
         for column in columns.values():
             empty = empty[missing_rows(column[empty])]
-        self._empty_rows += len(empty)
+        if len(empty) and not self._empty_rows:
+            self._first_empty = self._rows + int(empty[0]) + 1
+        self._rows, self._empty_rows = self._rows + n_rows, self._empty_rows + len(empty)
 
     def notes(self) -> list[str]:
         notes = [UnfamiliarRowsWarning(self._unfamiliar).describe()] if self._unfamiliar else []
         if count := self._empty_rows:
-            notes.append(f"Every column that the model uses is empty in {count:,} of the rows.")
+            advice = " If that is a row of units, delete it." if self._first_empty == 1 else ""
+            notes.append(
+                f"Every column that the model uses is empty in {count:,} of the rows. "
+                f"The first is data row {self._first_empty:,}.{advice}"
+            )
         return notes

@@ -86,9 +86,8 @@ class TableFile:
         )
         for name, index in places.items():
             if index in codes:
-                columns[name] = self._fetch(f"distinct{index}", {name: chosen[name]})[name][
-                    codes[index]
-                ]
+                distinct = self._fetch(f"distinct{index}", {name: chosen[name]})[name]
+                columns[name] = distinct.take(codes[index])
         return {name: columns[name] for name in kinds}
 
     def batches(self, kinds: Kinds) -> Iterator[Columns]:
@@ -194,7 +193,10 @@ class TableFile:
         if not chosen:
             return {}
         values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
-        fetched = self.database.connection.execute(f"SELECT {values} FROM {rows}").fetchnumpy()
+        # `sql` hands rows over three times as fast as `execute`, but plans each column twice.
+        connection, is_long = self.database.connection, self.n_rows > len(chosen)
+        run = connection.sql if is_long else connection.execute
+        fetched = run(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
         return {name: conversion.to_array(column) for (name, conversion), column in pairs}
 

@@ -12,9 +12,10 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import duckdb
+from duckdb.sqltypes import BIGINT, DOUBLE, VARCHAR
 
 from ogive.columns import MISSING_TEXTS
 from ogive.frames._database import Database, TableFileError, first_line, only_file
@@ -33,6 +34,7 @@ _PLAIN_NUMBERS = {
     "point": re.compile(r"(?=[^,]*\.(\d\d?|\d{4,})\n)(-?\d+(\.\d+)?([eE][-+]?\d+)?\n)+"),
     "comma": re.compile(r"(?=[^.]*,(\d\d?|\d{4,})\n)(-?\d+(,\d+)?([eE][-+]?\d+)?\n)+"),
 }
+_FORM_TYPES = {None: VARCHAR, "whole": BIGINT, "point": DOUBLE, "comma": DOUBLE}
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header's {n}. "
     "Give every row a field for each column, even an empty one.",
@@ -125,6 +127,9 @@ class CsvSource(Source):
             self.load(untypical)
         self._is_loaded = True
 
+    def types(self) -> list[Any]:
+        return [_FORM_TYPES[self.converted.get(index)] for index in range(len(self.names))]
+
     def _parse(self) -> None:
         """A tidy file has its decimals read by the parser, which stops at the first odd cell."""
         values, types = [], []
@@ -133,16 +138,18 @@ class CsvSource(Source):
         for index in range(len(self.names)):
             cell, is_parsed = f"c{index}", self._is_tidy and self.converted.get(index) == "point"
             types.append(f"{cell}: '{'DOUBLE' if is_parsed else 'VARCHAR'}'")
-            values.append(cell if is_parsed else self._value(index))
+            if index in self.converted and not is_parsed:
+                values.append(self._value(index))
             (decimals if is_parsed else texts).append(cell)
         # The first cell settles nearly every row, so the rest are seldom looked at.
         tests = [f"coalesce({', '.join(decimals)}) IS NOT NULL"] if decimals else []
         if texts:
             tests += [f"trim({texts[0]}) != ''", f"trim(concat({', '.join(texts)})) != ''"]
+        replaced = f"REPLACE ({', '.join(values)})" if values else ""
         self.database.fetch("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
         self.database.fetch(
             f"""CREATE OR REPLACE TABLE cells AS
-                SELECT {", ".join(values)}, file_index::UINTEGER AS file
+                SELECT * {replaced}, file_index::UINTEGER AS file
                 FROM read_csv(?, delim = ?, columns = {{{", ".join(types)}}}, header = true,
                     quote = '"', escape = '"', auto_detect = false, hive_partitioning = false,
                     store_rejects = {not self._is_tidy}, max_line_size = {MAX_LINE_BYTES})
@@ -155,9 +162,7 @@ class CsvSource(Source):
 
     def _value(self, index: int) -> str:
         """Numbers are converted as they are parsed, which halves the time and the memory."""
-        cell = f"c{index}"
-        if not (form := self.converted.get(index)):
-            return cell
+        cell, form = f"c{index}", self.converted[index]
         # A code such as 06 does not come back from the cast as it was.
         whole = f"if(try_cast({cell} AS BIGINT)::VARCHAR = {cell}, {cell}::BIGINT, NULL)"
         number = whole if form == "whole" else SPELLINGS[form].quickly(cell)
@@ -183,7 +188,8 @@ def find_separator(lines: Sequence[str]) -> str:
         count, width = max(((n, width) for width, n in widths.items()), default=(0, 0))
         return (count / widths.total(), width) if width > 1 else (0, 0)
 
-    return max(",;\t|", key=regularity)
+    present = [mark for mark in ";\t|" if any(mark in line for line in lines)]
+    return max(",", *present, key=regularity) if present else ","
 
 
 def first_line_of(path: Path) -> bytes:
@@ -203,5 +209,8 @@ def _first_lines(file: IO[str], label: str) -> list[str]:
 
 
 def _plain_form(cells: Row) -> str | None:
-    text = "\n".join([cell for cell in cells if cell.strip().lower() not in MISSING_TEXTS]) + "\n"
+    present = [
+        cell for cell in cells if cell.isdigit() or cell.strip().lower() not in MISSING_TEXTS
+    ]
+    text = "\n".join(present) + "\n"
     return next((form for form, lines in _PLAIN_NUMBERS.items() if lines.fullmatch(text)), None)
