@@ -2,8 +2,8 @@
 
     python benchmarks/command_line.py --folder SCRATCH [CASE ...]
 
-Tables are simulated into SCRATCH and reused. The cases are cold, small, million, stream, and
-others, which times pool, backtest and reproduce.
+Tables are simulated into SCRATCH and reused. The cases are cold, small, million, stream, pricing,
+series, and others, which times pool, backtest and reproduce. The output is a Markdown table.
 """
 
 import argparse
@@ -13,12 +13,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+import ogive
 from ogive.frames import write_table
 
-CASES = ["cold", "small", "million", "stream", "others"]
+CASES = ["cold", "small", "million", "stream", "pricing", "series", "others"]
 OGIVE = [sys.executable, "-m", "ogive"]
 
 
@@ -34,15 +36,72 @@ def simulate(path: Path, n_rows: int) -> None:
     write_table(columns | {"y": y.round(4)}, path)
 
 
-def measure(label: str, command: list, **environment: str) -> None:
-    start = time.perf_counter()
-    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(command, env=os.environ | environment, **silent)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {' '.join(map(str, command))}")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{label:<44}{time.perf_counter() - start:7.2f} s{megabytes:7.0f} MB", flush=True)
+def policies(path: Path, n_rows: int) -> None:
+    """Three rating factors, the years insured, and the number of claims."""
+    random = np.random.default_rng(n_rows)
+    age, region = random.integers(18, 90, n_rows), random.integers(8, size=n_rows)
+    power, years = random.lognormal(4, 0.4, n_rows).round(), random.uniform(0.1, 1, n_rows).round(2)
+    claims = random.poisson(years * np.exp(20 / age + 0.1 * region + power / 200 - 3))
+    regions = np.array(list("ABCDEFGH"), dtype=object)[region]
+    factors = {"age": age, "region": regions, "power": power}
+    write_table(factors | {"years": years, "claims": claims}, path)
+
+
+def series(n_rows: int) -> dict[str, np.ndarray]:
+    """Daily series of 250 days each, with a weekly season and a wandering level."""
+    random, count, days = np.random.default_rng(n_rows), n_rows // 250, np.arange(250)
+    level = 3 + np.cumsum(random.normal(0, 0.02, (count, 250)), axis=1)
+    y = np.exp(level + 0.3 * np.sin(2 * np.pi * days / 7) + random.normal(0, 0.1, level.shape))
+    dates = np.tile(np.datetime64("2023-01-01") + days, count)
+    return {"unique_id": np.repeat(np.arange(count), 250), "ds": dates, "y": y.ravel()}
+
+
+def heading(*names: str) -> None:
+    print("\n| " + " | ".join(names) + " |\n|---|" + "---:|" * (len(names) - 1))
+
+
+def row(*cells: str | float) -> None:
+    """Floats get two significant digits, and at least all before the point."""
+    texts = [
+        (f"{cell:,.0f}" if cell >= 9.95 else f"{cell:#.2g}") if isinstance(cell, float) else cell
+        for cell in cells
+    ]
+    print("| " + " | ".join(map(str, texts)) + " |", flush=True)
+
+
+class Run(NamedTuple):
+    clock: float
+    processor: float
+    megabytes: float
+    output: bytes
+
+
+def run(command: list, empty_cache: str | None = None) -> Run:
+    """Run a process, and again if it had to compile, unless it is given an `empty_cache` to."""
+    environment = os.environ | ({"NUMBA_CACHE_DIR": empty_cache} if empty_cache else {})
+    before, start = last_compiled(), time.perf_counter()
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        clock = time.perf_counter() - start
+        if status:
+            errors.seek(0)
+            raise SystemExit(f"Failed: {' '.join(map(str, command))}\n{errors.read().decode()}")
+        if last_compiled() > before:
+            return run(command)
+        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        output.seek(0)
+        return Run(clock, usage.ru_utime + usage.ru_stime, megabytes, output.read())
+
+
+def last_compiled() -> float:
+    folder = os.environ.get("NUMBA_CACHE_DIR") or Path(ogive.__file__).parent
+    return max((path.stat().st_mtime for path in Path(folder).rglob("*.nbz")), default=0)
+
+
+def measure(label: str, command: list, empty_cache: str | None = None) -> None:
+    found = run(command, empty_cache)
+    row(label, found.clock, found.processor, round(found.megabytes))
 
 
 def in_child(module: str, function: str, path: Path, *arguments: int) -> Path:
@@ -69,16 +128,21 @@ def others(folder: Path) -> None:
         ],
     }
     for label, command in commands.items():
-        subprocess.run([*OGIVE, *command], capture_output=True, check=True)  # fills Numba's cache
         measure(label, [*OGIVE, *command])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, required=True)
-    parser.add_argument("cases", nargs="*", default=CASES)
-    arguments = parser.parse_args()
-    folder, model = arguments.folder, arguments.folder / "model.ogive"
+def pricing(folder: Path) -> None:
+    data = in_child("command_line", "policies", folder / "policies.csv", 10_000)
+    model = folder / "rates.ogive"
+    fit = ["fit", data, "-t", "claims", "--exposure", "years", "--experts", "additive", "-o", model]
+    measure("fit --exposure --experts additive, 10,000 rows", [*OGIVE, *fit])
+    measure("tariff", [*OGIVE, "tariff", model])
+    measure("total, 10,000 rows", [*OGIVE, "total", model, data])
+
+
+def time_commands(folder: Path, cases: list[str]) -> None:
+    heading("Command", "Seconds", "Processor seconds", "Peak MB")
+    model = folder / "model.ogive"
     folder.mkdir(parents=True, exist_ok=True)
 
     def table(n_rows: int) -> Path:
@@ -90,28 +154,39 @@ def main() -> None:
 
     fit = [*OGIVE, "fit", table(2000), "--target", "y", "--id", "id", "-o", model]
     demo = [*OGIVE, "demo", "--report", folder / "demo.html"]
-    if "cold" in arguments.cases:
+    if "cold" in cases:
         with tempfile.TemporaryDirectory() as cache:
-            measure("demo, compiling everything", demo, NUMBA_CACHE_DIR=cache)
-    if "small" in arguments.cases or (
-        {"million", "stream"} & {*arguments.cases} and not model.exists()
-    ):
+            measure("demo, compiling everything", demo, cache)
+    if "small" in cases or ({"million", "stream"} & {*cases} and not model.exists()):
         measure("--help", [*OGIVE, "--help"])
-        for warming in demo, fit:
-            subprocess.run(warming, capture_output=True, check=True)
         measure("demo", demo)
         measure("fit --experts additive, 2,000 rows", [*fit, "--experts", "additive"])
         measure("fit, 2,000 rows", fit)
         predict(1000)
+        explain = [*OGIVE, "predict", model, table(100), "--explain"]
+        measure("predict --explain, 100 rows", explain)
         evaluate = [*OGIVE, "evaluate", model, table(1000)]
         measure("evaluate, 1,000 rows", evaluate)
         measure("evaluate --report, 1,000 rows", [*evaluate, "--report", folder / "report.html"])
-    if "million" in arguments.cases:
+    if "million" in cases:
         predict(10**6)
-    if "stream" in arguments.cases:
+    if "stream" in cases:
         predict(4 * 10**6)
-    if "others" in arguments.cases:
+    if "pricing" in cases:
+        pricing(folder)
+    if "series" in cases:
+        write_table(series(2500), history := folder / "series.csv")
+        measure("forecast, 10 series of 250 days", [*OGIVE, "forecast", history, "--horizon", "14"])
+    if "others" in cases:
         others(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("cases", nargs="*", default=CASES)
+    arguments = parser.parse_args()
+    time_commands(arguments.folder, arguments.cases)
 
 
 if __name__ == "__main__":

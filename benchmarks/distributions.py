@@ -267,13 +267,15 @@ def memory():
     batches = {family.__name__: family(*ours) for family, ours, *_ in small_cases(2000)}
     batches["Six families"] = experts(2000)
     batches["Four polylines, as from a table"] = Mixture(Quantiles(np.linspace(0, 1, 101), knots))
+    for name in list(batches)[-2:]:
+        batches[f"{name}: marginal"] = batches[name].marginal()
     for name, dist in batches.items():
-        dist[:2].sample(9)
+        dist.sample(9)
         tracemalloc.start()
-        size = dist.sample(1000, random_state=0).nbytes
+        size = dist.sample(1000 if dist.shape else 2_000_000, random_state=0).nbytes
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"{name:36}1,000 draws of 2,000 rows: {peak / size:.2f}")
+        print(f"{name:44}2,000,000 draws: {peak / size:.2f}")
 
 
 if __name__ == "__main__":

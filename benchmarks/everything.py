@@ -1,86 +1,125 @@
-"""Time every public estimator, distribution method and command: small and large, cold and warm.
+"""Time every estimator, command and distribution method: small and large, cold and warm.
 
-python benchmarks/everything.py [estimators] [distributions] [commands] [--only NAME ...]
+python benchmarks/everything.py [estimators] [commands] [distributions] [--only NAME ...] [--cpu]
 
-Each estimator runs in a process of its own. "Cold" is the first call there, with the kernels
-compiled on disk; `--compile` starts from an empty cache instead.
+The output is Markdown. Each estimator runs in a process of its own, and "cold" is the first call
+there. Whatever has to compile a kernel is run again; `--compile` times the compiling instead.
 """
 
 import argparse
-import os
-import resource
-import subprocess
+import json
 import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
-HERE = Path(__file__).parent
+import command_line
+import numpy as np
+from command_line import heading, row
+
+import ogive
+
 CDF = ["CDFMixture", "CDFLasso", "CDFElasticNet", "CDFDantzig", "CDFRidge"]
 LINEAR = ["HeteroscedasticLasso", "HeteroscedasticDantzig", "DiffusionLasso", "WeightedLasso"]
 LINEAR += ["DantzigSelector", "ScaledLasso", "SqrtLasso", "ScaledDantzig"]
-ESTIMATORS = [*CDF, *LINEAR, "DistributionRegressor", "ForecastPool"]
-SIZES = [(500, 20), (20_000, 100)]
+TABLES = ["DistributionRegressor", "rates", "monotone", "censored", "ConformalRegressor"]
+ESTIMATORS = [*CDF, *LINEAR, "ForecastPool", *TABLES, "Forecaster"]
 LEVELS = [0.05, 0.5, 0.95]
 
 
-def seconds(job):
-    start = time.perf_counter()
+def seconds(job, options):
+    clock = time.process_time if options.cpu else time.perf_counter
+    start = clock()
     job()
-    return time.perf_counter() - start
+    return clock() - start
+
+
+def sizes(name):
+    """The small and the large (rows, columns)."""
+    return (500, 20), (20_000, 100) if name in (*CDF, *LINEAR) else (10_000, 20)
 
 
 def jobs(name, n, width):
-    """Functions that fit the estimator, and that predict three quantiles for each of n rows."""
-    import numpy as np
-
-    import ogive
-    from ogive import datasets
-    from ogive.distributions import Quantiles
-
-    kind = getattr(ogive, name)
+    """Functions that fit, that predict three quantiles for each row, and any others by name."""
+    if name in TABLES:
+        return table_jobs(name, n, width)
+    model, datasets = getattr(ogive, name)(), ogive.datasets
+    if name == "Forecaster":
+        history = command_line.series(n)
+        model.set_params(horizon=14)
+        others = {"1,000 sample paths": partial(model.sample_paths, 1000)}
+        return partial(model.fit, history), partial(model.predict, levels=LEVELS), others
     if name == "DiffusionLasso":
-        paths, model = datasets.make_diffusion(n, width, random_state=1), kind()
-        return (
-            lambda: model.fit(paths.X, paths.y, times=paths.times),
-            lambda: model.predict_distribution(paths.X, dt=0.1).quantiles(LEVELS),
-        )
-    if name not in (*CDF, "ForecastPool"):
-        table, model = datasets.make_heteroscedastic(n, width, random_state=1), kind()
-        return lambda: model.fit(table.X, table.y), lambda: model.predict_quantiles(table.X, LEVELS)
-    data = datasets.make_normal_mixture(n, width if name in CDF else 20, random_state=1)
+        paths = datasets.make_diffusion(n, width, random_state=1)
+        fit = partial(model.fit, paths.X, paths.y, times=paths.times)
+        return fit, lambda: model.predict_distribution(paths.X, dt=0.1).quantiles(LEVELS), {}
+    make = datasets.make_heteroscedastic if name in LINEAR else datasets.make_normal_mixture
+    data = make(n, width, random_state=1)
+    if name == "ForecastPool":
+        levels = np.linspace(0.02, 0.98, 23)
+        members = ogive.distributions.Quantiles(levels, data.basis(data.X).quantiles(levels))
+        return partial(model.fit, members, data.y), partial(model.predict, members, LEVELS), {}
     if name in CDF:
-        model = kind(data.basis)
-        return lambda: model.fit(data.X, data.y), lambda: model.predict_quantiles(data.X, LEVELS)
-    levels = np.linspace(0.02, 0.98, 23)
-    members, model = Quantiles(levels, data.basis(data.X).quantiles(levels)), kind()
-    return lambda: model.fit(members, data.y), lambda: model.predict(members, LEVELS)
+        model.set_params(basis=data.basis)
+    return partial(model.fit, data.X, data.y), partial(model.predict_quantiles, data.X, LEVELS), {}
 
 
-def time_one(name, n, width):
-    fit, predict = jobs(name, int(n), int(width))
-    cold_fit, cold_predict = seconds(fit), seconds(predict)
-    times = cold_fit, seconds(fit), cold_predict, seconds(predict)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{name:24}{int(n):7,} x {width:4}", *(f"{t:9.3f}" for t in times), f"{peak:8.0f}")
+def table_jobs(name, n, width):
+    random = np.random.default_rng(n)
+    X = random.uniform(size=(n, width))
+    mean = np.exp(np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2] + (X[:, 3] > 0.7) - 1)
+    y, options, arguments = mean * random.weibull(2, n), {}, {}
+    if name == "rates":
+        y, options = random.poisson(mean * X[:, -1]), {"exposure": width - 1}
+    elif name == "monotone":
+        options = {"monotone": {1: 1, 3: 1}}
+    elif name == "censored":
+        end = random.uniform(0, 4, n)
+        y, arguments = np.minimum(y, end), {"event": y <= end}
+    elif name == "ConformalRegressor":
+        from sklearn.linear_model import Ridge
+
+        options = {"estimator": Ridge()}
+    model, others = getattr(ogive, name, ogive.DistributionRegressor)(**options), {}
+    if hasattr(model, "explain"):
+        others["explain, 20 rows"] = partial(model.explain, X[:20])
+        others[f"total of {n:,} rows"] = lambda: model.predict_distribution(X).total().ppf(0.99)
+    predict = partial(model.predict_quantiles, X, LEVELS)
+    return partial(model.fit, X, y, **arguments), predict, others
+
+
+def time_one(options):
+    small, large = sizes(options.one)
+    fit, predict, _ = jobs(options.one, *small)
+    times = [seconds(job, options) for job in (fit, predict, fit, predict)]
+    fit, predict, others = jobs(options.one, *large)
+    times += [seconds(job, options) for job in (fit, predict)]
+    print(json.dumps([times, {label: seconds(job, options) for label, job in others.items()}]))
 
 
 def estimators(options):
-    print(f"{'seconds':38}  cold fit  warm fit cold pred warm pred  peak MB", flush=True)
+    small = ["Cold fit", "Cold predict", "Fit", "Predict"]
+    heading("Seconds", *small, "Large size", "Large fit", "Large predict", "Peak MB")
+    further = {}
     for name in options.only or ESTIMATORS:
-        for size in SIZES:
-            with tempfile.TemporaryDirectory() as cache:
-                settings = {"NUMBA_CACHE_DIR": cache} if options.compile else {}
-                command = [sys.executable, __file__, "--one", name, *map(str, size)]
-                subprocess.run(command, env=os.environ | settings, check=True)
+        if name not in ESTIMATORS:
+            continue
+        command = [sys.executable, __file__, "--one", name, *["--cpu"] * options.cpu]
+        with tempfile.TemporaryDirectory() as cache:
+            run = command_line.run(command, cache if options.compile else None)
+        times, others = json.loads(run.output)
+        size = "{:,} x {}".format(*sizes(name)[1])
+        row(name, *times[:4], size, *times[4:], round(run.megabytes))
+        further |= {f"{name}: {label}": each for label, each in others.items()}
+    heading("After the large fit", "Seconds")
+    for label, each in further.items():
+        row(label, each)
 
 
 def families(n):
-    import numpy as np
-
-    from ogive import distributions as d
-
+    d = ogive.distributions
     rng, levels = np.random.default_rng(0), np.linspace(0.02, 0.98, 23)
     loc, scale = rng.normal(size=n), rng.uniform(0.5, 2, n)
     knots = d.Normal(loc, scale).quantiles(levels)
@@ -100,30 +139,27 @@ def families(n):
 
 
 def distributions(options):
-    import numpy as np
-
     calls = dict.fromkeys(["cdf", "sf", "logpdf", "crps"], (1.0,))
     calls |= {"ppf": (0.9,), "cvar": (0.9,), "mean": (), "std": (), "sample": ()}
-    for n in (100, 100_000):
-        print(f"{f'warm ms, {n:,} rows':22}", *(f"{method:>8}" for method in calls), " peak MB")
+    for n, repeats in (100, 5), (100_000, 2):
+        heading(f"ms, {n:,} rows", *calls, "Peak MB")
         for name, batch in families(n).items():
             if options.only and name not in options.only:
                 continue
-            work = [lambda m=m, a=a, batch=batch: getattr(batch, m)(*a) for m, a in calls.items()]
-            times = np.min([[seconds(job) for job in work] for _ in range(2)], axis=0)
+            work = [partial(getattr(batch, method), *each) for method, each in calls.items()]
+            times = np.min([[seconds(job, options) for job in work] for _ in range(repeats)], 0)
             tracemalloc.start()
             for job in work:
                 job()
             peak = tracemalloc.get_traced_memory()[1] / 2**20
             tracemalloc.stop()
-            print(f"{name:22}", *(f"{1e3 * t:8.2f}" for t in times), f"{peak:8.1f}", flush=True)
+            row(name, *1e3 * times, peak)
 
 
 def commands(options):
     with tempfile.TemporaryDirectory() as folder:
-        cases = [*(["cold"] if options.compile else []), "small", "million", "others"]
-        script = [sys.executable, HERE / "command_line.py", "--folder", folder]
-        subprocess.run([*script, *cases], check=True)
+        cases = ["cold"] * options.compile + ["small", "million", "pricing", "series", "others"]
+        command_line.time_commands(Path(folder), cases)
 
 
 def main():
@@ -132,13 +168,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--only", nargs="+", help="names of estimators or families")
-    parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--compile", action="store_true", help="start from an empty cache")
+    parser.add_argument("--cpu", action="store_true", help="processor time, over all threads")
+    parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
     if options.one:
-        time_one(*options.one)
+        time_one(options)
         return
     for name, part in parts.items():
         if name in options.parts or not options.parts:
