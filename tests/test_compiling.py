@@ -3,8 +3,6 @@
 import errno
 import gc
 import itertools
-import sys
-import tracemalloc
 from pathlib import Path
 
 import numba
@@ -12,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from ogive._jit import _lowering, _pipeline, inline, kernel, watching_compiler
+from ogive._jit import _pipeline, inline, kernel, watching_compiler
 
 
 @pytest.fixture(autouse=True)
@@ -33,19 +31,6 @@ def double(x):
 def was_cached(function):
     assert function(21) == 42
     return bool(function.stats.cache_hits)
-
-
-def views(cube, i, start, stop):
-    return cube[i], cube[start:stop], cube[i, start:], cube[-1, i, :stop], cube[i, :, 1], cube[i][i]
-
-
-def test_views_are_numpys(quick_only):
-    compiled, cube = kernel(views), np.arange(60.0).reshape(3, 4, 5)
-    ends = [-9, -3, -1, 0, 2, 4, 9]
-    for index in itertools.product([-3, -1, 0, 2], ends, ends):
-        for ours, theirs in zip(compiled(cube, *index), views(cube, *index), strict=True):
-            assert_array_equal(ours, theirs, strict=True)
-            assert not ours.size or np.shares_memory(ours, cube)
 
 
 def loops(table, small, start, stop, x):
@@ -69,28 +54,6 @@ def test_loops_elements_and_extremes_are_pythons(quick_only):
     assert gc.isenabled()
 
 
-def mixes_its_own_arrays_with_those_given(table, turns):
-    row, total = table[0], 0.0
-    for turn in range(turns):
-        own, given = np.zeros(table.shape[1]), table[turn % len(table)][1:]
-        own[1] = row[1] + given[0]
-        row = own[:] if turn % 3 else given
-        total += row[1]
-    return total
-
-
-def test_arrays_are_neither_leaked_nor_freed_too_soon(quick_only):
-    compiled, table = kernel(mixes_its_own_arrays_with_those_given), np.arange(5e3).reshape(5, -1)
-    assert compiled(table, 50) == pytest.approx(mixes_its_own_arrays_with_those_given(table, 50))
-    references = sys.getrefcount(table)
-    tracemalloc.start()
-    compiled(table, 1000)
-    kept, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert kept < 8000 < peak
-    assert sys.getrefcount(table) == references
-
-
 @inline
 def plus(x, y):
     return x + y
@@ -105,7 +68,7 @@ def test_a_helper_compiles_once_for_all_constants_and_python_can_call_it(quick_o
 
 
 def test_numbas_own_compiler_takes_over_if_its_internals_change(monkeypatch):
-    monkeypatch.delattr(_lowering.ShortLowering, "_holds_memory")
+    monkeypatch.delattr(_pipeline, "DefaultPassBuilder")
     assert kernel(double)(21) == 42
 
 

@@ -1,6 +1,7 @@
 """Numba's compiler, less the work that plain loops over arrays do not need.
 
-This builds on Numba's internals. If they change so that it fails, Numba's own compiler takes over.
+It skips passes and repeated searches, and writes no code of its own. It builds on Numba's
+internals: if they change so that it fails, Numba's own compiler takes over.
 """
 
 import copy
@@ -15,16 +16,14 @@ from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
-from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.typed_passes import NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
-
-from ogive._jit._lowering import ShortLowering, short_signature
 
 _signatures: dict[Any, Any] = {}
 
 
 class QuickCompiler(CompilerBase):
-    """Gives Numba's results in about half of its time."""
+    """Gives Numba's results in about three quarters of its time."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -44,21 +43,14 @@ class QuickCompiler(CompilerBase):
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         has_closures = any(map(inspect.iscode, state.func_id.code.co_consts))
-        swaps = {NativeLowering: _ShortLoweringPass, NopythonRewrites: _FusingPass}
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [
-            (swaps.get(step, step), description)
+            (_FusingPass if step is NopythonRewrites else step, description)
             for step, description in manager.passes
             if has_closures or step is not InlineClosureLikes
         ]
         manager.finalize()
         return [manager]
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _ShortLoweringPass(NativeLowering):
-    _name = "ogive_lowering"
-    lowering_class = ShortLowering
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -108,9 +100,7 @@ def _remembering(context: Any) -> Any:
         if keywords or is_users or not all(isinstance(each, types.Type) for each in arguments):
             return context.resolve_function_type(function, arguments, keywords)
         if (key := (function, *arguments)) not in _signatures:
-            _signatures[key] = short_signature(
-                context, function, arguments
-            ) or context.resolve_function_type(function, arguments, keywords)
+            _signatures[key] = context.resolve_function_type(function, arguments, keywords)
         return _signatures[key]
 
     remembering = copy.copy(context)
