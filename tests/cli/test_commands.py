@@ -58,6 +58,14 @@ def test_every_format_and_order_of_columns_predicts_alike(
     ]
 
 
+def test_a_row_of_units_that_reads_as_blank_is_pointed_out(ogive, houses_csv, model_file):
+    header, *rows = houses_csv.read_text().splitlines()
+    units = ["-" if name == "area" else "" for name in header.split(",")]
+    Path("new.csv").write_text("\n".join([header, ",".join(units), *rows]))
+    note = " ".join(ogive("predict", model_file, "new.csv").err.split())
+    assert "in 1 of the rows. The first is data row 1. If that is a row of units" in note
+
+
 def test_a_column_of_codes_stays_text_when_the_new_rows_look_like_numbers(
     ogive, houses, houses_csv, model_file
 ):

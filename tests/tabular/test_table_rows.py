@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ogive.columns import TableSchema
 from ogive.tabular import DistributionRegressor
+from ogive.tabular._model import LocalQuantiles
 from ogive.tabular._model._encoders import NumberEncoder, phases
-from ogive.tabular._predictors import Splines, TreeSum
+from ogive.tabular._predictors import Interactions, PairProducts, Splines, TreeSum
 
 LEVELS = [0.05, 0.5, 0.95]
 FORMS = [lambda rows: rows, lambda rows: rows.to_dict("list"), lambda rows: rows.to_numpy()]
@@ -69,6 +70,27 @@ def test_trees_add_up_however_many_are_walked_together(n_rows):
     features = rng.normal(size=(n_rows, 2)).astype(np.float32)
     leaves = np.where(features[:, 1:] > cuts[:, 1], cuts[:, 3], cuts[:, 2]).astype(float)
     assert_allclose(trees.predict(features), (leaves + cuts[:, 0]).sum(axis=1), atol=1e-9)
+
+
+def test_pairs_that_share_a_feature_each_add_their_own_four_products():
+    rng, pairs = np.random.default_rng(0), np.array([[0, 3, 0], [3, 1, 3]])
+    features, coef = rng.normal(0, 3, (9, 5)).astype(np.float32), rng.normal(size=(3, 2, 2))
+    lines = features / np.sqrt(1 + features.astype(float) ** 2 / 9)
+    terms = np.stack([lines, lines**2 - 0.7], axis=2)
+    expected = np.einsum("nka,nkb,kab->n", terms[:, pairs[0]], terms[:, pairs[1]], coef)
+    flat = Splines(0.0, np.zeros(1, int), [np.zeros(1)], [np.zeros(1)])
+    assert_allclose(
+        Interactions(flat, PairProducts(pairs), coef.ravel()).predict(features), expected
+    )
+
+
+@pytest.mark.parametrize("anchors", [[0.0], [-1.0, 0.0, 0.5, 2.0]])
+def test_local_quantiles_run_straight_between_anchors_and_stay_level_past_them(anchors):
+    table = np.random.default_rng(0).normal(size=(len(anchors), 3))
+    local, places = LocalQuantiles(np.array(anchors), table), np.arange(-2, 3, 0.25)
+    expected = np.array([np.interp(places, anchors, column) for column in table.T])
+    assert_allclose(local.at(places), expected.T)
+    assert_allclose(local.at(places, places, places**2), (places + places**2 * expected).T)
 
 
 def test_a_number_is_scaled_within_its_reach_and_marked_if_missing():

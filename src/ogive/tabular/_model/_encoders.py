@@ -28,6 +28,7 @@ from ogive.tabular._predictors import Features
 
 DAY = 86_400.0
 _YEAR = 365.2425 * DAY
+_DAYS, _MONTHS = np.dtype("datetime64[D]"), np.dtype("datetime64[M]")
 _SHOWN_LEVELS = 20
 _ROWS_IN_CACHE = 128
 _WORD = re.compile(r"\w+")
@@ -352,8 +353,8 @@ def phases(seconds: Floats, cycles: Iterable[str]) -> list[Floats]:
     days, found = np.floor(seconds / DAY), []
     for cycle in cycles:
         if cycle == "month":
-            months = days.astype("datetime64[D]").astype("datetime64[M]")
-            found.append(days - months.astype("datetime64[D]").view(np.int64))
+            months = days.astype(_DAYS).astype(_MONTHS)
+            found.append(days - months.astype(_DAYS).view(np.int64))
         elif cycle == "week":
             found.append((days + 3) % 7)  # Monday is 0, so the weekend lies together
         else:

@@ -91,11 +91,10 @@ class OutcomeMap:
             + self.slopes[1] * above
         )
 
-    def points_of(self, atoms: Floats) -> Floats:
-        """For outcomes at which the line is flat, a point that is mapped to each."""
-        first = self.values.searchsorted(atoms)
-        last = self.values.searchsorted(atoms, "right") - 1
-        return (self.points[first] + self.points[last]) / 2
+    def point_of(self, atom: float) -> float:
+        """For an outcome at which the line is flat, a point that is mapped to it."""
+        first, last = self.values.searchsorted(atom), self.values.searchsorted(atom, "right") - 1
+        return (self.points.item(first) + self.points.item(last)) / 2
 
 
 @kernel

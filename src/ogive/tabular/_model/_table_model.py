@@ -174,27 +174,28 @@ class TableModel(OutcomeModel):
     ) -> Distribution:
         """The rows' distributions. `weights` can give each row its own for the components."""
         weights = self.weights if weights is None else weights
-        are_valid = False
+        are_valid, line = False, self.outcome_map
         if self.adjustment is not None:
             knots = self.adjustment(knots, weights, self.layout.knot_levels)[0]
             are_valid = math.isfinite(np.add.reduce(knots, None))  # it leaves them in order
         if chances is not None and self.spikes:
-            values = np.array([spike.value for spike in self.spikes])
             flat = np.empty((*chances.shape, knots.shape[2]))
-            flat[:] = (self.outcome_map.points_of(values) if self.outcome_map else values)[:, None]
-            rest = np.maximum(1 - chances.sum(axis=1, keepdims=True), 0)
+            for place, spike in enumerate(self.spikes):
+                flat[:, place] = line.point_of(spike.value) if line else spike.value
+            rest = np.maximum(1 - np.add.reduce(chances, 1, keepdims=True), 0)
             knots = np.concatenate([knots, flat], axis=1)
             weights = np.concatenate([rest * weights, chances], axis=1)
         if self.outliers:
             chance, low, high = self.outliers
-            even = np.tile(low + (high - low) * self.layout.knot_levels, (len(knots), 1, 1))
+            even, own = np.empty_like(knots[:, :1]), np.empty((*weights.shape[:-1], 1))
+            even[:], own[:] = low + (high - low) * self.layout.knot_levels, chance
             knots = np.concatenate([knots, even], axis=1)
-            weights = np.insert((1 - chance) * weights, weights.shape[-1], chance, axis=-1)
+            weights = np.concatenate([(1 - chance) * weights, own], axis=-1)
         if knots.shape[1] == 1:  # its quantiles are far cheaper to read than a mixture's
             mixture = self.layout.distributions(knots[:, 0], are_valid)
         else:
             mixture = Mixture(self.layout.distributions(knots, are_valid), weights)
-        return self.outcome_map(mixture) if self.outcome_map else mixture
+        return line(mixture) if line else mixture
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         """Both in the outcome's units, with the spikes counted in."""
