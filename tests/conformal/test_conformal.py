@@ -263,3 +263,11 @@ def test_a_constant_outcome_gives_a_point_mass(value):
     X, _ = uneven(50)
     model = ConformalRegressor(Ridge()).fit(X, np.full(50, value))
     assert_array_equal(model.predict_quantiles(X, [0, 0.5, 1]), value)
+
+
+def test_a_model_that_gives_a_standard_deviation_keeps_amounts_above_zero():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 1))
+    y = np.maximum(X[:, 0] + random.normal(0, 0.3, 400), 0)
+    assert ConformalRegressor(BayesianRidge()).fit(X, y).predict_interval(X).min() == 0
+    assert ConformalRegressor(BayesianRidge()).fit(X, y - 0.1).predict_interval(X).min() < 0

@@ -135,3 +135,28 @@ def test_a_rise_goes_on_past_the_greatest_outcome():
 def test_only_cycles_longer_than_the_steps_are_encoded(freq, cycles):
     model = fit(dates(60, freq), np.ones(60))
     assert list(model.encoder_.encoders[0].cycles) == cycles
+
+
+def test_a_cycle_of_several_years_is_not_taken_for_a_trend():
+    years = np.arange(1900, 2005)
+    mean = 500 * np.exp(1.5 * np.sin(years * np.pi / 4.8))
+    y = mean * np.random.default_rng(0).lognormal(0, 0.15, len(years))
+    means = fit(years[:85, None], y[:85]).predict(years[85:, None])
+    assert 0.7 < means.sum() / mean[85:].sum() < 1.5
+    assert np.corrcoef(means, mean[85:])[0, 1] > 0.8
+
+
+def test_years_with_fractions_are_years_and_the_summary_says_so():
+    X = pd.DataFrame({"time": 1990 + np.arange(84) / 12})
+    y = 100 + 10 * np.sin(2 * np.pi * X.time) + np.random.default_rng(0).normal(size=84)
+    model = fit(X[:72], y[:72])
+    assert np.abs(model.predict(X[72:]) - y[72:]).mean() < 3  # a flat forecast is off by 6
+    assert "'time' is taken for years" in str(model.summary())
+
+
+def test_the_chance_of_rain_keeps_its_season_though_the_amount_has_none():
+    X, random = dates(4 * 365), np.random.default_rng(0)
+    dry = 0.5 - 0.4 * np.cos(2 * np.pi * np.arange(len(X)) / 365.25)
+    y = (random.random(len(X)) > dry) * random.gamma(2, 3, len(X))
+    chances = fit(X[:-365], y[:-365], "auto").predict_distribution(X[-365:]).mass(0)
+    assert np.abs(chances - dry[-365:]).mean() < 0.1

@@ -229,7 +229,7 @@ def test_the_map_to_the_outcomes(table, monkeypatch):
     support, ones = Support(wide, np.arange(-9.0, 10), np.empty(0), wide, wide), np.ones((N, 1))
 
     def stage(data):
-        given = (data.y.round(), fold_weights(data), support, 1.0, ones[:, 0])
+        given = (data.y.round(), fold_weights(data), support, 1.0, 3.0, ones[:, 0])
         matching = Matching(knots, ones, layout.knot_levels, *given)
         return data.folds.out_of_fold(
             lambda fold, rows: matching.fit(fold)(layout.distributions(knots[rows, 0])).mean()

@@ -159,3 +159,11 @@ def test_a_spike_that_a_column_decides_but_for_one_row():
     y[X[:, 0].argmin()] = 1
     chances = DistributionRegressor("additive").fit(X, y).predict_distribution(X).mass(1)
     assert np.mean((chances > 0.5) == y) > 0.98
+
+
+def test_a_count_that_is_nearly_always_predicted_exactly_stays_whole():
+    x = np.repeat(np.arange(1.0, 6), 60)
+    y = x + (np.arange(300) == 100)
+    model = DistributionRegressor("additive", n_jobs=1).fit(x[:, None], y)
+    quantiles = model.predict_quantiles([[2.3], [2.6], [3.5]], [0.1, 0.5, 0.9])
+    assert_array_equal(quantiles, quantiles.round())

@@ -81,6 +81,7 @@ _MOST_LISTED = 20
     feature_names_in_=optional("str[:]"),
     estimator_=fitted("any"),
     spread=fitted("conformal.Spread | None", "_spread"),
+    floored=fitted("bool", "_floored"),
     by_column=fitted("int | None", "_by_column"),
     overall=fitted("conformal.Calibration", "_overall"),
     groups=fitted("dict[str, conformal.Calibration]", "_groups"),
@@ -281,7 +282,7 @@ class ConformalRegressor(DistributionalRegressor):
         _require_rows(len(held), "calibrate on")
         self.estimator_ = self.estimator.estimator
         check_is_fitted(self.estimator)
-        self._spread = None
+        self._spread, self._floored = None, False
         if self._gives_points(X):
             points = self._model().predict(self._own_columns(take_rows(X, held)))
             self._spread = Spread.constant(points, y[held])
@@ -306,9 +307,9 @@ class ConformalRegressor(DistributionalRegressor):
         fit = CrossFit(ModelExpert(training, _NAME, self.estimator))
         self.estimator_, self._spread = fit.final().model, None
         if self._gives_points(X):
-            self._spread = Spread.learn(
-                fit.run().out_of_fold(), training.y[folds.tested], bool(training.y.min() >= 0)
-            )
+            self._spread = Spread.learn(fit.run().out_of_fold(), training.y[folds.tested])
+        # A point or a standard deviation says nothing of limits, as a whole distribution does.
+        self._floored = bool(training.y.min() >= 0) and not self._model().predicts_distributions
         return held
 
     def _calibrate(self, X: Rows, y: Floats, generator: np.random.Generator) -> None:
@@ -349,7 +350,7 @@ class ConformalRegressor(DistributionalRegressor):
         model, X = self._model(), self._own_columns(X)
         dist = self._spread.around(model.predict(X)) if self._spread else model.distribution(X)
         assert dist is not None
-        return dist
+        return Censored(dist, low=0.0) if self._floored else dist
 
     def _own_columns(self, X: Rows) -> Rows:
         """A frozen estimator may have been fitted without the column `by`."""

@@ -22,9 +22,15 @@ def findings(table: FittedTable, effects: dict[str, Effect]) -> ColumnFindings:
 
 def _forwards(table: FittedTable) -> list[str]:
     outlook, scores = table.familiar_ and table.familiar_.outlook, table.forward_scores_
-    if not outlook or not scores or scores == table.scores_:
+    if not outlook or scores == table.scores_:
         return []
     column = feature_names(table)[outlook.column]
+    if not scores:
+        sentence = (
+            f"{column!r} is taken for years, and a row after the last one for a forecast. These "
+            "scores do not measure forecasts: to get some that do, give that column as dates."
+        )
+        return [sentence]
     sentence = (
         f"Those rows were mixed in time with the rest. Forecasting the last {scores.rows:,} rows "
         f"by {column!r} from earlier ones alone, its average error is {scores.crps:.4g} "
@@ -71,6 +77,8 @@ def _course(values: np.ndarray, curve: Floats) -> str:
     if values.dtype != object and abs(rise) >= _MOSTLY:
         cause = "time" if values.dtype.kind == "M" else "it"
         return f"{'rises' if rise > 0 else 'falls'} with {cause}"
+    if values.dtype.kind == "M" and np.ptp(values) > np.timedelta64(len(values), "D"):
+        values = values.astype("datetime64[D]")  # they are means, whose hours say nothing
     highest, lowest = _value(values[curve.argmax()]), _value(values[curve.argmin()])
     return f"is highest at {highest}, lowest at {lowest}"
 

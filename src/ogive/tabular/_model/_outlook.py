@@ -27,19 +27,22 @@ N_RECENT = 3
     times="float[:]",
     levels="float[:]",
     share="float",
+    chance_share="float",
 )
 @dataclass
 class Season:
     """A `share` of a forecast is the model's for the same day in `n_years` earlier years.
 
     That is less the series' level then, which `levels` gives at `times` since the first row's.
+    The spikes' chances have their own `chance_share`, as rain can be seasonal and its amount not.
     """
 
     year: float
     n_years: int
     times: Floats
     levels: Floats
-    share: float
+    share: float = 0.0
+    chance_share: float = 0.0
 
     def same_days(self, times: Floats) -> Floats:
         """(years, rows): the latest such times in training, or failing any, the row's own."""
@@ -134,15 +137,17 @@ class Outlook:
         table = None if table is None else take_rows(table, rows)
         answers = at_times(model, features, table, self.held, self.anchors)
         change, sd = self.drift(answers, ahead)
-        answers, shares = answers[:N_RECENT], np.full(N_RECENT, 1 / N_RECENT)
+        knots, chances = (
+            mean_knots(model, answers[:N_RECENT]),
+            mean_chances(model, answers[:N_RECENT]),
+        )
         if season := self.season:
             days = season.same_days(ahead + self.edge)
-            answers += at_times(model, features, table, self.held[:1], days[:, :, None])
-            shares = np.r_[shares * (1 - season.share), [season.share / len(days)] * len(days)]
+            then = at_times(model, features, table, self.held[:1], days[:, :, None])
+            knots = (1 - season.share) * knots + season.share * mean_knots(model, then)
+            chances += season.chance_share * (mean_chances(model, then) - chances)
             change -= season.share * season.level(days)
 
-        knots = np.tensordot(shares, [model.knots(each) for _, each in answers], 1)
-        chances = np.tensordot(shares, [model.chances(*answer) for answer in answers], 1)
         knots = Reshaper(model).drifted(knots, change, sd)
         share = np.minimum(ahead / self.ramp, 1)[:, None]
         own.knots[rows] = (1 - share[:, None]) * own.knots[rows] + share[:, None] * knots
@@ -159,6 +164,16 @@ def at_times(
         moved[:, held] = time
         answers.append((moved, model.predict(moved, table)))
     return answers
+
+
+def mean_knots(model: TableModel, answers: list[Answer]) -> Floats:
+    """(rows, components, knots), averaged over the answers."""
+    return np.mean([model.knots(each) for _, each in answers], axis=0)
+
+
+def mean_chances(model: TableModel, answers: list[Answer]) -> Floats:
+    """(rows, spikes), averaged over the answers."""
+    return np.mean([model.chances(*answer) for answer in answers], axis=0)
 
 
 def location_and_scale(answers: list[Answer]) -> tuple[Floats, Floats]:

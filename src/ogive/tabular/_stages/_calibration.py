@@ -44,7 +44,8 @@ class Recalibration:
         self.model, self.weights = model, weights
         levels, (low, high) = model.layout.knot_levels, support.span
         middles = np.sum(knots[:, :, len(levels) // 2] * shares, axis=1)
-        error = float(np.abs(y - middles).mean()) + 1e-9 * (high - low)
+        misses = np.abs(y - middles) + 1e-9 * (high - low)
+        error, worst = float(misses.mean()), float(misses.max())
         self.plain = KnotAdjustment(
             places=np.arange(len(model.layout.levels), dtype=float),
             stretches=np.zeros(len(model.layout.levels)),
@@ -59,7 +60,7 @@ class Recalibration:
 
         def matching(adjustment: KnotAdjustment, weights: Floats) -> Matching:
             moved, _, deviations = adjustment(knots, shares, levels)
-            return Matching(moved, shares, levels, y, weights, support, error, deviations)
+            return Matching(moved, shares, levels, y, weights, support, error, worst, deviations)
 
         first = replace(model, adjustment=self.plain)
         if len(support.lattice) or len(np.unique(y)) < _FEW_VALUES * len(y):

@@ -14,18 +14,20 @@ from ogive.tabular._model._outlook import (
     Season,
     at_times,
     location_and_scale,
+    mean_chances,
     past_changes,
 )
 from ogive.tabular._stages._level import forecast_level
 
 _FEWEST_TIMES = 10
-_YEARS = 1700, 2100  # whole numbers that all lie between these are taken for years
+_YEARS = 1700, 2100  # numbers that all lie between these are taken for years
 _ANCHORS = 1 - np.array([0, 0.02, 0.05, 0.12, 0.25, 0.5])  # quantiles of the times
 _YEAR = 365.2425 * DAY
 _MOST_YEARS = 3
 _MOST_ROWS, _LATEST_ROWS = 3_000, 500
 _MOST_PERIODS = 150
 _HORIZONS, _FARTHEST = 64, 1_000  # the last is in spans of the training rows
+_EVEN_HORIZONS = 150  # more in the first span, to trace a cycle until it has faded
 _SHARPEST = 0.3  # of the median scale, below which a row counts no more
 
 
@@ -46,7 +48,7 @@ def find_clock(columns: list[Values], rows: Indices) -> int | None:
 
 def _are_years(values: Floats, rows: Indices) -> bool:
     def fit(some: Floats) -> bool:
-        return not np.any((some < _YEARS[0]) | (some > _YEARS[1]) | (some % 1 > 0))
+        return not np.any((some < _YEARS[0]) | (some > _YEARS[1]))
 
     return fit(values[rows[:8]]) and fit(values[rows])
 
@@ -81,8 +83,8 @@ def learn_outlook(
     held = np.array([first, stop - 1] if is_seasonal else [first])
     anchors = training.features[dated[np.quantile(firsts, _ANCHORS, method="nearest")]][:, held]
     features, time = training.features[rows], every[rows]
-    table = None if table is None else take_rows(table, rows)
-    answers = at_times(model, features, table, held, anchors)
+    own = None if table is None else take_rows(table, rows)
+    answers = at_times(model, features, own, held, anchors)
     location, scale = location_and_scale(answers[:N_RECENT])
     errors = model.stack.target.forward(training.outcomes[rows]) - location
     weights = training.weights[rows] / np.maximum(scale / np.median(scale), _SHARPEST) ** 2
@@ -96,16 +98,32 @@ def learn_outlook(
     if is_seasonal and len(np.unique(time[time >= time[0] + year])) >= _FEWEST_TIMES:
         season, fair = _yearly_levels(time, errors, weights, year, edge), time >= time[0] + year
         days = season.same_days(time)
-        then, _ = location_and_scale(at_times(model, features, table, held[:1], days[:, :, None]))
+        then, _ = location_and_scale(at_times(model, features, own, held[:1], days[:, :, None]))
         swings = then - season.level(days) - location
-        wanted, weighted = errors - season.level(time[None]), weights * fair * swings
-        season.share = float(np.clip(weighted @ wanted / (weighted @ swings + 1e-300), 0, 1))
+        season.share = _share(swings, errors - season.level(time[None]), weights * fair)
         errors -= season.share * swings
     horizons = np.geomspace(step / 4, _FARTHEST * np.ptp(times), _HORIZONS)
+    horizons = np.union1d(horizons, np.linspace(step / 4, np.ptp(times), _EVEN_HORIZONS))
     level = _shared_level(time[fair] - edge, errors[fair], scale[fair], weights[fair], horizons)
     lags = edge - anchors[:, 0].astype(float)
     drift = Drift(horizons, *level, lags, common, np.maximum.accumulate(variogram) + 1e-12)
-    return Outlook(column, held, anchors, season, drift, float(edge), float(step / 2))
+    outlook = Outlook(column, held, anchors, season, drift, float(edge), float(step / 2))
+    if season and model.spikes:
+        # Only the last year, so that a chance which has changed for good is not taken for seasonal.
+        rows = thinned(dated[every[dated] >= max(edge - year, time[0] + year)], _MOST_ROWS)
+        own = None if table is None else take_rows(table, rows)
+        features, days = training.features[rows], season.same_days(every[rows])
+        recent = mean_chances(model, at_times(model, features, own, held, anchors[:N_RECENT]))
+        then = mean_chances(model, at_times(model, features, own, held[:1], days[:, :, None]))
+        hits = training.outcomes[rows, None] == [spike.value for spike in model.spikes]
+        season.chance_share = _share(then - recent, hits - recent, training.weights[rows, None])
+    return outlook
+
+
+def _share(steps: Floats, wanted: Floats, weights: Floats) -> float:
+    """How much of the `steps`, from 0 to 1, comes nearest to those `wanted`, by least squares."""
+    slope = np.sum(weights * steps * wanted) / (np.sum(weights * steps**2) + 1e-300)
+    return float(np.clip(slope, 0, 1))
 
 
 def _shared_level(
@@ -140,7 +158,7 @@ def _yearly_levels(
     low, high = 2 * means[[0, -1]] - inward
     n_years = min(int(np.ptp(times) / year), _MOST_YEARS)
     anchors = np.r_[ends[0], middles, ends[1]]
-    return Season(float(year), n_years, anchors, np.r_[low, means, high], 0.0)
+    return Season(float(year), n_years, anchors, np.r_[low, means, high])
 
 
 def thinned(rows: Indices, most: int) -> Indices:

@@ -28,7 +28,9 @@ _NEIGHBOURS = 15
 JITTER = 1e-13  # relative: how far tied knots are parted, so that a threshold can pass between them
 JITTER_ERRORS = 1e4  # typical errors that are added to a knot's size first, for knots near zero
 _EXTREMES = 10  # outcomes whose spacing says how far a tail goes on
-CELL_ERRORS = 8  # an atom takes in what lies within this many typical errors, up to half a step
+# An atom takes in what lies within this many of the worst errors, up to half a step. So only an
+# outcome that is always predicted exactly can fall between the steps of its lattice.
+CELL_ERRORS = 8
 
 
 @dataclass
@@ -93,7 +95,7 @@ class Matching:
     """Pools the forecasts of some rows, under each row of the (fits, rows) `weights`.
 
     `knots` is (rows, components, knots) at `levels`, and `shares` is (rows, components). `error` is
-    a typical error, and `deviations` are the forecasts' mean absolute deviations.
+    a typical error, `worst` the greatest, and `deviations` the forecasts' mean absolute deviations.
     """
 
     def __init__(
@@ -105,10 +107,11 @@ class Matching:
         weights: Floats,
         support: Support,
         error: float,
+        worst: float,
         deviations: Floats,
     ) -> None:
         self.y, self.weights, self.support = y, weights, support
-        self.error = error
+        self.error, self.worst = error, worst
         self.values, self.codes = np.unique(y, return_inverse=True)
         local = median_filter(
             deviations[order := np.argsort(self.codes)], _NEIGHBOURS, mode="nearest"
@@ -203,7 +206,7 @@ class Matching:
         tied = tied[np.argsort(-counts[tied], kind="stable")[:_MOST_ATOMS]]
         atoms = np.unique(np.r_[values[tied], lattice, self.support.spikes])
         step = np.median(np.diff(lattice)) if len(lattice) > 1 else 0.0
-        widest = np.where(np.isin(atoms, lattice), min(step / 2, CELL_ERRORS * self.error), 0)
+        widest = np.where(np.isin(atoms, lattice), min(step / 2, CELL_ERRORS * self.worst), 0)
         halves = np.diff(atoms, prepend=-np.inf, append=np.inf) / 2
         lows, highs = (
             np.minimum(np.maximum(widest, self._jitter(atoms)), h)

@@ -68,7 +68,7 @@ def fit_mixture(
     rows = sample_of(later.live, later.generator())
     y, weights, knots = later.outcomes[rows], later.weights[rows], knots_of(rows)
     misses = np.abs(y - stack.target.backward(predictions.locations[STACK][rows]))
-    batch = layout.distributions(_on_support(knots, support, float(misses.mean())))
+    batch = layout.distributions(_on_support(knots, support, float(misses.max())))
     components, folds = dictionary.fit(later.live), later.folds.of_rows(rows).pairs
     engine = CDFMixture(Precomputed(list(components)), cv=folds or 2, n_jobs=race.n_jobs)
     engine.fit(batch, y, sample_weight=weights)
@@ -104,10 +104,10 @@ def _calibrated(
     return [calibration.fit(which) for which in range(len(used))]
 
 
-def _on_support(knots: Floats, support: Support, error: float) -> Floats:
+def _on_support(knots: Floats, support: Support, worst: float) -> Floats:
     """Roughly what calibration will make of the knots, so that the weights suit the result."""
     knots, lattice = np.clip(knots, *support.bounds), support.lattice
-    if len(lattice) < 2 or 2 * CELL_ERRORS * error < np.median(np.diff(lattice)):
+    if len(lattice) < 2 or 2 * CELL_ERRORS * worst < np.median(np.diff(lattice)):
         return knots
     return np.where((lattice[0] <= knots) & (knots <= lattice[-1]), nearest(lattice, knots), knots)
 
