@@ -284,8 +284,9 @@ def test_a_table_of_cells_gives_each_label_and_age_its_own_rate():
     table = model.rating_table(rows)
     factors = dict(zip(table.level, table.factor, strict=True))
     assert factors["from 80"] / factors["from 40"] == pytest.approx(np.exp(3.2), rel=0.12)
+    assert "'age' is not shown" in model.summary()
     assert "from 80" not in repr(model.encoder_)
-    with pytest.raises(ValueError, match="'age' has 5 labels"):
+    with pytest.raises(ValueError, match=r"'age' has labels.*5 cannot be named"):
         model.rating_table()
     assert not (model.predict_quantiles(rows, [0.3, 0.9]) % 1).any()
 

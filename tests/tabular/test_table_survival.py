@@ -228,3 +228,15 @@ def test_score_never_takes_censored_times_for_events():
     assert model.score(X, y) == model.score(X, y["time"], event=event) > 0.95
     with pytest.raises(ValueError, match="which rows had the event"):
         model.score(X, y["time"])
+
+
+def test_a_centre_does_not_take_the_effect_of_its_patients_ages():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 60, 3000)
+    ages = rng.normal(0, 12, 60)[codes] + rng.normal(0, 6, 3000)
+    life = rng.exponential(np.exp(rng.normal(0, 0.3, 60)[codes] - 0.05 * ages))
+    rows, end = {"centre": [f"c{k}" for k in codes], "age": ages}, rng.uniform(0, 3, 3000)
+    model = DistributionRegressor("additive").fit(rows, np.minimum(life, end), event=life <= end)
+    dist = model.predict_distribution({"centre": rows["centre"][:1] * 2, "age": [-8.0, 8.0]})
+    young, old = -np.log(dist.sf(0.5))
+    assert np.log(old / young) / 16 == pytest.approx(0.05, abs=0.007)

@@ -9,6 +9,7 @@ from ogive._typing import Floats
 from ogive.tabular._effects import Effect
 from ogive.tabular._fitted import FittedTable
 from ogive.tabular._model import ColumnFindings
+from ogive.tabular._model._encoders import LevelEncoder
 
 _MOST_COLUMNS = 12
 _NEGLIGIBLE = 0.02  # of the largest swing
@@ -47,8 +48,13 @@ def _effects_table(effects: dict[str, Effect], table: FittedTable) -> str:
     swings = {name: (np.ptp(each.centre), np.ptp(each.spread)) for name, each in effects.items()}
     largest = max(map(sum, swings.values()), default=0.0)
     shown = [name for name, swing in swings.items() if sum(swing) > _NEGLIGIBLE * largest]
+    unnamed = [
+        f"{name!r} is not shown, since each of its labels has under five rows."
+        for name, own in zip(kinds, table.encoder_.encoders, strict=True)
+        if isinstance(own, LevelEncoder) and len(own.rare) and not own.levels
+    ]
     if not shown:
-        return "No column moves the prediction."
+        return "\n".join([f"No {'other ' * bool(unnamed)}column moves the prediction.", *unnamed])
     rows = []
     for name in shown[:_MOST_COLUMNS]:
         effect, (centre, spread) = effects[name], swings[name]
@@ -61,12 +67,13 @@ def _effects_table(effects: dict[str, Effect], table: FittedTable) -> str:
             (name, kinds[name], centre, spread, f"the {what} {_course(effect.values, curve)}")
         )
     header = ["column", "kind", "moves the prediction by", "its spread by", "chiefly"]
-    rest = len(kinds) - len(rows) - is_rate
+    rest = len(kinds) - len(rows) - is_rate - len(unnamed)
     return "\n".join(
         [
             "Over each column's usual values, with the others held as they are:",
             format_table(header, rows),
             *[f"({rest:,} more, with less effect)"] * (rest > 0),
+            *unnamed,
         ]
     )
 

@@ -17,9 +17,9 @@ from ogive.tabular._model import Scores, TableEncoder
 from ogive.tabular._model._encoders import TargetEncoder
 from ogive.tabular._pooling import CROWD
 from ogive.tabular._predictors import FeaturePredictor, Features
-from ogive.tabular._pricing._credibility import adjust_levels
 from ogive.tabular._pricing._families import AmountFamily, CountFamily
 from ogive.tabular._pricing._rate_model import RateModel, read_exposure
+from ogive.tabular._stages._credibility import adjust_levels
 from ogive.tabular._stages._rows import RowPlan
 from ogive.tabular._stages._stacking import blend_weights
 from ogive.tabular._stages._task import Task

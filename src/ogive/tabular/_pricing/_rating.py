@@ -126,8 +126,8 @@ def _rare_levels(name: str, encoder: LevelEncoder, labels: list[str]) -> list[st
     found = {place: label for place, label in zip(places, labels, strict=True) if place >= 0}
     if lacking := len(encoder.rare) - len(found):
         raise ValueError(
-            f"Column {name!r} has {lacking:,} labels of under five rows, which the model holds "
-            "only as hashes. To name them, give the training rows: rating_table(X), or "
-            "ogive tariff MODEL DATA."
+            f"Column {name!r} has labels of under five rows, which the model holds only as "
+            f"hashes, and {lacking:,} cannot be named. For that, give the training rows: "
+            "rating_table(X), or ogive tariff MODEL DATA."
         )
     return sorted(found.values())

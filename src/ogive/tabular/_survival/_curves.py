@@ -88,9 +88,8 @@ class LinkedCurves(SurvivalPredictor):
     def cumulative_hazards(self, features: Features) -> Floats:
         """Minus the logarithm of `predict`."""
         gaps = self.thresholds - self.location.predict(features)[:, None]
-        return cumulative_hazard(
-            self.link, gaps * np.exp(-self.log_scale.predict(features))[:, None]
-        )
+        log_scales = np.maximum(self.log_scale.predict(features), -100)  # for a wild row
+        return cumulative_hazard(self.link, gaps * np.exp(-log_scales)[:, None])
 
     def predict(self, features: Features) -> Floats:
         return np.exp(-self.cumulative_hazards(features))

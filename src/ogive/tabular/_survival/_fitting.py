@@ -28,10 +28,14 @@ _SHARP = (
 )
 
 
+def expected_events(rows: Lifetimes) -> Floats:
+    """The hazard that each row's follow-up adds up to, if the columns are ignored."""
+    return -np.log((rows.survival.at(rows.time) + rows.survival.before(rows.time)) / 2)
+
+
 def risk_scores(rows: Lifetimes) -> Floats:
     """Standardised martingale residuals: an uncensored stand-in for the outcome, for encoders."""
-    hazard = -np.log((rows.survival.at(rows.time) + rows.survival.before(rows.time)) / 2)
-    residuals = hazard - rows.event
+    residuals = expected_events(rows) - rows.event
     return (residuals - residuals.mean()) / (residuals.std() or 1.0)
 
 
