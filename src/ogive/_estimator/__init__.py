@@ -14,6 +14,7 @@ from ogive._estimator._inputs import (
     numeric_rows,
     record_columns,
 )
+from ogive._estimator._inputs import fitted_columns as fitted_columns
 from ogive._estimator._inputs import require_finite_columns as require_finite_columns
 from ogive._estimator._results import CVCurve, Path
 from ogive._estimator._sampling import draw_sample as draw_sample

@@ -83,6 +83,12 @@ def match_columns(estimator: Any, X: Rows) -> Rows:
     return X
 
 
+def fitted_columns(model: Any, X: Rows) -> Rows:
+    """Only the columns that a model was fitted on, if both it and X name theirs."""
+    names = getattr(model, "feature_names_in_", None)
+    return select_columns(X, list(names)) if names is not None and is_table(X) else X
+
+
 def feature_names(estimator: Any) -> list[str]:
     """The names of the fitted columns, or x0, x1, ... if they had none."""
     if hasattr(estimator, "feature_names_in_"):

@@ -11,7 +11,7 @@ from ogive.storage import schema
 
 @dataclass(frozen=True)
 class Path:
-    """Coefficients along a falling penalty. `coefs` has a row a penalty and a column a name."""
+    """Coefficients along a falling penalty. `coefs` has the shape (penalties, names)."""
 
     penalties: Floats
     coefs: Floats

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from ogive._messages import printable
+
 
 class Summary(str):
     """Text that a prompt or a notebook shows as it prints."""
@@ -37,5 +39,4 @@ def _text(cell: Any) -> str:
         return f"{int(cell):,}"
     if isinstance(cell, Real):
         return f"{float(cell):,.0f}" if 1e4 <= abs(float(cell)) < 1e9 else f"{float(cell):.4g}"
-    # A user's names must not move the terminal's cursor.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell))
+    return printable(str(cell))

@@ -96,8 +96,8 @@ def _remembering(context: Any) -> Any:
     """A typing context that searches the overloads of an operation only once for given types."""
 
     def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
-        is_users = isinstance(function, types.Dispatcher)
-        if keywords or is_users or not all(isinstance(each, types.Type) for each in arguments):
+        is_kernel = isinstance(function, types.Dispatcher)
+        if keywords or is_kernel or not all(isinstance(each, types.Type) for each in arguments):
             return context.resolve_function_type(function, arguments, keywords)
         if (key := (function, *arguments)) not in _signatures:
             _signatures[key] = context.resolve_function_type(function, arguments, keywords)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from ogive.cli import _options as shared
-from ogive.cli._fit import Weighting
 from ogive.cli._outputs import REPORT, check_destination
 from ogive.cli._terminal import note, progress, say
 
@@ -33,9 +32,9 @@ def evaluate(
     ] = None,
     weights: shared.Weights = None,
     weighting: Annotated[
-        Weighting,
+        shared.Weighting,
         typer.Option(help="Whether a weight is a row's importance, or a count of cases."),
-    ] = Weighting.RELATIVE,
+    ] = shared.Weighting.RELATIVE,
     skip_missing: shared.SkipMissing = False,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,

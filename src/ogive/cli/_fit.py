@@ -19,11 +19,6 @@ class Experts(StrEnum):
     ADDITIVE = "additive"
 
 
-class Weighting(StrEnum):
-    RELATIVE = "relative"
-    FREQUENCY = "frequency"
-
-
 def fit(
     data: shared.Data,
     target: Annotated[
@@ -47,9 +42,7 @@ def fit(
             metavar="COLUMN", help="The target is a time. This is 1 at an event, 0 if censored."
         ),
     ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMNS", help="Columns not to learn from.")
-    ] = None,
+    ignore: shared.Ignore = None,
     ids: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,9 +55,9 @@ def fit(
     ] = None,
     weights: shared.Weights = None,
     weighting: Annotated[
-        Weighting,
+        shared.Weighting,
         typer.Option(help="Whether --weights are relative, or say how many times each row occurs."),
-    ] = Weighting.RELATIVE,
+    ] = shared.Weighting.RELATIVE,
     groups: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Keep each group's rows together in validation."),
@@ -75,8 +68,8 @@ def fit(
     experts: Annotated[
         Experts, typer.Option(help="With additive, every part of the model can be read.")
     ] = Experts.AUTO,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")] = 0,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Threads. Default: all cores.")] = None,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
     skip_missing: shared.SkipMissing = False,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,

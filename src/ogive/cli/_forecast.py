@@ -1,6 +1,5 @@
 """`ogive forecast`: series in, forecasts and a report out."""
 
-import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ import typer
 from ogive.cli import _options as shared
 from ogive.cli._first_run import compiling_ahead
 from ogive.cli._outputs import MODEL, OWN_REPORT, REPORT, TABLE, check_destination
-from ogive.cli._terminal import note, progress, say
+from ogive.cli._terminal import note, progress, say, say_file
 
 
 def forecast(
@@ -33,9 +32,7 @@ def forecast(
         list[str] | None,
         typer.Option(metavar="COLUMNS", help="Covariates that --future does not give."),
     ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMNS", help="Columns not to learn from.")
-    ] = None,
+    ignore: shared.Ignore = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -56,8 +53,8 @@ def forecast(
         typer.Option(metavar="FILE", help="The HTML page. Default: beside --output, if given."),
     ] = None,
     save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the forecaster.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")] = 0,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Threads. Default: all cores.")] = None,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,
     dates: shared.Dates = None,
@@ -133,8 +130,7 @@ def forecast(
     with tempfile.TemporaryDirectory() as folder:
         write_table(forecasts, written := output or Path(folder, "forecasts.csv"))
         if not output:
-            sys.stdout.buffer.write(written.read_bytes())
-            sys.stdout.buffer.flush()
+            say_file(written)
     tell = say if output else note
     tell(model.summary())
     if result is not None:

@@ -18,6 +18,11 @@ class DateOrder(StrEnum):
     MONTH_FIRST = "month-first"
 
 
+class Weighting(StrEnum):
+    RELATIVE = "relative"
+    FREQUENCY = "frequency"
+
+
 Data = Annotated[
     Path,
     typer.Argument(
@@ -36,6 +41,11 @@ Dates = Annotated[
     DateOrder | None, typer.Option(help="The order in dates, if the file leaves it in doubt.")
 ]
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMNS", help="Columns not to learn from.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Threads. Default: all cores.")]
 SkipMissing = Annotated[
     bool, typer.Option("--skip-missing", help="Leave out the rows that have no target.")
 ]

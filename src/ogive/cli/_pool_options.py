@@ -25,11 +25,14 @@ class Scale(StrEnum):
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
+    """A short way to write an option with its placeholder and its help."""
     return typer.Option(*names, metavar=metavar, help=text)
 
 
 @dataclass(frozen=True)
 class PoolOptions:
+    """Each field is one option of both commands."""
+
     forecasts: Annotated[
         Path,
         typer.Argument(metavar="FORECASTS", help="A hub's folder, or a long or wide table, or -."),
@@ -135,8 +138,8 @@ class PoolOptions:
             scale=str(self.scale),
             half_life="auto" if self.half_life is None else self.half_life,
             screen=not self.no_screen,
-            exclude=_patterns(self.exclude),
-            include=_patterns(self.include),
+            exclude=_split_at_commas(self.exclude),
+            include=_split_at_commas(self.include),
             calibrate="auto" if self.calibrate is None else self.calibrate,
         )
 
@@ -177,9 +180,9 @@ class PoolOptions:
                 truth=given,
                 round_column=self.round_column,
                 date_column=self.date_column,
-                series_columns=_patterns([self.series_columns or ""]) or None,
+                series_columns=_split_at_commas([self.series_columns or ""]) or None,
                 outcome_column=self.outcome_column,
-                task_columns=_patterns([self.tasks or ""]) or None,
+                task_columns=_split_at_commas([self.tasks or ""]) or None,
                 target=self.target,
                 coverage=self.coverage,
                 **stated,
@@ -192,7 +195,7 @@ class PoolOptions:
         return Hub(forecasts, truth)
 
 
-def _patterns(given: list[str] | None) -> list[str] | None:
+def _split_at_commas(given: list[str] | None) -> list[str] | None:
     return given and [part for each in given for part in each.split(",") if part.strip()]
 
 

@@ -1,7 +1,5 @@
 """`ogive predict`: a model and new rows in, a table of their means and quantiles out."""
 
-import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +8,7 @@ import typer
 
 from ogive.cli import _options as shared
 from ogive.cli._outputs import TABLE, check_destination
-from ogive.cli._terminal import progress
+from ogive.cli._terminal import progress, say_file
 
 
 def predict(
@@ -103,9 +101,7 @@ def predict(
             for end in ends
         ]
         if not output:
-            with destination.open("rb") as written:
-                shutil.copyfileobj(written, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+            say_file(destination)
 
 
 def _shares(model: Any, rows: Any) -> list[Any]:

@@ -1,9 +1,11 @@
 """Results go to standard output; notes and progress go to standard error."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
 ShowProgress = Callable[[str, float], None]
@@ -15,6 +17,13 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def say(text: object) -> None:
     """Print a result."""
     _print(str(text), sys.stdout)
+
+
+def say_file(path: Path) -> None:
+    """Print a file that holds a result, byte for byte."""
+    with path.open("rb") as file:
+        shutil.copyfileobj(file, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
 
 
 def note(text: str) -> None:

@@ -86,9 +86,8 @@ class Calendar:
         if not isinstance(stamps, Times):
             return *np.divmod(stamps, self.step), exists
         if self.unit == "month":
-            return *np.divmod(
-                stamps.clock.astype("datetime64[M]").view(np.int64), self.step
-            ), exists
+            months = stamps.clock.astype("datetime64[M]").view(np.int64)
+            return *np.divmod(months, self.step), exists
         moments = stamps.instant if self.unit == "instant" else stamps.clock
         ticks, phases = np.divmod(moments.view(np.int64), self.step)
         if len(self.slots):

@@ -205,9 +205,8 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         return series.to_numpy()
     is_category = dtype in (nw.Categorical, nw.Enum)
     if not (is_category or dtype == nw.String) or len(series) < _MANY_ROWS:
-        return distinct_values(_from_objects(series.to_list(), True))._replace(
-            is_category=is_category
-        )
+        coded = distinct_values(_from_objects(series.to_list(), exact=True))
+        return coded._replace(is_category=is_category)
     texts = series.cast(nw.String).fill_null("")
     distinct = texts.unique(maintain_order=True).to_list()
     codes = texts.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int64)

@@ -118,9 +118,8 @@ def column_kind(column: Any, name: str) -> str:
     texts = {value.strip() for value in cells.values if isinstance(value, str)} - {""}
     if not cells.is_category:
         typed = [v for v in cells.values if v is not None and not isinstance(v, str)]
-        if kind := _kind_of_values(
-            typed, {x for x in texts if x.lower() not in MISSING_TEXTS}, name
-        ):
+        present = {text for text in texts if text.lower() not in MISSING_TEXTS}
+        if kind := _kind_of_values(typed, present, name):
             return kind
     missing = np.array([value is None for value in cells.values], dtype=bool)
     n_present = len(cells.codes) - np.count_nonzero(missing[cells.codes])

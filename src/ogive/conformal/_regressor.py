@@ -23,6 +23,7 @@ from ogive._estimator import (
     draw_seed,
     feature_names,
     final_estimator,
+    fitted_columns,
     format_table,
     match_columns,
     record_columns,
@@ -39,7 +40,6 @@ from ogive.columns import (
     is_table,
     native_columns,
     read_labels,
-    select_columns,
     take_rows,
 )
 from ogive.conformal._calibration import Calibration, is_guaranteed
@@ -151,7 +151,7 @@ class ConformalRegressor(DistributionalRegressor):
                 raise ValueError("With Dask the rows are taken as independent: omit cv and groups.")
             parts = training_partitions(X, y, sample_weight)
             X, y, sample_weight, *_ = draw_sample(parts, sample_stride(parts, _MOST_DASK_ROWS))
-        X = _in_memory(X)
+        X = _checked_rows(X)
         y = check_target(y, count_rows(X))
         weights = check_sample_weight(sample_weight, len(y))
         # A fit that fails must leave the earlier one whole.
@@ -354,12 +354,11 @@ class ConformalRegressor(DistributionalRegressor):
 
     def _own_columns(self, X: Rows) -> Rows:
         """A frozen estimator may have been fitted without the column `by`."""
-        names = getattr(self.estimator_, "feature_names_in_", None)
-        return select_columns(X, list(names)) if names is not None and is_table(X) else X
+        return fitted_columns(self.estimator_, X)
 
     def _matched(self, X: Rows) -> Rows:
         check_is_fitted(self)
-        X = _in_memory(X)
+        X = _checked_rows(X)
         return match_columns(self, X) if hasattr(self, "n_features_in_") else X
 
     def _labels(self, X: Rows) -> Labels:
@@ -384,7 +383,7 @@ def _is_documents(X: Rows) -> bool:
     return isinstance(next(iter(X), None), str)
 
 
-def _in_memory(X: Rows) -> Rows:
+def _checked_rows(X: Rows) -> Rows:
     if sparse.issparse(X):
         return X.tocsr()
     return X if _is_documents(X) else check_rows(X)

@@ -168,7 +168,7 @@ def _split_units(units: Indices, kind: str, generator: np.random.Generator) -> l
     if len(distinct) < 2:
         return []
     if kind != "time":
-        # Each five in turn are shuffled, so one more unit leaves the others where they were.
+        # Units are dealt five at a time, so one more unit leaves the others where they were.
         deals = generator.random((len(distinct) // N_FOLDS + 1, N_FOLDS)).argsort(axis=1)
         return labelled_folds(deals.ravel()[codes])
     return [

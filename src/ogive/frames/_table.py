@@ -81,13 +81,11 @@ class TableFile:
         codes = {index: self._encode(index) for index in self._repetitive(wanted)}
         chosen = self._choose(kinds, wanted, conventions, coded=codes)
         places = dict(zip(kinds, wanted, strict=True))
-        columns = self._fetch(
-            self.rows(), {n: c for n, c in chosen.items() if places[n] not in codes}
-        )
+        uncoded = {name: each for name, each in chosen.items() if places[name] not in codes}
+        columns = self._fetch(self.rows(), uncoded)
         for name, index in places.items():
             if index in codes:
-                distinct = self._fetch(f"distinct{index}", {name: chosen[name]})[name]
-                columns[name] = distinct.take(codes[index])
+                columns[name] = self._distinct(index, chosen[name]).take(codes[index])
         return {name: columns[name] for name in kinds}
 
     def batches(self, kinds: Kinds) -> Iterator[Columns]:
@@ -108,7 +106,7 @@ class TableFile:
         codes = {index: self._encode(index) for index in wanted}
         chosen = self._choose(kinds, wanted, self._conventions, coded=codes)
         return {
-            name: (codes[index], self._fetch(f"distinct{index}", {name: chosen[name]})[name])
+            name: (codes[index], self._distinct(index, chosen[name]))
             for name, index in zip(kinds, wanted, strict=True)
         }
 
@@ -199,6 +197,10 @@ class TableFile:
         fetched = run(f"SELECT {values} FROM {rows}").fetchnumpy()
         pairs = zip(chosen.items(), fetched.values(), strict=True)
         return {name: conversion.to_array(column) for (name, conversion), column in pairs}
+
+    def _distinct(self, index: int, conversion: Conversion) -> np.ndarray:
+        """The value for each of a column's codes, once `_encode` has made them."""
+        return self._fetch(f"distinct{index}", {"values": conversion})["values"]
 
     def _encode(self, index: int) -> np.ndarray:
         """A column's codes. Row i of the table `distinct{index}` holds the cell of code i."""

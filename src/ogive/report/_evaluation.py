@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import check_sample_weight, finite_floats, one_of
-from ogive._estimator import final_estimator
+from ogive._estimator import final_estimator, fitted_columns
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
-from ogive.columns import collected, count_rows, find_names, is_table, select_columns, take_rows
+from ogive.columns import collected, count_rows, find_names, take_rows
 from ogive.metrics import (
     Lifetimes,
     chance_band,
@@ -178,8 +178,9 @@ def evaluate(
         raise ValueError(f"y must have one value for each of {n_rows} rows, got shape {y.shape}.")
     if by is not None and count_rows(by := collected(by)) != n_rows:
         raise ValueError(f"by must have {n_rows} rows, as X has, got {count_rows(by)}.")
+    # X may also hold the outcome itself, by which even a right model would look wrong.
+    shown = fitted_columns(model, X) if by is None else by
     if lives is not None:
-        shown = _used_columns(model, X) if by is None else by
         return evaluate_censored(model, X, lives, weighting, shown)
     weights = check_sample_weight(sample_weight, n_rows)
     counted = np.flatnonzero(weights)
@@ -196,7 +197,7 @@ def evaluate(
     )
     (mean, variance, inside), live = np.hstack(kept), weights[counted]
     scored = ScoredRows(y[counted], mean, variance, inside, live, live if repeats else live**2)
-    groupings = column_groupings(_used_columns(model, X) if by is None else by, counted, live)
+    groupings = column_groupings(shown, counted, live)
     columns = {name: scored.by(grouping) for name, grouping in groupings}
     rates = _rates(model, X)
     findings = Findings(
@@ -229,12 +230,6 @@ def _rates(model: Any, X: Rows) -> Floats | None:
         return None
     last, rows = predicting_step(model, X)
     return last.predict_rate(rows)
-
-
-def _used_columns(model: Any, X: Rows) -> Rows:
-    """X may also hold the outcome itself, by which even a right model would look wrong."""
-    names = getattr(model, "feature_names_in_", None)
-    return select_columns(X, list(names)) if names is not None and is_table(X) else X
 
 
 def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:

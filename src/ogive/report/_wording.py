@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ogive._estimator import format_table
+from ogive._messages import printable
 from ogive._typing import Floats
 from ogive.metrics import chance_band
 from ogive.report._breakdown import STATED, Z95, Breakdown
@@ -139,5 +140,5 @@ def as_text(table: Table) -> str:
 
 def shortened(label: str) -> str:
     """A label that is printable, and short enough for a table."""
-    text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
+    text = printable(label)
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 2] + ".."
