@@ -251,7 +251,7 @@ class CDFRegressor(DistributionalRegressor):
         return self.fit_statistics(earlier + added)
 
     def _fit_partitions(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> Self:
-        self._stream()
+        self._stream()  # refuses unsuitable options before any partition is read
         if groups is not None:
             raise ValueError("groups cannot be used with Dask. Use statistics(..., folds=).")
         parts = training_partitions(X, y, sample_weight)

@@ -349,9 +349,8 @@ class PenalisedCDF(CDFRegressor):
 def _best_alone(basis: WideBasis) -> Indices:
     """The component of least loss: exactly so among those that rough integrals favour."""
     finalists = np.sort(largest(-basis.pooled().rough_losses(), _FINALISTS))
-    return finalists[
-        basis.select(finalists).exact().quadratic().diagonal.argmin(axis=0, keepdims=True)
-    ]
+    losses = basis.select(finalists).exact().quadratic().diagonal
+    return finalists[losses.argmin(axis=0, keepdims=True)]
 
 
 @schema("cdf.CDFLasso")

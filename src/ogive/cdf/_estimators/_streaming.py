@@ -57,7 +57,8 @@ class Stream:
             raise TypeError(f"statistics must come from statistics(), got {statistics!r}.")
         if statistics.measure != self.measure:
             raise ValueError(f"The statistics are under {statistics.measure}, not {self.measure}.")
-        if self.n_folds not in (1, found := statistics.weight.size):
+        found = statistics.weight.size
+        if self.n_folds not in (1, found):
             raise ValueError(f"These options need statistics in {self.n_folds} folds, got {found}.")
         if not statistics.weight.any():
             raise ValueError("Every sample_weight is zero: at least one weight must be positive.")

@@ -75,12 +75,9 @@ def _family_reader(batch: Distribution) -> Reader:
         for table, columns in zip(tables, groups, strict=True):
             _look_up(table, columns, starts, rates, *where, values)
         if np.isnan(values.sum()):
-            columns, panels, places = np.unravel_index(
-                np.flatnonzero(np.isnan(values)), values.shape
-            )
-            values[columns, panels, places] = batch[rows[panels], columns].cdf(
-                nodes[panels, places]
-            )
+            unread = np.unravel_index(np.flatnonzero(np.isnan(values)), values.shape)
+            columns, panels, places = unread
+            values[unread] = batch[rows[panels], columns].cdf(nodes[panels, places])
         return np.ascontiguousarray(values.transpose(1, 2, 0))
 
     return read

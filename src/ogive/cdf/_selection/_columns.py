@@ -79,6 +79,5 @@ def narrow(
 
 def _gains(products: Floats, level: float, losses: Floats) -> Floats:
     """The slope towards each component, over its distance from the mixture."""
-    return (level - products) / np.sqrt(
-        np.maximum(losses - 2 * products + level, 1e-9 * level or 1)
-    )
+    squared_distances = np.maximum(losses - 2 * products + level, 1e-9 * level or 1)
+    return (level - products) / np.sqrt(squared_distances)

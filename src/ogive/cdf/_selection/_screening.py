@@ -43,9 +43,8 @@ class Condition(NamedTuple):
 
     def at(self, members: Indices) -> Self:
         """The same, with the residual's members renumbered: place k becomes `members[k]`."""
-        return self._replace(
-            residual=self.residual._replace(members=members[self.residual.members])
-        )
+        residual = self.residual._replace(members=members[self.residual.members])
+        return self._replace(residual=residual)
 
     def among(self, indices: Indices) -> Residual:
         """The residual, with its members as places in the sorted `indices`."""
@@ -68,7 +67,8 @@ def on_simplex(sums: Statistics, start: Floats | None) -> tuple[Solution, list[C
 class Screening:
     """A problem's solution over all d components, which `search` finds and `certify` proves.
 
-    `coef` is (d,). `solution` and `sums` are those of the `members` alone.
+    `coef` is (d,). `solution` and `sums` are those of the `members` alone. The members are drawn
+    from a pool of some hundreds, and the pool from a reserve of about an eighth of all d.
     """
 
     def __init__(self, basis: WideBasis, problem: Problem, after: "Screening | None" = None):
@@ -174,9 +174,8 @@ class Screening:
         near = self._near._replace(members=np.searchsorted(kept, self._near.members))
         places = np.searchsorted(self._pool, kept)
         sums = {key: basis.select(places).rough(near) for key, basis in bases.items()}
-        return sums[id(self._whole)], [
-            split._replace(sums=sums[id(split.sums)]) for split in splits
-        ]
+        folds = [split._replace(sums=sums[id(split.sums)]) for split in splits]
+        return sums[id(self._whole)], folds
 
     def nearest(self, count: int) -> Indices:
         """The support, and the `count` others that came closest to joining it in the search."""

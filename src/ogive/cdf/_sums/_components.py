@@ -1,13 +1,13 @@
 """A basis on the training rows, served in tiles of bounded size."""
 
 import copy
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ogive._threads import row_slices
-from ogive._typing import Indices, Rows
+from ogive._threads import map_threads, row_slices
+from ogive._typing import Floats, Indices, Rows
 from ogive.bases import VALUES_PER_CALL, Basis, evaluate, takes_components
 from ogive.columns import count_rows, take_rows
 from ogive.distributions import Distribution, cell_cost
@@ -78,9 +78,8 @@ class Components:
         columns = min(self.width, _TILE_COLUMNS)
         for rows, batch in self.strips(max(_TILE_VALUES // (columns * self._cell_size), 64)):
             beside = None if partners is None else batch[:, partners]
-            for part in row_slices(
-                self.width, max(columns, size // (len(batch) * self._cell_size))
-            ):
+            across = max(columns, size // (len(batch) * self._cell_size))
+            for part in row_slices(self.width, across):
                 yield Tile(rows, part, batch[:, part], beside)
 
     @property
@@ -114,3 +113,16 @@ class Components:
             beside = None if partners is None else evaluate(self._basis, X, chosen[partners])
             for part in row_slices(self.width, _TILE_COLUMNS):
                 yield Tile(rows, part, evaluate(self._basis, X, chosen[part]), beside)
+
+
+def summed_by_column(
+    sums: Callable[[Any], tuple[slice, Floats]],
+    tasks: Iterable[Any],
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+) -> Floats:
+    """The total of `sums(task)`, each of which gives some columns and what it adds to them."""
+    total = np.zeros(shape)
+    for columns, part in map_threads(sums, tasks, n_jobs):
+        total[..., columns] += part
+    return total

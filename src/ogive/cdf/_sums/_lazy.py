@@ -5,11 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ogive._threads import map_threads
 from ogive._typing import Floats, Indices
 from ogive.cdf._integrals import _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
-from ogive.cdf._sums._components import Components, Tile
+from ogive.cdf._sums._components import Components, Tile, summed_by_column
 from ogive.cdf._sums._statistics import Statistics, Sums, group_masses
 from ogive.distributions import Normal
 from ogive.measures import Measure
@@ -48,9 +47,8 @@ class LazyStatistics(Sums):
         def sums(tile: Tile) -> tuple[slice, Floats]:
             return tile.columns, _routing.own(tile.batch, outcomes[tile.rows], measure)
 
-        singles = np.zeros((3, outcomes.n_groups, components.width))
-        for columns, own in map_threads(sums, components.tiles(), n_jobs):
-            singles[:, :, columns] += own
+        shape = 3, outcomes.n_groups, components.width
+        singles = summed_by_column(sums, components.tiles(), shape, n_jobs)
         return cls(measure, *group_masses(outcomes, measure), singles, components, outcomes, n_jobs)
 
     def quadratic(self, form: str = "centred", groups: Floats | None = None) -> Quadratic:
@@ -122,10 +120,8 @@ class LazyStatistics(Sums):
             cross = _routing.cross(tile.partners, tile.batch, rows, self.measure)
             return tile.columns, cross if mix is None else (mix @ cross)[:, None]
 
-        result = np.zeros((self.weight.size, indices.size if mix is None else 1, self.width))
-        for columns, part in map_threads(sums, self.components.tiles(indices), self.n_jobs):
-            result[:, :, columns] += part
-        return result
+        shape = self.weight.size, indices.size if mix is None else 1, self.width
+        return summed_by_column(sums, self.components.tiles(indices), shape, self.n_jobs)
 
 
 class _LazyQuadratic(Quadratic):

@@ -10,6 +10,7 @@ With C the centred Gram matrix, every form of the loss is `U = C + a 1' + 1 a' +
 All three agree where the coefficients sum to one. Only the first is finite under Lebesgue measure.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -104,17 +105,29 @@ class Statistics(Sums):
         fewest_rows: int = 32,
     ) -> Self:
         width = components.width
-        check_dense_size(outcomes.n_groups, width)
 
         def sums(strip: tuple[slice, Distribution]) -> tuple[Floats, Floats]:
             return _routing.everything(strip[1], outcomes[strip[0]], measure)
 
-        singles = np.zeros((3, outcomes.n_groups, width))
-        pairs = np.zeros((outcomes.n_groups, width, width))
         # Each task returns a matrix for every group, which must cost little beside its rows.
         cost = _routing.row_cost(components.sample, measure)
         rows = max(_WORK_PER_TASK // cost, 100 * outcomes.n_groups * width**2 // cost, fewest_rows)
-        for own, cross in map_threads(sums, components.strips(rows), n_jobs):
+        parts = map_threads(sums, components.strips(rows), n_jobs)
+        return cls.from_parts(parts, width, outcomes, measure)
+
+    @classmethod
+    def from_parts(
+        cls,
+        parts: Iterable[tuple[Floats, Floats]],
+        width: int,
+        outcomes: GroupedOutcomes,
+        measure: Measure,
+    ) -> Self:
+        """Add up the `singles` and the `pairs` of each part of the rows."""
+        check_dense_size(outcomes.n_groups, width)
+        singles = np.zeros((3, outcomes.n_groups, width))
+        pairs = np.zeros((outcomes.n_groups, width, width))
+        for own, cross in parts:
             singles += own
             pairs += cross
         return cls(measure, *group_masses(outcomes, measure), singles, pairs, len(outcomes))

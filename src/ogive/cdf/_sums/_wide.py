@@ -12,8 +12,8 @@ from ogive._typing import Floats, Indices, Mask
 from ogive.bases import VALUES_PER_CALL
 from ogive.cdf._integrals import _areas, _cells, _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
-from ogive.cdf._sums._components import Components, Tile
-from ogive.cdf._sums._statistics import Groups, Statistics, check_dense_size, group_masses
+from ogive.cdf._sums._components import Components, Tile, summed_by_column
+from ogive.cdf._sums._statistics import Groups, Statistics, group_masses
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Discrete, Measure
 from ogive.solvers import largest
@@ -102,26 +102,19 @@ class WideBasis(Groups):
 
     def rough(self, near: Residual) -> Statistics:
         """Every sum, good to about four digits for mixtures that are like the one in `near`."""
-        check_dense_size(self.weight.size, self.width)
 
         def sums(strip: tuple[slice, Distribution]) -> tuple[Floats, Floats]:
             batch, outcomes = strip[1], self.outcomes[strip[0]]
 
             def cells_for(rows: slice | Mask) -> _cells.Cells:
-                return self._cells(
-                    batch[rows][:, near.members], near, outcomes.y[rows], _ROUGH_CELLS
-                )
+                members = batch[rows][:, near.members]
+                return self._cells(members, near, outcomes.y[rows], _ROUGH_CELLS)
 
             return _routing.roughly(batch, outcomes, self.measure, cells_for)
 
-        singles = np.zeros((3, self.weight.size, self.width))
-        pairs = np.zeros((self.weight.size, self.width, self.width))
         strips = self.components.strips(max(_ROUGH_VALUES_AT_ONCE // self.width, 32))
-        for own, cross in map_threads(sums, strips, self.n_jobs):
-            singles += own
-            pairs += cross
-        totals = self.measure, self.weight, self.mass_above
-        return Statistics(*totals, singles, pairs, len(self.outcomes))
+        parts = map_threads(sums, strips, self.n_jobs)
+        return Statistics.from_parts(parts, self.width, self.outcomes, self.measure)
 
     def rough_losses(self) -> Floats:
         """An estimate of each component's mean loss on its own."""
@@ -134,9 +127,7 @@ class WideBasis(Groups):
             own = _cells.everything(tile.batch, outcomes, cells, with_pairs=False)[0]
             return tile.columns, own[0].sum(axis=0)
 
-        losses = np.zeros(self.width)
-        for columns, part in map_threads(sums, self.components.tiles(), self.n_jobs):
-            losses[columns] += part
+        losses = summed_by_column(sums, self.components.tiles(), (self.width,), self.n_jobs)
         return losses / self.weight.sum()
 
     def loss(self, weights: Floats) -> float:
@@ -147,9 +138,8 @@ class WideBasis(Groups):
             mixture = Mixture(strip[1], weights[support])[:, None]
             return _routing.own(mixture, self.outcomes[strip[0]], self.measure)[0].sum()
 
-        strips = self.components.select(support).strips(
-            max(_ROUGH_VALUES_AT_ONCE // support.size, 8)
-        )
+        most_rows = max(_ROUGH_VALUES_AT_ONCE // support.size, 8)
+        strips = self.components.select(support).strips(most_rows)
         return float(sum(map_threads(total, strips, self.n_jobs)) / self.weight.sum())
 
     def products(self, residual: Residual) -> Floats:
@@ -164,12 +154,8 @@ class WideBasis(Groups):
                 part += residual.steps[0] * below - residual.steps[1] * above
             return tile.columns, part
 
-        products = np.zeros((self.weight.size, self.width))
-        for columns, part in map_threads(
-            sums, self.components.tiles(residual.members), self.n_jobs
-        ):
-            products[:, columns] += part
-        return products
+        tiles = self.components.tiles(residual.members)
+        return summed_by_column(sums, tiles, (self.weight.size, self.width), self.n_jobs)
 
     def bounds(self, residual: Residual, n_cells: int) -> Floats:
         """Estimates of `products`, and the most by which they can be too high: (2, groups, d).
@@ -200,9 +186,7 @@ class WideBasis(Groups):
             outcomes = self.outcomes[tile.rows]
             return tile.columns, _areas.apply(functional, tile.batch, outcomes) + constants
 
-        bounds = np.zeros((2, self.weight.size, self.width))
-        for columns, part in map_threads(sums, tasks(), self.n_jobs):
-            bounds[:, :, columns] += part
+        bounds = summed_by_column(sums, tasks(), (2, self.weight.size, self.width), self.n_jobs)
         bounds[1, np.isnan(bounds[1])] = np.inf
         return bounds
 
