@@ -10,9 +10,9 @@ from ogive.distributions._batch import Parameter
 from ogive.distributions._batch import compact as compact
 from ogive.distributions._batch import spread as spread
 from ogive.distributions._batch import unchecked as unchecked
-from ogive.distributions._checks import one_of_ours as one_of_ours
 from ogive.distributions._checks import probabilities as probabilities
 from ogive.distributions._checks import random_generator as random_generator
+from ogive.distributions._checks import require_distribution as require_distribution
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._counts import NegativeBinomial, Poisson
 from ogive.distributions._families._location_scale import LocationScale

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from ogive._typing import Floats
+from ogive._typing import Floats, Mask
 
 Shape = tuple[int, ...]
 Key = tuple[Any, ...]
@@ -127,6 +127,10 @@ class Batch:
 
     def _broadcast(self, shape: Shape) -> Self:
         return self._with(shape, lambda value, axes: _fit(value, shape, axes))
+
+    def _where(self, mask: Mask) -> Self:
+        """The cells that `mask` marks, along one axis. The batch is broadcast to its shape."""
+        return self.broadcast_to(mask.shape)[None][mask[None]]
 
     def _flat(self) -> Self:
         """The same cells along one axis."""

@@ -80,7 +80,7 @@ def shares(weights: ArrayLike | None, count: int, things: str) -> Floats:
     return scaled if distinct is array else np.broadcast_to(scaled, array.shape)
 
 
-def one_of_ours(value: object, name: str) -> None:
+def require_distribution(value: object, name: str) -> None:
     """Refuse anything but a batch of distributions."""
     if not hasattr(value, "_tail_moment"):
         raise TypeError(

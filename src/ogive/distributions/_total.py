@@ -41,8 +41,8 @@ def total(dist: Distribution) -> Distribution:
         for _, family in dist._parts_along(0)
         for rows in row_slices(len(family), max(_CELLS_AT_ONCE // count, 1))
     ]
-    measures = np.hstack([_measure(*part) for part in parts])
-    least, at_least, mean, variance, most, fractions = measures
+    summaries = np.hstack([_row_summaries(*part) for part in parts])
+    least, at_least, mean, variance, most, fractions = summaries
     if not most.any():
         return Samples([least.sum()])
     # Beyond this lies too little to matter, when the transform wraps it round.
@@ -118,7 +118,7 @@ def _atoms(dist: Distribution, count: int) -> Atoms:
 
 
 @kernel
-def _measure(values: Any, masses: Any) -> Any:
+def _row_summaries(values: Any, masses: Any) -> Any:
     """Each row's least value and its mass; its mean, variance and greatest value from there; and
     whether any value lies a fraction above it."""
     out = np.zeros((6, len(values)))

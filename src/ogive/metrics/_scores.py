@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import chance, finite_floats, require
 from ogive._typing import Floats
-from ogive.distributions import Distribution, one_of_ours, probabilities, random_generator
+from ogive.distributions import Distribution, probabilities, random_generator, require_distribution
 
 
 def crps(y: ArrayLike, dist: Distribution) -> Floats:
@@ -137,7 +137,7 @@ def _observed(y: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def _observed_under(y: ArrayLike, dist: Distribution) -> Floats:
     y = _observed(y, dist.shape if isinstance(dist, Distribution) else ())
-    one_of_ours(dist, "dist")
+    require_distribution(dist, "dist")
     return y
 
 

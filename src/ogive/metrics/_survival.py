@@ -9,7 +9,7 @@ from ogive._checks import finite_floats, nonnegative_number, require
 from ogive._jit import kernel
 from ogive._threads import row_slices
 from ogive._typing import Floats
-from ogive.distributions import Distribution, one_of_ours
+from ogive.distributions import Distribution, require_distribution
 from ogive.metrics._censoring import Lifetimes, StepCurve
 
 _NODES = 200
@@ -109,7 +109,7 @@ def _brier(rows: Lifetimes, dist: Distribution, times: Floats, censoring: StepCu
 
 
 def _one_each(dist: Distribution, rows: Lifetimes) -> Distribution:
-    one_of_ours(dist, "dist")
+    require_distribution(dist, "dist")
     if dist.shape not in ((), (len(rows),)):
         raise ValueError(f"y has {len(rows)} rows, but the predictions have shape {dist.shape}.")
     return dist.broadcast_to((len(rows),))

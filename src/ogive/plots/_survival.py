@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from ogive._checks import count, nonnegative_number
-from ogive.distributions import Distribution, one_of_ours
+from ogive.distributions import Distribution, require_distribution
 from ogive.metrics import GroupSurvival, Lifetimes
 from ogive.plots._style import INK, MAIN, MUTED, legend_above, literal, prepared
 
@@ -34,7 +34,7 @@ def survival_curves(
     >>> ax.get_legend_handles_labels()[1]
     ['extrapolated']
     """
-    one_of_ours(dist, "dist")
+    require_distribution(dist, "dist")
     dist = dist if dist.ndim else dist[None]
     if dist.ndim != 1 or not 0 < len(dist) <= _MOST_CURVES:
         raise ValueError(f"dist must hold 1 to {_MOST_CURVES} distributions, got {dist.shape}.")
@@ -82,7 +82,7 @@ def survival_calibration(
     'predicted survival to 3'
     """
     rows, time = Lifetimes.read(y, event, sample_weight), nonnegative_number(time, "time")
-    one_of_ours(dist, "dist")
+    require_distribution(dist, "dist")
     if dist.shape != (len(rows),):
         raise ValueError(f"y has {len(rows)} rows, but the predictions have shape {dist.shape}.")
     survival, rows = dist.sf(time)[rows.weights > 0], rows[rows.weights > 0]

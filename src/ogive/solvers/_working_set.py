@@ -39,7 +39,7 @@ def largest(scores: Floats, count: int) -> Indices:
     """Positions of the `count` largest scores. Ties up to rounding go to the lowest position."""
     positions = np.arange(scores.size)
     if scores.size > 2 * count:
-        positions = np.sort(np.argpartition(-scores, 2 * count)[: 2 * count])
+        positions = np.argpartition(-scores, 2 * count)[: 2 * count]
         positions = np.flatnonzero(scores >= scores[positions].min(initial=np.inf))
     rounded = np.clip(scores[positions], -1e30, 1e30).astype(np.float32)
     return positions[np.argsort(-rounded, kind="stable")[:count]]

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ogive._checks import as_floats
 from ogive._threads import map_threads
-from ogive._typing import Floats
+from ogive._typing import Floats, Mask
 from ogive.distributions._batch import Batch, Key, Shape, as_shape, blocks, cut, joint_shape
 from ogive.distributions._checks import all_finite, probabilities, random_generator
 from ogive.distributions._kernels._terms import ONE, Lines, Term
@@ -33,6 +33,11 @@ KNOTS_PER_BLOCK = 1 << 19
 _MOST_MEMBERS_AT_ONCE = 64
 # A block of draws needs up to twenty arrays of its size, so it is a small part of the result.
 _BLOCKS_OF_DRAWS, _FEWEST_DRAWS = 32, 1 << 12
+
+
+def is_on_top(level: Floats, top: Floats) -> Mask:
+    """Whether a level equals `top`, the tail probability at an atom, but for rounding."""
+    return abs(level - top) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
 
 
 class Tails(Batch):

@@ -10,9 +10,9 @@ from ogive._checks import as_floats, require
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tail_integral import integrate_tail
-from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
+from ogive.distributions._base._tails import Bounds, Polyline, is_on_top
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import one_of_ours
+from ogive.distributions._checks import require_distribution
 from ogive.distributions._families._piecewise import polyline_tail
 
 # A difference this much smaller than its terms has lost too many digits.
@@ -37,7 +37,7 @@ class Censored(Distribution):
     def __init__(
         self, dist: Distribution, low: ArrayLike | None = None, high: ArrayLike | None = None
     ) -> None:
-        one_of_ours(dist, "dist")
+        require_distribution(dist, "dist")
         low = as_floats(-np.inf if low is None else low, "low")
         high = as_floats(np.inf if high is None else high, "high")
         self._store(dist=dist, low=low, high=high)
@@ -79,7 +79,7 @@ class Censored(Distribution):
         # Rounding may leave the level at the very top of the lower atom just off it.
         if np.isfinite(low).any():
             edge = self.dist._tail(np.where(np.isfinite(low), low, 0.0), upper)
-            on_top = abs(level - edge) <= ROUNDING * np.minimum(edge, 1e6 * (1 - edge))
+            on_top = is_on_top(level, edge)
             value = np.where(on_top & np.isfinite(low) & (edge > 0) & (edge < 1), low, value)
         return value
 
@@ -103,7 +103,7 @@ class Censored(Distribution):
             return value
         shape = np.broadcast_shapes(self.shape, np.shape(lost))
         lost, value = np.broadcast_to(lost, shape), np.broadcast_to(value, shape).copy()
-        cells = self.broadcast_to(shape)[None][lost[None]]
+        cells = self._where(lost)
         value[lost] = redo(cells, *(np.broadcast_to(array, shape)[lost] for array in args))
         return value
 

@@ -55,11 +55,11 @@ def whole_quantile(
 
 
 class _Counts(Distribution):
-    """Counts with mean `rate` and variance `rate * (1 + excess)`."""
+    """Counts with mean `rate` and variance `rate * (1 + overdispersion)`."""
 
     rate = Parameter[Floats]()
 
-    def _excess(self) -> Floats:
+    def _overdispersion(self) -> Floats:
         raise NotImplementedError
 
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
@@ -82,11 +82,11 @@ class _Counts(Distribution):
         return self._own("rate")
 
     def _variance(self) -> Floats:
-        return self._mean() * (1 + self._excess())
+        return self._mean() * (1 + self._overdispersion())
 
     def _pull(self, x: Floats) -> Floats:
         count = np.floor(x)
-        return (self._mean() + self._excess() * count) * np.exp(self._log_mass(count))
+        return (self._mean() + self._overdispersion() * count) * np.exp(self._log_mass(count))
 
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
         return pearson_tail_moment(
@@ -95,7 +95,7 @@ class _Counts(Distribution):
             offset=x - self._mean(),
             tail=self._tail(x, upper),
             pull=self._pull(x),
-            lever=np.floor(x) + 1 - self._mean() + self._excess(),
+            lever=np.floor(x) + 1 - self._mean() + self._overdispersion(),
             variance=self._variance(),
         )
 
@@ -110,7 +110,7 @@ class _Counts(Distribution):
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         z = scipy.special.ndtri(level) * (-1 if upper else 1)
-        skew = (1 + 2 * self._excess()) * (z * z - 1) / 6
+        skew = (1 + 2 * self._overdispersion()) * (z * z - 1) / 6
         # A guess that is right or one too low is settled in two steps, so it leans low.
         guess = self._mean() + np.sqrt(self._variance()) * z + skew - 0.5
         top = np.where(self._mean() > 0, np.inf, 0.0)
@@ -135,7 +135,7 @@ class Poisson(_Counts):
     def __init__(self, mean: ArrayLike) -> None:
         self._store(rate=nonnegative(mean, "mean"))
 
-    def _excess(self) -> Floats:
+    def _overdispersion(self) -> Floats:
         return np.zeros(())
 
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
@@ -164,11 +164,11 @@ class NegativeBinomial(_Counts):
     def __init__(self, mean: ArrayLike, size: ArrayLike) -> None:
         self._store(rate=nonnegative(mean, "mean"), size=positive(size, "size"))
 
-    def _excess(self) -> Floats:
+    def _overdispersion(self) -> Floats:
         return self._mean() / self._own("size")
 
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
-        excess, size = self._excess(), self._own("size")
+        excess, size = self._overdispersion(), self._own("size")
         a, b, x, rest = size, count + 1, 1 / (1 + excess), excess / (1 + excess)
         if upper:
             a, b, x, rest = b, a, rest, x
@@ -202,7 +202,7 @@ class NegativeBinomial(_Counts):
         SciPy's `hyp2f1` fails for a large size, while this converges geometrically for any.
         """
         size, step = self._own("size"), 0.15
-        c = 4 * self._excess() * (1 + self._excess())
+        c = 4 * self._overdispersion() * (1 + self._overdispersion())
         stretch = 1 + c * (size + 1)
         total = np.full(stretch.shape, 0.5)
         nodes = np.arange(step, np.arcsinh(1e4 * np.sqrt(extremes(stretch)[1])), step)
@@ -218,5 +218,5 @@ class NegativeBinomial(_Counts):
         return self._variance() * total * (4 * step / np.pi) / np.sqrt(stretch)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
-        rates = generator.gamma(self._own("size"), self._excess(), shape)
+        rates = generator.gamma(self._own("size"), self._overdispersion(), shape)
         return np.asarray(generator.poisson(rates), dtype=float)

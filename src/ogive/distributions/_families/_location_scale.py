@@ -9,7 +9,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import NEVER, Bounds, Polyline, Tails
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import all_finite, finite, nonnegative, one_of_ours
+from ogive.distributions._checks import all_finite, finite, nonnegative, require_distribution
 from ogive.distributions._kernels._terms import Term, shifted
 
 _MOST_LATTICE_POINTS = 1_000_000
@@ -183,7 +183,7 @@ class LocationScale(Shifted):
     scale = Parameter[Floats]()
 
     def __init__(self, standard: Distribution, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0):
-        one_of_ours(standard, "standard")
+        require_distribution(standard, "standard")
         self._store(standard=standard, loc=finite(loc, "loc"), scale=nonnegative(scale, "scale"))
 
     def _standard(self) -> Distribution:

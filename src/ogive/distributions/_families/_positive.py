@@ -123,10 +123,12 @@ class LogNormal(Distribution):
         return np.where(scale > 0, z, np.where(x < np.exp(loc), -np.inf, np.inf))
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
-        return scipy.special.ndtr(-self._standardise(x) if upper else self._standardise(x))
+        z = self._standardise(x)
+        return scipy.special.ndtr(-z if upper else z)
 
     def _log_tail(self, x: Floats, upper: bool) -> Floats:
-        return scipy.special.log_ndtr(-self._standardise(x) if upper else self._standardise(x))
+        z = self._standardise(x)
+        return scipy.special.log_ndtr(-z if upper else z)
 
     def _log_mass(self, x: Floats) -> Floats:
         loc, scale = self._parameters()
@@ -144,9 +146,8 @@ class LogNormal(Distribution):
         )
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
-        return self._from_normal(
-            -scipy.special.ndtri(level) if upper else scipy.special.ndtri(level)
-        )
+        z = scipy.special.ndtri(level)
+        return self._from_normal(-z if upper else z)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         return self._from_normal(generator.standard_normal(shape))

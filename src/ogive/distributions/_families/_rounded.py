@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from ogive._checks import require
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
-from ogive.distributions._base._tails import ROUNDING, Bounds, Polyline
+from ogive.distributions._base._tails import Bounds, Polyline, is_on_top
 from ogive.distributions._batch import Parameter, Shape, spread
-from ogive.distributions._checks import finite, one_of_ours
+from ogive.distributions._checks import finite, require_distribution
 
 
 def nearest(grid: Floats, values: Floats) -> Floats:
@@ -31,7 +31,7 @@ class Rounded(Distribution):
     grid = Parameter[Floats](axes=1)
 
     def __init__(self, unrounded: Distribution, grid: ArrayLike) -> None:
-        one_of_ours(unrounded, "unrounded")
+        require_distribution(unrounded, "unrounded")
         points = finite(grid, "grid")
         if points.ndim != 1 or not points.size:
             raise ValueError(
@@ -83,10 +83,8 @@ class Rounded(Distribution):
         if np.count_nonzero(close):
             close = close & ~starts
             place = np.broadcast_to(place, close.shape).copy()
-            cells = self.unrounded.broadcast_to(close.shape)[None][close[None]]
-            top = cells._tail(borders[place[close]], upper)
-            gap = abs(top - np.broadcast_to(level, close.shape)[close])
-            place[close] -= gap <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
+            top = self.unrounded._where(close)._tail(borders[place[close]], upper)
+            place[close] -= is_on_top(np.broadcast_to(level, close.shape)[close], top)
         return points[place]
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ogive._jit import inline, kernel
 from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
-from ogive.distributions._base._tails import ROUNDING, Polyline
+from ogive.distributions._base._tails import Polyline, is_on_top
 from ogive.distributions._batch import Parameter, Shape
 from ogive.distributions._checks import finite, nonnegative
 from ogive.distributions._families._piecewise import Piecewise
@@ -38,10 +38,8 @@ class Warped(Piecewise):
             raise TypeError("latent must have a piecewise-linear CDF.")
         line = {"points": points, "values": values, "slopes": slopes}
         vars(self).update({name: frozen(finite(each, name)) for name, each in line.items()})
-        if not self.points.size or (self.values.shape, self.slopes.shape) != (
-            (self.points.size,),
-            (2,),
-        ):
+        count = self.points.size
+        if not count or self.values.shape != (count,) or self.slopes.shape != (2,):
             raise ValueError("points and values must be lists of one length, with two slopes.")
         for rising in (self.points, self.values):
             nonnegative(rising[1:] - rising[:-1], "Each step of the map")
@@ -72,9 +70,8 @@ class Warped(Piecewise):
             start = np.maximum(after - 1, 0) if side == "right" else np.minimum(after, len(inner))
             step = (x - self.values[start]) * rate
         # Past a flat end, every z on that side counts.
-        return self.points[start] + np.where(
-            np.isinf(rate), np.where(after, rate, -rate), step
-        ), rate
+        step = np.where(np.isinf(rate), np.where(after, rate, -rate), step)
+        return self.points[start] + step, rate
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
         z = self._backward(x, "right")[0]
@@ -105,10 +102,9 @@ class Warped(Piecewise):
         values, atoms, count = self._map(self.latent._quantile(level, upper))
         if not count:
             return values
-        doubtful = atoms == atoms
+        doubtful = ~np.isnan(atoms)
         below = np.where(doubtful, atoms, values)
-        top = self._tail(below, upper)
-        on_top = abs(top - level) <= ROUNDING * np.minimum(top, 1e6 * (1 - top))
+        on_top = is_on_top(level, self._tail(below, upper))
         return np.where(doubtful & on_top & (level > 0) & (level < 1), below, values)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
@@ -132,7 +128,7 @@ class Warped(Piecewise):
 
 
 class Pinned(Warped):
-    """The same, where the mean is known to be `centre`, which then has no rounding error."""
+    """A `Warped` whose mean is known to be `centre`, which then has no rounding error."""
 
     centre = Parameter[Floats]()
 

@@ -51,12 +51,10 @@ def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
     # The first term of Temme's expansion.
     offset = (x - shape) / shape
     z = -np.sqrt(2 * _deviance(shape, x))
-    lower = scipy.special.ndtr(z) + np.exp(-0.5 * z * z - LOG_ROOT_TWO_PI) * (
-        1 / z - 1 / (offset * np.sqrt(shape))
-    )
-    return np.where(
-        (shape >= _LARGE_SHAPE) & (x < shape) & (z < -4), 1 - lower if upper else lower, tail
-    )
+    density = np.exp(-0.5 * z * z - LOG_ROOT_TWO_PI)
+    lower = scipy.special.ndtr(z) + density * (1 / z - 1 / (offset * np.sqrt(shape)))
+    is_far_below = (shape >= _LARGE_SHAPE) & (x < shape) & (z < -4)
+    return np.where(is_far_below, 1 - lower if upper else lower, tail)
 
 
 def gamma_quantile(shape: Floats, level: Floats, upper: bool) -> Floats:

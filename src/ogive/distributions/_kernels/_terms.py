@@ -14,6 +14,8 @@ from ogive.distributions._batch import Shape, spread, with_ndim
 
 NORMAL, LOGISTIC, LAPLACE, STUDENT, LOGNORMAL = range(5)
 
+# The rows of a `curve_table`, which are the fields of `Curves`.
+WEIGHT, FAMILY, LOC, SCALE, FORM = range(5)
 ONE = np.ones(1)
 ZERO = np.zeros(1)
 

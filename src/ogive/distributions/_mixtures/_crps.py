@@ -14,7 +14,17 @@ from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import polyline_crps
 from ogive.distributions._kernels._fast_normal import normal_excess
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, flat, rows_of
-from ogive.distributions._kernels._terms import NORMAL, ONE, ZERO, Curves, Term, curve_table
+from ogive.distributions._kernels._terms import (
+    LOC,
+    NORMAL,
+    ONE,
+    SCALE,
+    WEIGHT,
+    ZERO,
+    Curves,
+    Term,
+    curve_table,
+)
 from ogive.distributions._mixtures._march import marched_crps
 
 # The formula visits every pair, so past this many components quadrature is cheaper.
@@ -43,8 +53,7 @@ def _marched(mixture: Distribution, terms: list[Term], y: Floats, bounds: Bounds
     scores = marched_crps(terms, mixture.shape, y, bounds)
     # Tails too heavy to march through, or components too narrow for the spacing of floats.
     if (lost := np.isnan(scores)).any():
-        cells = Censored(mixture, *bounds) if bounds else mixture
-        cells = cells.broadcast_to(scores.shape)[None][lost[None]]
+        cells = (Censored(mixture, *bounds) if bounds else mixture)._where(lost)
         scores[lost] = integrate_crps(cells, np.broadcast_to(y, scores.shape)[lost])
     return scores
 
@@ -84,7 +93,7 @@ def _normal_crps(table: Floats, rows: Indices, y: Floats) -> Floats:
     count = table.shape[2]
     half_spread, result = np.zeros(len(table)), np.empty(len(y))
     for row in range(len(table)):
-        weight, loc, scale = table[row, 0], table[row, 2], table[row, 3]
+        weight, loc, scale = table[row, WEIGHT], table[row, LOC], table[row, SCALE]
         for i in range(count):
             if weight[i] > 0.0:
                 total = weight[i] * scale[i] / math.sqrt(math.pi)
@@ -95,6 +104,8 @@ def _normal_crps(table: Floats, rows: Indices, y: Floats) -> Floats:
     for at in range(len(y)):
         row, total = rows[at], 0.0
         for i in range(count):
-            total += table[row, 0, i] * _distance(table[row, 2, i] - y[at], table[row, 3, i])
+            total += table[row, WEIGHT, i] * _distance(
+                table[row, LOC, i] - y[at], table[row, SCALE, i]
+            )
         result[at] = total - half_spread[row]
     return result

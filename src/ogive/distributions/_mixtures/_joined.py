@@ -18,7 +18,7 @@ from ogive.distributions._batch import (
     uses_axis,
     with_ndim,
 )
-from ogive.distributions._checks import one_of_ours
+from ogive.distributions._checks import require_distribution
 from ogive.distributions._mixtures._mixture import Mixture
 
 
@@ -70,7 +70,7 @@ def _checked(batches: Iterable[Distribution]) -> list[Distribution]:
     if not batches:
         raise ValueError("There must be at least one batch of distributions to join.")
     for batch in batches:
-        one_of_ours(batch, "Each batch")
+        require_distribution(batch, "Each batch")
     return batches
 
 
@@ -151,9 +151,8 @@ class Joined(Distribution):
     def _take(self, key: Key, shape: Shape) -> Any:
         at = [place for place, item in enumerate(key) if uses_axis(item)][self.axis]
         item = key[at]
-        if all(other is None or other is ... or isinstance(other, slice) for other in key) and (
-            item == slice(None)
-        ):  # Every member keeps its cells along the joined axis.
+        is_sliced = all(isinstance(other, slice) for other in key if uses_axis(other))
+        if is_sliced and item == slice(None):  # Every member keeps its cells along the joined axis.
             axis = sum(other is not ... for other in key[:at])
             parts = [m._take(key, _resized(shape, axis, m.shape[self.axis])) for m in self.members]
             return Joined(parts, self.owners, axis)

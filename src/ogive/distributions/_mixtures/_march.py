@@ -17,7 +17,15 @@ from ogive._typing import Floats, Indices
 from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import Shape, joint_shape
 from ogive.distributions._kernels._polyline import flat, merge_lines, rows_of
-from ogive.distributions._kernels._terms import LOGNORMAL, Term, curve_table
+from ogive.distributions._kernels._terms import (
+    FAMILY,
+    LOC,
+    LOGNORMAL,
+    SCALE,
+    WEIGHT,
+    Term,
+    curve_table,
+)
 from ogive.distributions._mixtures._roots import expand, student_peaks
 
 _TOLERANCE = 2e-8
@@ -89,9 +97,9 @@ def _march(
     (u, end), count = span, len(places)
     step, origin, farthest = np.inf, u, places[count - 1] if count else -np.inf
     for k in range(table.shape[2]):
-        if table[row, 0, k] > 0.0:
-            scale = table[row, 3, k]
-            median = table[row, 2, k] + (scale if table[row, 1, k] == LOGNORMAL else 0.0)
+        if table[row, WEIGHT, k] > 0.0:
+            scale = table[row, SCALE, k]
+            median = table[row, LOC, k] + (scale if table[row, FAMILY, k] == LOGNORMAL else 0.0)
             step, farthest = min(step, 0.2 * scale), max(farthest, sign * median + scale)
             origin = min(origin, sign * median - scale)
     step = farthest - u if math.isinf(step) else step
@@ -122,9 +130,8 @@ def _march(
                 if after < count:
                     right, base = min(places[after], stop), tail + tails[after]
                     if after:
-                        steep = (tails[after] - tails[after - 1]) / (
-                            places[after] - places[after - 1]
-                        )
+                        width = places[after] - places[after - 1]
+                        steep = (tails[after] - tails[after - 1]) / width
                         base += steep * (left - places[after])
                 for node in range(len(_NODES)):
                     along = (right - left) * _NODES[node]

@@ -20,7 +20,7 @@ from ogive.distributions._base._tails import (
     Polyline,
 )
 from ogive.distributions._batch import Parameter, Shape, joint_shape, spread, with_ndim
-from ogive.distributions._checks import all_finite, extremes, one_of_ours, shares
+from ogive.distributions._checks import all_finite, extremes, require_distribution, shares
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import Merged, Piecewise, polyline_quantile
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, merge_lines, search
@@ -67,7 +67,7 @@ class Mixture(Distribution):
     weights = Parameter[Floats](axes=1)
 
     def __init__(self, components: Distribution, weights: ArrayLike | None = None) -> None:
-        one_of_ours(components, "components")
+        require_distribution(components, "components")
         if not components.ndim or not components.shape[-1]:
             raise ValueError(
                 "components must have a last axis of one or more distributions to mix, "
@@ -120,10 +120,9 @@ class Mixture(Distribution):
         if least > 0 and most < 1:
             return self._inner_quantile(level, upper)
         inside = (level > 0) & (level < 1)
-        ends = self._extreme_quantile(np.array(1.0), False, np.max)
-        ends = np.where(
-            (level == 0) == upper, ends, self._extreme_quantile(np.array(0.0), False, np.min)
-        )
+        top = self._extreme_quantile(np.array(1.0), False, np.max)
+        bottom = self._extreme_quantile(np.array(0.0), False, np.min)
+        ends = np.where((level == 0) == upper, top, bottom)
         if not inside.any():
             return ends
         return np.where(inside, self._inner_quantile(np.where(inside, level, 0.5), upper), ends)

@@ -20,10 +20,15 @@ from ogive.distributions._batch import Shape, joint_shape
 from ogive.distributions._kernels._compiled import student_peak, student_tail
 from ogive.distributions._kernels._polyline import flat, merge_lines, rows_of
 from ogive.distributions._kernels._terms import (
+    FAMILY,
+    FORM,
     LAPLACE,
+    LOC,
     LOGISTIC,
     LOGNORMAL,
+    SCALE,
     STUDENT,
+    WEIGHT,
     Term,
     curve_table,
 )
@@ -51,8 +56,8 @@ def solve_terms(terms: list[Term], shape: Shape, level: Floats, upper: bool) -> 
 def student_peaks(table: Floats) -> Floats:
     """For each of a `curve_table`'s curves that is Student's, its standard density at 0."""
     peaks = np.zeros(table.shape[::2])
-    if np.count_nonzero(student := table[:, 1] == STUDENT):
-        df, inverse = np.unique(table[:, 4][student], return_inverse=True)
+    if np.count_nonzero(student := table[:, FAMILY] == STUDENT):
+        df, inverse = np.unique(table[:, FORM][student], return_inverse=True)
         peaks[student] = student_peak(df)[inverse]
     return peaks
 
@@ -68,10 +73,10 @@ def expand(
     below = above = tails = slope = curvature = 0.0
     reach = np.inf
     for k in range(table.shape[2]):
-        weight, family, scale = table[row, 0, k], table[row, 1, k], table[row, 3, k]
+        weight, family, scale = table[row, WEIGHT, k], table[row, FAMILY, k], table[row, SCALE, k]
         if weight == 0.0:
             continue
-        offset = x - table[row, 2, k]
+        offset = x - table[row, LOC, k]
         z = offset / scale
         if family == LOGISTIC:
             odds = math.exp(-abs(z))
@@ -82,7 +87,7 @@ def expand(
             tail = density = 0.5 * math.exp(-abs(z))
             rate, trust = math.copysign(1.0, z), max(min(max(abs(z), 0.01), 1.0), abs(z) - 750)
         elif family == STUDENT:
-            df = table[row, 4, k]
+            df = table[row, FORM, k]
             tail, density = student_tail(z, df, peaks[row, k])
             rate = (df + 1) / (df / z + z)
             trust = 1 / (abs(rate) + 1 / (min(1.0, math.sqrt(df)) + abs(z) / math.sqrt(df + 1)))
@@ -93,7 +98,7 @@ def expand(
         else:
             tilt = 0.0
             if family == LOGNORMAL:
-                tilt = table[row, 4, k]
+                tilt = table[row, FORM, k]
                 z, scale = math.log(z) / tilt, offset * tilt
             tail, density, rate = 0.0, 0.0, 0.0
             trust = 1 / (1 + min(abs(z), 39.0) + 2 * tilt)
@@ -152,9 +157,9 @@ def _solve(
         if rows[at] != row or not math.isfinite(x):
             row, after, x, spread, heaviest = rows[at], 0, 0.0, 1.0, 0.0
             for k in range(table.shape[2]):
-                if table[row, 0, k] > heaviest:
-                    heaviest, spread = table[row, 0, k], table[row, 3, k]
-                    x = table[row, 2, k] + (spread if table[row, 1, k] == LOGNORMAL else 0.0)
+                if table[row, WEIGHT, k] > heaviest:
+                    heaviest, spread = table[row, WEIGHT, k], table[row, SCALE, k]
+                    x = table[row, LOC, k] + (spread if table[row, FAMILY, k] == LOGNORMAL else 0.0)
             below, above, tails, slope, curvature, reach = expand(table, peaks, row, x)
         level = levels[at]
         from_top = (level > 0.5) != upper
