@@ -38,6 +38,6 @@ def hat_functions(values: Floats, knots: Floats) -> Floats:
     return hats.T
 
 
-def knot_count(total: float) -> int:
+def hat_count(total: float) -> int:
     """How many hats a column of `total` rows can support."""
     return 3 if total < 500 else 5

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ogive._estimator import Summary, format_table
+from ogive._messages import counted
 from ogive._typing import Floats, Indices, Rows
 from ogive.distributions import Distribution, Normal
 from ogive.forecasting._features import Cases
@@ -72,7 +73,7 @@ class SeriesBacktest:
 
     def scope(self) -> str:
         """What was forecast, in a sentence."""
-        origins = f"{self.n_origins:,} origin{'s' * (self.n_origins > 1)}"
+        origins = counted(self.n_origins, "origin")
         return f"{len(self.y):,} forecasts of {self.n_series:,} series, from {origins}."
 
     def tables(self) -> list[tuple[list[str], list[list[Any]]]]:

@@ -1,4 +1,4 @@
-"""The estimator."""
+"""`Forecaster`: fit, predict, update and backtest, on a long table of series."""
 
 import copy
 import os

@@ -202,7 +202,6 @@ class FittedTable:
         """What answers for unfamiliar rows, or None."""
         if self.familiar_ is None:
             return None
-        model = getattr(self.model_, "plain", self.model_)  # a monotone model holds one
-        if not isinstance(model, TableModel):
-            return model.widening(self.encoder_, self.familiar_, self.background_)
-        return Widening(model, self.encoder_, self.familiar_, self.background_)
+        if isinstance(self.model_, TableModel):  # `Widening` builds on it, so it cannot make one
+            return Widening(self.model_, self.encoder_, self.familiar_, self.background_)
+        return self.model_.widening(self.encoder_, self.familiar_, self.background_)

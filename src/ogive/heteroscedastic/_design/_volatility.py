@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ogive._checks import count, finite_floats, positive_number
 from ogive._estimator import feature_names
-from ogive._splines import hat_functions, knot_count, quantile_knots
+from ogive._splines import hat_count, hat_functions, quantile_knots
 from ogive._typing import Floats, Rows
 from ogive.columns import column_kind, read_times
 from ogive.heteroscedastic._data import column_of
@@ -38,7 +38,7 @@ class HatVolatility:
 
     def fitted(self, values: Floats, weights: Floats, zone: str | None = None) -> Self:
         """This dictionary with its knots placed. Dates are read on the clock of `zone`."""
-        knots = knot_count(weights.sum()) if self.knots is None else self.knots
+        knots = hat_count(weights.sum()) if self.knots is None else self.knots
         if not isinstance(knots, Integral):
             return replace(self, knots=_increasing(knots, "knots", zone))
         n_knots = count(knots, "knots", 2, _MOST_TERMS)

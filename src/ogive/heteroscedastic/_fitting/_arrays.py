@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive._splines import knot_count, quantile_knots
+from ogive._splines import hat_count, quantile_knots
 from ogive._typing import Floats
 from ogive.heteroscedastic._data import Data, Estimate, column_of
 from ogive.heteroscedastic._fitting._fit import Fit, Settings
@@ -87,7 +87,7 @@ def _ratio_with_learnt_noise(data: Data, settings: Settings) -> Fit:
         if flagged.size == 0:
             break
         driver, candidates = int(flagged[0]), candidates[candidates != flagged[0]]
-        knots = quantile_knots(column_of(data.inputs, driver), data.weights, knot_count(data.total))
+        knots = quantile_knots(column_of(data.inputs, driver), data.weights, hat_count(data.total))
         wider = replace(noise, drivers=(*noise.drivers, driver), knots=(*noise.knots, knots))
         wider_basis = wider.basis(data.inputs, None)
         gram = wider_basis.T @ wider_basis

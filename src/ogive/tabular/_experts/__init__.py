@@ -41,13 +41,16 @@ class Situation:
 class Entry:
     """An expert's place in a fit. `name` is only shown, with `{target}` filled in.
 
-    `features` are "all" as they are, or those screened for "smooth" experts or for "trees", with
-    long tails drawn in; the trees' left "straight"; the "few" that stand out; or as "many" as
-    are affordable, unscreened.
-    `target` is the "chosen" transform of the outcome, none ("plain"), or the
-    "strongest" that was tried. `readable` experts are those of `experts="additive"`. In `order`
-    they go "first", to show the situation; "later"; or "raced" on one fold before they get others.
-    One that `takes_line` starts from a line, in "straight" features, where a line fits well.
+    features : which it sees.
+        "all": every one, as it is.
+        "smooth", "trees": those screened for such experts, with their long tails drawn in.
+        "straight": those of "trees", with their tails left alone.
+        "few": the ones that stand out.
+        "many": as many as are affordable, unscreened.
+    target : the "chosen" transform of the outcome, none ("plain"), or the "strongest" one tried.
+    order : "first", to show the `Situation`; "later"; or "raced" on one fold before any others.
+    readable : whether it is among those of `experts="additive"`.
+    takes_line : whether it starts from a line, in "straight" features, where a line fits well.
     """
 
     name: str

@@ -8,6 +8,7 @@ from ogive._jit import kernel
 from ogive.crossfit import Training
 from ogive.tabular._experts._early_stopping import STAGE, Boosting, Growth
 from ogive.tabular._predictors import BoostedTrees
+from ogive.tabular._predictors._base import FeaturePredictor
 
 _MOST_TREES, _MOST_SHALLOW_TREES = 1_000, 600
 _DEEPEST = 8  # a leaf's number fits in a byte
@@ -60,9 +61,8 @@ class GradientBoosting(Boosting):
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
 
-    def joined(self, stages: list[BoostedTrees]) -> BoostedTrees:
-        parts = [(each.columns, each.cuts, each.steps, each.units) for each in stages]
-        return BoostedTrees(0.0, *map(np.concatenate, zip(*parts, strict=True)))
+    def joined(self, stages: list[BoostedTrees]) -> FeaturePredictor:
+        return BoostedTrees.joined(stages)[0]
 
 
 @kernel

@@ -37,8 +37,8 @@ class Growth:
 class Boosting(Expert):
     """A Newton step for each stage of trees, stopped where that is best over all the folds.
 
-    `stages` is that place, once the folds have chosen it. Trees are flat where rows
-    are few. Started `from_line` and not from the mean, they leave the line its slope there.
+    `stages` is that place, once the folds have chosen it. Trees are flat where rows are few, so
+    with `from_line` they start from a straight line, whose slope then goes on there.
     """
 
     losses: ClassVar[tuple[type[Loss], ...]] = (SquaredError, LogLoss)

@@ -37,7 +37,8 @@ _LOG_PRECISION = (-9.0, 4.0)
 class ExactProcess(Expert):
     """Every training row is a centre. Adding 1 to the kernel frees the offset.
 
-    The fit on all rows, which is the one that is stored, moves to centres that are no rows.
+    The fit on all rows, which is the one that is stored, moves to centres that blend several rows,
+    so that a model file holds no training row.
     """
 
     def __init__(self, training: Training) -> None:
@@ -49,7 +50,7 @@ class ExactProcess(Expert):
         machine = self._machine(
             rows, solve_ridge(self._covariance(rows), 0.0, self.training.y[rows])
         )
-        return self._disguised(machine) if len(rows) == len(self.training.live) else machine
+        return self._on_blends(machine) if len(rows) == len(self.training.live) else machine
 
     def leave_one_out(self) -> tuple[KernelMachine, Floats]:
         data, live = self.training, self.training.live
@@ -60,12 +61,12 @@ class ExactProcess(Expert):
         if len(others := np.flatnonzero(data.weights == 0)):
             predictions[others] = machine.predict(data.features[others])
         # The held-out predictions must answer for whatever the stored machine gets wrong.
-        stored, errors = self._disguised(machine), data.y[live] - predictions[live]
+        stored, errors = self._on_blends(machine), data.y[live] - predictions[live]
         fitted = data.y[live] - self._nuggets(live) * machine.coef
         drift = stored.predict(data.features[live]) - fitted
         if self.noise < _LEAST_RIDGE:
             # It was fitted to agree at the rows, and with little noise the gap between them counts.
-            probes = _beside(data.features[live], self.precisions)
+            probes = _midpoints(data.features[live], self.precisions)
             apart = stored.predict(probes) - machine.predict(probes)
             drift = np.where(np.abs(apart) > np.abs(drift), apart, drift)
         if drift @ drift > _NEGLIGIBLE * (errors @ errors):
@@ -73,7 +74,7 @@ class ExactProcess(Expert):
         return stored, predictions[data.folds.tested]
 
     def _covariance(self, rows: Indices) -> Floats:
-        matrix = _among(self.points[rows])
+        matrix = _kernel_among(self.points[rows])
         matrix += 1
         matrix.flat[:: len(rows) + 1] += self._nuggets(rows)
         return matrix
@@ -81,7 +82,7 @@ class ExactProcess(Expert):
     def _machine(self, rows: Indices, coef: Floats) -> KernelMachine:
         return KernelMachine(self.precisions, self.points[rows], coef, float(coef.sum()))
 
-    def _disguised(self, exact: KernelMachine) -> KernelMachine:
+    def _on_blends(self, exact: KernelMachine) -> KernelMachine:
         """The machine on blends of the rows that is closest to the exact one.
 
         It is first made to agree at the blends, and then corrected at the rows by ridge
@@ -94,7 +95,7 @@ class ExactProcess(Expert):
         centres = _blends(
             data.generator().permutation(points) if count < len(points) else points, count, data
         )
-        among, across = _among(centres), kernel_matrix(centres, points)
+        among, across = _kernel_among(centres), kernel_matrix(centres, points)
         coef = solve_ridge(among, 0.0, across @ exact.coef)
         roots = np.sqrt(data.weights[data.live])
         fitted = data.y[data.live] - self._nuggets(data.live) * exact.coef
@@ -117,7 +118,7 @@ class InducedProcess(PenalisedExpert):
         points = training.features * self.precisions
         chosen = training.generator().permutation(training.live)[: CROWD * _CENTRES]
         self.centres = centres = _blends(points[chosen], _CENTRES, training)
-        self.whiten = inverse_factor(_among(centres))
+        self.whiten = inverse_factor(_kernel_among(centres))
         matrix = np.ones((len(points), len(centres) + 1))
         matrix[:, 1:] = times_transpose(kernel_matrix(points, centres), self.whiten)
         penalties = np.append(0, np.full(len(centres), noise))
@@ -127,7 +128,7 @@ class InducedProcess(PenalisedExpert):
         return KernelMachine(self.precisions, self.centres, coef[1:] @ self.whiten, float(coef[0]))
 
 
-def _among(points: Floats) -> Floats:
+def _kernel_among(points: Floats) -> Floats:
     """The kernel among the points, with enough on its diagonal to stay positive definite.
 
     Rounding errors in the distances grow with the points' squared lengths.
@@ -137,7 +138,7 @@ def _among(points: Floats) -> Floats:
     return matrix
 
 
-def _beside(features: Features, precisions: Floats) -> Features:
+def _midpoints(features: Features, precisions: Floats) -> Features:
     """For each row, the point halfway to one of its nearest neighbours."""
     points = features * precisions
     closeness = points @ points.T - np.einsum("ij,ij->i", points, points) / 2
@@ -201,7 +202,7 @@ def _evidence(logs: Floats, blocks: list[Any], start: Floats) -> tuple[float, Fl
     solved, fit, log_det, n_rows = [], 1e-12, 0.0, 0
     for features, y, weights in blocks:
         points, nugget = features * precisions, noise / weights
-        similarity = _among(points)
+        similarity = _kernel_among(points)
         matrix = similarity + 1
         matrix.flat[:: len(y) + 1] += nugget
         factor = inverse_factor(matrix)

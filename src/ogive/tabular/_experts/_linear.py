@@ -48,9 +48,8 @@ class Trend(Expert):
     def __init__(self, training: Training) -> None:
         super().__init__(training)
         order = training.live[np.argsort(training.outcomes[training.live])]
-        plain = (training.outcomes - training.outcomes[order].mean()) / training.outcomes[
-            order
-        ].std()
+        live = training.outcomes[order]
+        plain = (training.outcomes - live.mean()) / live.std()
         y = training.y[order]
         heights = np.linspace(pooled(y)[0], pooled(y)[-1], _TREND_KNOTS)
         knots = np.interp(heights, y, plain[order])

@@ -55,9 +55,8 @@ class _MonotoneFit(PenalisedExpert):
                 factor = inverse_factor(gram + np.diag(ridge))
             gradient = weights * curvature * (response - scores) @ matrix - ridge * coef
             step = self._nearest(coef + factor @ gradient @ factor, factor) - coef
-            if data.loss == SquaredError() or step @ gradient < _TOLERANCE * max(
-                data.size / 1e4, 1
-            ):
+            tolerance = _TOLERANCE * max(data.size / 1e4, 1)
+            if data.loss == SquaredError() or step @ gradient < tolerance:
                 return self.predictor(coef + step)
             coef, scores = self._descend(weights, ridge, coef, scores, step)
         raise ConvergenceError(f"A monotone regression did not converge in {_MOST_STEPS} steps.")

@@ -113,6 +113,5 @@ def _scores(y: Floats, weights: Floats) -> Floats:
 
 def _residuals(design: Floats, y: Floats) -> Floats:
     y = y - y.mean()
-    return y - design @ np.linalg.solve(
-        design.T @ design + 1e-8 * np.eye(design.shape[1]), y @ design
-    )
+    gram = design.T @ design + 1e-8 * np.eye(design.shape[1])
+    return y - design @ np.linalg.solve(gram, y @ design)

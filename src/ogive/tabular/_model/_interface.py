@@ -61,7 +61,7 @@ class OutcomeModel(ABC):
         return np.ones(len(columns[0]))
 
     def widening(self, encoder: Any, familiar: Any, background: Features) -> Any:
-        """A `Widening` of its own kind, if it has no knots to move but can be widened."""
+        """What widens its forecasts for unfamiliar rows, as a `Widening` does, or None."""
         return None
 
     def interactions(self) -> list[Indices]:

@@ -123,9 +123,8 @@ def _reread(
             old, new = knots[row, component], out[row, component]
             for k in range(len(places)):
                 below = far + min(max(int(places[k]), 0), len(places) - 2)
-                new[far + k] = old[below] + (far + places[k] - below) * (
-                    old[below + 1] - old[below]
-                )
+                rise = old[below + 1] - old[below]
+                new[far + k] = old[below] + (far + places[k] - below) * rise
                 offset = stretches[k] * (old[far + k] - old[count // 2])
                 if abs(offset) > abs(new[far + k] - old[count // 2]):
                     new[far + k] = old[count // 2] + offset

@@ -94,7 +94,7 @@ class TableModel(OutcomeModel):
     The mixture's knots go through the `adjustment`, and the mixture through the `outcome_map`. Each
     spike's chance is among the outcomes that are no earlier spike. If `least_rest` is given, each
     is among all outcomes instead, and they are scaled down to leave about that much.
-    `outliers` is the chance that any row has of one, and the two points between which they lie.
+    `outliers` is (chance, low, high): with that chance, any row's outcome is even on that range.
     """
 
     stack: Stack

@@ -52,7 +52,7 @@ class Widening:
     ) -> Floats:
         """Change the model's `parameters` in place, and say how many times wider each row is."""
         own = Forecast(*parameters[:2])
-        ratios, departing, shape = np.ones(len(features)), departures.rows, Reshaper(self.model)
+        ratios, departing, reshaper = np.ones(len(features)), departures.rows, Reshaper(self.model)
         # A change that is tiny beside the outcomes' own spread is none, however sharp the row.
         least = 0.01 * np.ptp(self.model.stack.target.backward(np.array([-0.5, 0.5]))) + 1e-300
         cells = IMPUTATIONS * max(features.shape[1], 1_000)
@@ -60,7 +60,7 @@ class Widening:
             rows = departing[part]
             values, found = [each[rows] for each in columns], departures.of_rows(rows)
             wide = self._widened(own[rows], values, features[rows], _take(table, rows), found)
-            ratios[rows] = (shape.spread(wide) + least) / (shape.spread(own[rows]) + least)
+            ratios[rows] = (reshaper.spread(wide) + least) / (reshaper.spread(own[rows]) + least)
             own[rows] = wide
         return ratios
 
@@ -108,15 +108,15 @@ class Widening:
     ) -> Forecast:
         """Past its range, an effect is as likely to keep its slope as to do what the model says."""
         moved, baselines = steps_back(self.familiar, self.encoder, columns, features, beyond)
-        inside, shape = [self._forecast(rows, table) for rows in moved], Reshaper(self.model)
-        here, last, before, first = (shape.centre(each.knots) for each in (own, *inside))
+        inside, reshaper = [self._forecast(rows, table) for rows in moved], Reshaper(self.model)
+        here, last, before, first = (reshaper.centre(each.knots) for each in (own, *inside))
         onward = baselines * (last - before)
         gap = np.where(baselines, last + onward - here, 0)
         # The slope may bend too: as it did inside, or by as much as the noise could hide.
         curve = (last - 2 * before + first) * baselines * (baselines + 1) / 2
-        noise = shape.spread(Forecast(inside[0].knots, np.zeros_like(own.chances)))
+        noise = reshaper.spread(Forecast(inside[0].knots, np.zeros_like(own.chances)))
         bend = np.minimum(np.abs(onward), np.hypot(curve, noise * np.sqrt(baselines)))
-        knots = shape.blurred(shape.shifted(result.knots, gap / 2), np.hypot(gap / 2, bend))
+        knots = reshaper.blurred(reshaper.shifted(result.knots, gap / 2), np.hypot(gap / 2, bend))
 
         here, last, before = (_log_odds(each.chances) for each in (own, *inside[:2]))
         gap = last + baselines[:, None] * (last - before) - here

@@ -17,6 +17,7 @@ from ogive.tabular._model import (
     Parameters,
     Scores,
     TableModel,
+    Widening,
 )
 from ogive.tabular._predictors import Features
 
@@ -71,6 +72,9 @@ class MonotoneModel(OutcomeModel):
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
         locations = self.plain.stack.predict(features, None).locations[STACK]
         return self.means(locations), self.plain.location_and_scale(features)[1]
+
+    def widening(self, encoder: Any, familiar: Any, background: Features) -> Widening:
+        return Widening(self.plain, encoder, familiar, background)
 
     def shares(self) -> dict[str, float]:
         return self.plain.shares()
