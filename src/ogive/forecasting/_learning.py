@@ -12,7 +12,7 @@ from ogive.crossfit import blocked_folds
 from ogive.distributions import Quantiles
 from ogive.forecasting._features import SLOW_FEATURES, Cases, yearly_week
 from ogive.forecasting._layout import SeriesLayout
-from ogive.forecasting._linear import Linear
+from ogive.forecasting._linear import LinearCorrection
 from ogive.forecasting._local import LEAST_WEEKS
 from ogive.forecasting._model import (
     COMPONENTS,
@@ -184,7 +184,7 @@ def _learn_regime(
     skills = np.array([scores.crps / scores.baseline_crps, np.inf, local]) + 1e-9
     if not is_intermittent:
         X = np.column_stack([*features.values()])
-        regime.linear, held_out = Linear.learn(X, standard, weights, folds, LEVELS)
+        regime.linear, held_out = LinearCorrection.learn(X, standard, weights, folds, LEVELS)
         skills[1] = skill(held_out[some]) + 1e-9
         # From one series' own past, the table model adds mostly noise unless it is clearly ahead.
         if are_few and not cases.covariates and skills[0] > _CLEARLY * skills[1:].min():

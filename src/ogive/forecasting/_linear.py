@@ -22,7 +22,7 @@ _LIMIT = 10.0  # on each coefficient, as errors that are all alike would have no
 
 @schema("forecasting.Linear", means="float[:]", coefficients="float[:, :]", shape="float[:]")
 @dataclass
-class Linear:
+class LinearCorrection:
     """`coefficients` has a row for the location and one for the log scale, with intercepts first.
 
     They apply to features less their `means`. `shape` has the quantiles of standardised errors.

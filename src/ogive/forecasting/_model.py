@@ -11,7 +11,7 @@ from ogive._typing import Floats, Indices
 from ogive.distributions import Distribution, Mixture, Normal, Quantiles, Rounded
 from ogive.forecasting._features import Cases, make_cases
 from ogive.forecasting._layout import SeriesLayout
-from ogive.forecasting._linear import Linear
+from ogive.forecasting._linear import LinearCorrection
 from ogive.forecasting._local import MODELS
 from ogive.forecasting._panel import Panel
 from ogive.storage import schema
@@ -72,7 +72,7 @@ class Regime:
     weights: Floats
     rows: int
     table: DistributionRegressor | None = None
-    linear: Linear | None = None
+    linear: LinearCorrection | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     shares: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
 

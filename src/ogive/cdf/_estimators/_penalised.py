@@ -56,7 +56,7 @@ def noise_level(n: float, d: int, delta: float) -> float:
     return math.sqrt(2 / n * math.log(2 * d / chance(delta, "delta")))
 
 
-class _Folds(NamedTuple):
+class _FoldLosses(NamedTuple):
     """Each fold's loss on its training rows and on its test rows, and what the rules need besides.
 
     `steepest` is the largest |b|, and `usual_loss` the median of the components' own losses.
@@ -72,7 +72,7 @@ class _Folds(NamedTuple):
     most_negative: float = np.inf
 
     @classmethod
-    def of(cls, sums: Sums, splits: list[Split], form: str) -> "_Folds":
+    def of(cls, sums: Sums, splits: list[Split], form: str) -> "_FoldLosses":
         shares = sums.shares(None)
         steepest = float(np.abs(np.add(*sums.offsets(form, shares))).max())
         sizes = float(sums.weight.sum()), sums.width, steepest, np.median(shares @ sums.singles[0])
@@ -142,7 +142,7 @@ class PenalisedCDF(CDFRegressor):
             if model._has_other_penalties:
                 rules = model._with_rivals(rules, splits, model._first_search(sums, splits))[0]
         else:
-            rules = _Folds.of(sums, splits, self.form)
+            rules = _FoldLosses.of(sums, splits, self.form)
         model._choose_other_penalties(rules)
         grid = self._grid(rules.steepest)[: 4 * _PER_DECADE + 1] if penalties is None else penalties
         grid = np.atleast_1d(finite_floats(grid, "penalties"))
@@ -177,7 +177,7 @@ class PenalisedCDF(CDFRegressor):
             screening = self._screen(sums, splits).certify(type(self).__name__)
             solution, self.coef_ = screening.solution, screening.coef
         else:
-            self._choose_penalties(_Folds.of(sums, splits, self.form))
+            self._choose_penalties(_FoldLosses.of(sums, splits, self.form))
             solution = self._solution(sums.quadratic(self.form), self.penalty_, None)
             self.coef_ = solution.certified(type(self).__name__).coef
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
@@ -247,7 +247,7 @@ class PenalisedCDF(CDFRegressor):
         """The best mixture, which tells the folds what is likely and needs no penalty."""
         return Screening(basis, on_simplex).search() if splits else None
 
-    def _wide_folds(self, basis: WideBasis, needs_grid: bool) -> _Folds:
+    def _wide_folds(self, basis: WideBasis, needs_grid: bool) -> _FoldLosses:
         """What the rules need of all d components, with no folds yet."""
         steepest = usual_loss = np.nan
         if needs_grid:
@@ -256,11 +256,11 @@ class PenalisedCDF(CDFRegressor):
         if self._has_other_penalties:
             sample = np.arange(0, basis.width, max(basis.width // _SAMPLED, 1))
             usual_loss = float(np.median(basis.select(sample).pooled().rough_losses()))
-        return _Folds([], [], float(basis.weight.sum()), basis.width, steepest, usual_loss)
+        return _FoldLosses([], [], float(basis.weight.sum()), basis.width, steepest, usual_loss)
 
     def _with_rivals(
-        self, rules: _Folds, splits: list[Split], screening: Screening | None
-    ) -> tuple[_Folds, Indices]:
+        self, rules: _FoldLosses, splits: list[Split], screening: Screening | None
+    ) -> tuple[_FoldLosses, Indices]:
         """Give each fold the components that its own training rows favour, and list them all."""
         if screening is None or not splits:
             return rules, np.empty(0, np.intp)
@@ -293,14 +293,14 @@ class PenalisedCDF(CDFRegressor):
         """Whether `_choose_other_penalties` needs the folds."""
         return False
 
-    def _choose_penalties(self, folds: _Folds) -> None:
+    def _choose_penalties(self, folds: _FoldLosses) -> None:
         self._choose_other_penalties(folds)
         self.penalty_, self.cv_curve_ = self._choose_penalty(folds)
 
-    def _choose_other_penalties(self, folds: _Folds) -> None:
+    def _choose_other_penalties(self, folds: _FoldLosses) -> None:
         """Set whatever else `_solutions` reads."""
 
-    def _choose_penalty(self, folds: _Folds) -> tuple[float, CVCurve | None]:
+    def _choose_penalty(self, folds: _FoldLosses) -> tuple[float, CVCurve | None]:
         if not isinstance(self.penalty, str):
             return float(self.penalty), None
         if self.penalty == "theory":
@@ -311,7 +311,7 @@ class PenalisedCDF(CDFRegressor):
         curve = self._validate(grid, folds)
         return curve.chosen, curve
 
-    def _validate(self, grid: Floats, folds: _Folds, patience: int = 4) -> CVCurve:
+    def _validate(self, grid: Floats, folds: _FoldLosses, patience: int = 4) -> CVCurve:
         def steps() -> Iterator[tuple[float, list[float]]]:
             paths = (self._coefs(train, grid) for train, _ in folds.losses)
             for penalty, *coefs in zip(grid, *paths, strict=True):
@@ -329,7 +329,7 @@ class PenalisedCDF(CDFRegressor):
     def _grid(self, steepest: float) -> Floats:
         return falling_grid(self._emptying_multiple * steepest or 1.0, self._decades, _PER_DECADE)
 
-    def _tau(self, folds: _Folds) -> float:
+    def _tau(self, folds: _FoldLosses) -> float:
         return noise_level(folds.n_rows, folds.width, self.delta)
 
     def _describe_choice(self) -> str:
@@ -445,7 +445,7 @@ class CDFElasticNet(PenalisedCDF):
     def _has_other_penalties(self) -> bool:
         return self._l2_rule == "cv"
 
-    def _choose_other_penalties(self, folds: _Folds) -> None:
+    def _choose_other_penalties(self, folds: _FoldLosses) -> None:
         if self._l2_rule != "cv":
             rule = self._l2_rule
             self.l2_penalty_ = 3 * self._tau(folds) if rule == "theory" else float(rule)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._estimator import CVCurve
 from ogive._typing import Floats, Indices
-from ogive.cdf._sums._statistics import Groups, Sums
+from ogive.cdf._sums._statistics import GroupMasses, Sums
 from ogive.crossfit import Fold
 from ogive.solvers import Quadratic
 
@@ -17,7 +17,7 @@ _MOST_GROUPS = 32
 class Split(NamedTuple):
     """How often each group of `sums` counts in the training rows, and in the test rows."""
 
-    sums: Groups
+    sums: GroupMasses
     train: Floats
     test: Floats
 
@@ -68,7 +68,7 @@ def _refine(grouping: Grouping, counts: Indices) -> Grouping:
     return Grouping(group, [*earlier, counts[:, examples].astype(float)])
 
 
-def usable_splits(sums: Groups, counts: list[Floats]) -> list[Split]:
+def usable_splits(sums: GroupMasses, counts: list[Floats]) -> list[Split]:
     """The folds that have weight on both sides."""
     return [Split(sums, *fold) for fold in counts if (fold @ sums.weight > 0).all()]
 

@@ -31,7 +31,7 @@ _WORK_PER_TASK = 1 << 22
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupMasses:
     """Groups of rows, such as folds, with each one's `weight` and sum of m([y, inf))."""
 
     measure: Measure
@@ -45,7 +45,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Sums(Groups):
+class Sums(GroupMasses):
     """What each group of rows adds up to. Subclasses add the Gram matrix C.
 
     `singles` is (3, groups, d): each component's squared error, its integral of F below y, and that

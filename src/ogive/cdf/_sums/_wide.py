@@ -13,7 +13,7 @@ from ogive.bases import VALUES_PER_CALL
 from ogive.cdf._integrals import _areas, _cells, _routing
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._sums._components import Components, Tile, summed_by_column
-from ogive.cdf._sums._statistics import Groups, Statistics, group_masses
+from ogive.cdf._sums._statistics import GroupMasses, Statistics, group_masses
 from ogive.distributions import Distribution, Mixture
 from ogive.measures import Discrete, Measure
 from ogive.solvers import largest
@@ -57,7 +57,7 @@ class Residual(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WideBasis(Groups):
+class WideBasis(GroupMasses):
     """The components and outcomes of a fit, from which sums are made when they are asked for."""
 
     components: Components
