@@ -59,8 +59,8 @@ def standardised(batch: Distribution) -> Standardised | None:
         if any(np.ptp(values) for values in given.values()):
             return None
         shapes = {name: values.flat[0] for name, values in given.items()}
-        single = SciPyDistribution(own["source"], shapes)
-        return _moved(standardised(single.broadcast_to(one.shape)), loc, scale)
+        unmoved = SciPyDistribution(own["source"], shapes)
+        return _moved(standardised(unmoved.broadcast_to(one.shape)), loc, scale)
     if not _is_shared(batch, batch.ndim):
         return None
     single = batch[(0,) * batch.ndim]

@@ -24,7 +24,7 @@ _FEW_CELLS = 1024  # up to here, making an index costs more than using it
 def frozen(array: Any) -> Any:
     """A contiguous read-only array, so that a kernel is compiled for one type alone."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)
+    view.setflags(False)  # type: ignore[call-arg]  # quicker than by keyword
     return view
 
 

@@ -27,9 +27,8 @@ class LocalQuantiles:
     def at(self, places: Floats, shifts: Floats = _NONE, scales: Floats = _NONE) -> Floats:
         """(rows, levels) quantiles at these places, times any `scales`, plus any `shifts`."""
         out = np.empty((len(places), self.table.shape[1]))
-        _read_between(
-            *map(np.ascontiguousarray, (self.anchors, self.table, places)), shifts, scales, out
-        )
+        anchors, table, places = map(np.ascontiguousarray, (self.anchors, self.table, places))
+        _read_between(anchors, table, places, shifts, scales, out)
         return out
 
 

@@ -84,7 +84,7 @@ class Familiar:
         count = _mark_departures(inputs, encoder.first_inputs, self._limits[0], marks)
         if self.outlook:
             marks[2, self.outlook.column] = later = self.outlook.ahead(features) > 0
-            count += np.count_nonzero(later)
+            count += int(np.count_nonzero(later))
         for column in np.flatnonzero(marks.any(axis=(0, 2))).tolist() if count else ():
             blank, below, above = marks[:, column]
             own = encoder.encoders[column]

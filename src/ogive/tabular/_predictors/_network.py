@@ -56,7 +56,7 @@ class _NetworkSum(FeaturePredictor):
                 signal = signal @ weights
                 _activate_each(signal, biases)
             outputs = signal @ self.weights[-1] + self.biases[-1]
-            np.add.reduce(outputs, (0, 2), float, sums[start : start + _ROWS_AT_ONCE])
+            np.add.reduce(outputs, (0, 2), float, out=sums[start : start + _ROWS_AT_ONCE])
         return sums
 
 

@@ -81,9 +81,8 @@ def _balance_mean(
     allowed = _LEFT_OVER * np.average(np.abs(y), weights=y_weights)
     if abs(missed) > allowed:
         extreme = (np.max if missed < 0 else np.min)(y[y_weights > 0])
-        error = np.average(
-            adjustment(knots, model.weights, model.layout.knot_levels)[2], 0, weights
-        )
+        deviations = adjustment(knots, model.weights, model.layout.knot_levels)[2]
+        error = float(np.average(deviations, weights=weights))
         _add_outliers(model, wanted + missed, wanted + np.sign(missed) * allowed, extreme, error)
 
 

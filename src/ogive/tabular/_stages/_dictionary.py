@@ -72,11 +72,11 @@ class Dictionary:
         data, locations = self.training, self.predictions.locations[STACK][self.training.live]
         weights = (data.weights * (np.bincount(rows, minlength=len(data.y)) > 0))[data.live]
         errors, outcomes = self._errors(STACK)[rows], self.transformed[rows]
-        ends = [(float(end(errors)), float(end(outcomes))) for end in (np.max, np.min)]
+        top, bottom = ((float(end(errors)), float(end(outcomes))) for end in (np.max, np.min))
         components: dict[str, Component] = {}
         for name, shape in _SHAPES.items():
             fixed = LocalQuantiles(np.zeros(1), shape[None])
-            components[f"{STACK}, {name}"] = ScaledErrors(STACK, fixed, *ends)
+            components[f"{STACK}, {name}"] = ScaledErrors(STACK, fixed, top, bottom)
         for name in self.predictions.draws:
             components[f"{name}, outcomes of similar rows"] = ForestDraws(name, LEVELS)
         for name in self.predictions.quantiles:
@@ -84,7 +84,8 @@ class Dictionary:
         for (source, along), windows in self.errors.items():
             # A row's CRPS is its scale times that of its standard error.
             shape = windows.fit(weights * self.predictions.scale[data.live])
-            components[f"{source}, {_NAMES[along]}"] = ScaledErrors(source, shape, *ends, along)
+            name = f"{source}, {_NAMES[along]}"
+            components[name] = ScaledErrors(source, shape, top, bottom, along)
         seen = float(locations.min()), float(locations.max())
         analogues = Analogues(STACK, self.outcomes.fit(weights), seen)
         return components | {f"{STACK}, outcomes at a similar location": analogues}

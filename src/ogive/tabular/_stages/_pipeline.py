@@ -177,7 +177,7 @@ def _scores(
     spikes: list[Spike], forecasts: list[FoldForecast], chances: Floats, table: Training
 ) -> Scores | None:
     """Over the rows that every stage has tested. `chances` is NaN where a spike's did not."""
-    is_known = ~np.isnan(chances).any(axis=1)
+    is_known = np.count_nonzero(np.isnan(chances), axis=1) == 0
 
     def score(part: FoldForecast) -> tuple[Indices, Floats, Floats]:
         known = is_known[part.rows]
