@@ -113,7 +113,7 @@ def test_smooth_experts_approach_the_noise_on_many_rows():
 
 def test_a_kernel_of_close_points_far_from_the_origin_can_be_factorised():
     points = 3e3 + 1e-4 * np.random.default_rng(0).normal(size=(300, 4))
-    assert np.linalg.eigvalsh(_kernel._among(points))[0] > 0
+    assert np.linalg.eigvalsh(_kernel._kernel_among(points))[0] > 0
 
 
 @pytest.mark.parametrize("n", [7, 99, 100])
