@@ -1,6 +1,6 @@
 """Turn off each expert and each heuristic of the table model in turn, and see what is lost.
 
-    python benchmarks/tables_ablation.py --out results.csv [--tables 100] [--only TEXT]
+    python benchmarks/tables_ablation.py --out results.csv [--tables 64] [--only TEXT]
 
 The tables, their splits and the promises are the audit's. A run goes on from what `--out` holds.
 """
@@ -65,11 +65,9 @@ SWITCHES = EXPERT_SWITCHES | {
     "dropping small weights from the stack": Switch("_stacking._LEAST_WEIGHT", 0.0),
     "preferring an exact line": Switch("_stacking._EXACT", 0.0),
     "jittering locations": Switch("_stacking._JITTER", 0.0),
-    "boosting the scale": Switch("_scale._BOOSTED_ROWS", np.inf),
     "normal and Student t components": Switch("_dictionary._SHAPES", {}),
     "components on single experts": Switch("_dictionary._SOLO_WEIGHT", 2.0),
     "shapes that vary by row": Switch("_dictionary._MOST_WINDOWS", 1),
-    "finer windows for tied outcomes": Switch("_dictionary._SUBDIVISIONS", 1),
     "rounding components before weighing": Switch("_mixing._on_support", lambda knots, *_: knots),
     "calibrating the width": Switch("_calibration._normal_scores", lambda _, p: ndtri(p)),
     "widening for chosen settings": Switch("_calibration._SETTINGS", 0),
@@ -163,7 +161,7 @@ def summary(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a CSV file of every figure")
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--tables", type=int, default=64)
     parser.add_argument("--only", default="", help="keep the parts whose name holds this")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -45,7 +45,6 @@ class Entry:
         "all": every one, as it is.
         "smooth", "trees": those screened for such experts, with their long tails drawn in.
         "straight": those of "trees", with their tails left alone.
-        "few": the ones that stand out.
         "many": as many as are affordable, unscreened.
     target : the "chosen" transform of the outcome, none ("plain"), or the "strongest" one tried.
     order : "first", to show the `Situation`; "later"; or "raced" on one fold before any others.
@@ -55,7 +54,7 @@ class Entry:
 
     name: str
     expert: type[Expert]
-    features: Literal["all", "few", "smooth", "trees", "straight", "many"] = "smooth"
+    features: Literal["all", "smooth", "trees", "straight", "many"] = "smooth"
     target: Literal["chosen", "plain", "strongest"] = "chosen"
     order: Literal["first", "later", "raced"] = "later"
     readable: bool = False
@@ -79,13 +78,6 @@ def _many(situation: Situation) -> bool:
 # The first entry also chooses the transform of the outcome.
 EXPERTS = [
     Entry("additive", AdditiveSplines, order="first", readable=True, most_rows=40_000),
-    Entry(
-        "additive on the plain scale",
-        AdditiveSplines,
-        target="plain",
-        order="first",
-        most_rows=40_000,
-    ),
     Entry("ridge", RidgeRegression, "all", "plain", order="first", readable=True),
     Entry("kernel", ExactProcess, when=_small),
     Entry("kernel", InducedProcess, when=_large),
@@ -118,14 +110,19 @@ EXPERTS = [
         takes_line=True,
     ),
     Entry("extra trees", ExtraTrees, "trees", order="raced"),
-    Entry("extra trees on a few columns", ExtraTrees, "few", order="raced", when=_large),
     Entry("extra trees on every column", ExtraTrees, "many", order="raced"),
 ]
 
 # In their place, where some features must have a monotone effect.
 MONOTONE_EXPERTS = [
     replace(EXPERTS[0], expert=MonotoneSplines),
-    replace(EXPERTS[1], expert=MonotoneSplines),
+    Entry(
+        "additive on the plain scale",
+        MonotoneSplines,
+        target="plain",
+        order="first",
+        most_rows=40_000,
+    ),
     Entry("pairwise", MonotonePairs, readable=True, most_rows=40_000),
     Entry("boosted trees", MonotoneBoosting, "trees", order="raced"),
 ]

@@ -19,13 +19,11 @@ from ogive.tabular._model import (
     ScaledErrors,
     Stack,
 )
-from ogive.tabular._stages._outcome import COARSE, tie_chance
 
 _TAIL = np.array([1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075])
 LEVELS = np.r_[_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]]
 _WINDOW_ROWS = 120
 _MOST_WINDOWS = 12
-_SUBDIVISIONS = 6
 _SOLO_WEIGHT = 0.2  # experts with this share of the stack also enter the dictionary alone
 # Light and heavy shapes, in units of the mean absolute error.
 _NORMAL = ndtri(LEVELS) * np.sqrt(np.pi / 2)
@@ -54,8 +52,6 @@ class Dictionary:
             return QuantileWindows(jittered.locations[source][live], values[live], count)
 
         self.outcomes = windows(STACK, training.outcomes, max(count, 1))
-        if tie_chance(training.outcomes[live]) > COARSE:
-            self.outcomes.subdivide(_SUBDIVISIONS)
         # A scale that is too small by chance makes huge standard errors, which are no guide to the
         # rows with a large one.
         sources = [n for n, w in stack.weights.items() if _SOLO_WEIGHT <= w < 1 - _SOLO_WEIGHT / 2]
@@ -107,13 +103,6 @@ class QuantileWindows:
         self.hats = hat_functions(locations, self.anchors).T
         if len(self.anchors) > 1:
             self.anchors = self.hats @ locations / self.hats.sum(axis=1)
-
-    def subdivide(self, count: int) -> None:
-        """Add windows between these that mix their rows, since a blend of two ties is neither."""
-        places = np.linspace(0, len(self.anchors) - 1, count * (len(self.anchors) - 1) + 1)
-        blends = hat_functions(places, np.arange(float(len(self.anchors))))
-        self.anchors = blends @ self.anchors
-        self.hats = blends @ (self.hats / self.hats.sum(axis=1, keepdims=True))
 
     def fit(self, weights: Floats) -> LocalQuantiles:
         """The quantiles under these weights. A window that has none takes every row."""

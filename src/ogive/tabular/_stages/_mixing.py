@@ -41,7 +41,7 @@ def sample_of(rows: Indices, generator: np.random.Generator) -> Indices:
 
 
 def fit_mixture(
-    training: Training, race: Race, support: Support, scored: Indices, flexible: bool, prune: bool
+    training: Training, race: Race, support: Support, scored: Indices, prune: bool
 ) -> tuple[TableModel, list[FoldForecast]]:
     """Mix the experts of a finished race, which may have seen winsorised outcomes, and calibrate.
 
@@ -52,8 +52,7 @@ def fit_mixture(
     stacked = replace(later, outcomes=race.training.outcomes[training.folds.tested])
     jittered, signals = Stacking(stack, predictions, stacked, race.lines).jittered()
     errors = np.abs(stack.target.forward(later.outcomes) - predictions.locations[STACK])
-    boosted = flexible and (training.folds.exchangeable or len(training.folds.pairs) > 1)
-    scale, predictions.scale = fit_scale(later, errors, signals, boosted, race.n_jobs)
+    scale, predictions.scale = fit_scale(later, errors, signals)
     dictionary = Dictionary(later, stack, predictions, jittered)
 
     fit_once = cache(lambda fold: list(dictionary.fit(later.folds.train(fold)).values()))

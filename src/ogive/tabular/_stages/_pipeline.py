@@ -100,7 +100,7 @@ class Stages:
         progress("Choosing components", 0.85)
         with single_threaded_blas():
             places = np.flatnonzero(np.isin(rows, scored, kind="table"))
-            model, forecasts = fit_mixture(rest, race, support, places, self.flexible, self.prune)
+            model, forecasts = fit_mixture(rest, race, support, places, self.prune)
         assert isinstance(model.scale, ScaleModel)
         self.columns = np.union1d(self.columns, model.scale.columns)
         return model, [replace(each, rows=rows[each.rows]) for each in forecasts]

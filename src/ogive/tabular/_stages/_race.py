@@ -98,10 +98,10 @@ class Race:
         return [n for n, m in members if isinstance(m, Member) and isinstance(m.predictor, Linear)]
 
     def _choose_features(self, live: Training) -> None:
-        few, self.columns, tree_columns = choose_features(live, self.n_jobs)
+        self.columns, tree_columns = choose_features(live, self.n_jobs)
         n_rows, width = live.features.shape
         many = np.arange(width) if width <= min(n_rows / 2, _MANY_FEATURES) else tree_columns
-        sets = {"few": few, "smooth": self.columns, "trees": tree_columns, "many": many}
+        sets = {"smooth": self.columns, "trees": tree_columns, "many": many}
         # Each set holds the one before, so those of one size are the same.
         by_size = {len(columns): columns for columns in sets.values()}
         learnt = {n: learn_feature_transform(live.features, each) for n, each in by_size.items()}

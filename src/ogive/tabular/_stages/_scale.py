@@ -4,24 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive._threads import map_threads
 from ogive._typing import Floats, Indices
-from ogive.crossfit import CrossFit, GammaLoss, SquaredError, Training
+from ogive.crossfit import CrossFit, GammaLoss, Training
 from ogive.tabular._experts._additive import AdditiveSplines, knot_count
-from ogive.tabular._experts._boosting import GradientBoosting
 from ogive.tabular._experts._screening import marginal_evidence
 from ogive.tabular._model import ScaleModel
 from ogive.tabular._predictors import Features
 from ogive.tabular._stages._selection import learn_feature_transform
 
 _MOST_FEATURES = 24
-_BOOSTED_ROWS = 1_500
 
 
-def fit_scale(
-    training: Training, errors: Floats, signals: Features, boosted: bool, n_jobs: int | None
-) -> tuple[ScaleModel, Floats]:
-    """An additive model, perhaps with a boosted correction, and each row's out-of-fold scale."""
+def fit_scale(training: Training, errors: Floats, signals: Features) -> tuple[ScaleModel, Floats]:
+    """An additive model, and each row's out-of-fold scale."""
     live = training.live
     median, large = np.quantile(np.maximum(errors[live], 1e-9), [0.5, 0.95])
     loss = GammaLoss(floor=0.05 * max(median, 0.003 * large))
@@ -36,18 +31,13 @@ def fit_scale(
     training = replace(training, features=transform(inputs), y=sizes, loss=loss)
 
     knots = max(knot_count(training.size) // 2, 2)
-    fits = [CrossFit(AdditiveSplines(training, knots, extrapolate=False)).run()]
-    logs = fits[0].for_every_row()
-    if boosted and len(live) >= _BOOSTED_ROWS:
-        misses = training.with_target(loss.newton(sizes, logs)[0] - logs, SquaredError())
-        fits.append(CrossFit(GradientBoosting(misses, depth=3, rate=0.05)))
-        list(map_threads(fits[1].fit_fold, fits[1].pending, n_jobs))
-        logs += fits[1].settle().for_every_row()
+    fit = CrossFit(AdditiveSplines(training, knots, extrapolate=False)).run()
+    logs = fit.for_every_row()
     limits = (
         float(np.quantile(logs[live], 0.002)),
         float(min(logs[live].max(), np.log(sizes[live].max()))),
     )
-    scale = ScaleModel(middles, units, columns, transform, [fit.final() for fit in fits], limits)
+    scale = ScaleModel(middles, units, columns, transform, [fit.final()], limits)
     return scale, np.exp(np.clip(logs, *limits))
 
 

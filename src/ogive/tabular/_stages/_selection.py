@@ -27,12 +27,12 @@ _WORTHWHILE = (
 )
 
 
-def choose_features(training: Training, n_jobs: int | None) -> tuple[Indices, Indices, Indices]:
-    """The few features that stand out, those for smooth experts, and those for trees."""
+def choose_features(training: Training, n_jobs: int | None) -> tuple[Indices, Indices]:
+    """The features for smooth experts, and those for trees."""
     n_rows, n_features = training.features.shape
     everything = np.arange(n_features)
     if n_features <= _UNSCREENED:
-        return everything, everything, everything
+        return everything, everything
     evidence = marginal_evidence(training.features, training.y, training.weights)
     ranked = np.argsort(-evidence, kind="stable")
     selected = ranked[np.isin(ranked, _selected(training))]
@@ -41,18 +41,18 @@ def choose_features(training: Training, n_jobs: int | None) -> tuple[Indices, In
         # The best of many useless features would flatter every expert, so one is taken blind.
         blind = everything[:1]
         smooth = everything if affordable else blind
-        return smooth, smooth, everything if n_features <= n_rows else blind
+        return smooth, everything if n_features <= n_rows else blind
     chosen = np.sort(selected[:_MOST_SMOOTH])
     if n_features > n_rows or len(chosen) == n_features:
-        return chosen, chosen, chosen
+        return chosen, chosen
     pilot = training.capped(_PILOT_ROWS)
     if not pilot.folds.pairs:
-        return chosen, chosen, chosen
+        return chosen, chosen
     narrow = replace(pilot, features=pilot.features.take(chosen, axis=1))
     few, every = map_threads(_pilot_error, [narrow, pilot], n_jobs)
     if few < every * _CLEAR_GAIN:
-        return chosen, chosen, chosen
-    return chosen, everything if affordable else chosen, everything
+        return chosen, chosen
+    return everything if affordable else chosen, everything
 
 
 def _selected(training: Training) -> Indices:
