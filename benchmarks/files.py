@@ -45,9 +45,10 @@ def sales(path: Path, n_rows: int) -> None:
     write_table(columns, path)
 
 
-def wide(path: Path, n_rows: int) -> None:
-    """3,000 columns of decimals."""
-    values = np.random.default_rng(0).normal(size=(n_rows, 3000)).round(4)
+def wide(path: Path, n_rows: int, *, whole: bool = False) -> None:
+    """3,000 columns of decimals, or of whole numbers."""
+    random, shape = np.random.default_rng(0), (n_rows, 3000)
+    values = random.integers(1000, size=shape) if whole else random.normal(size=shape).round(4)
     pd.DataFrame(values).add_prefix("x").to_csv(path, index=False)
 
 
@@ -57,7 +58,8 @@ def speed(folder: Path, repeats: int) -> None:
     for label, write, n_rows, dates in (
         ("1,000,000 x 22, mostly numbers", simulate, 10**6, ["day"]),
         ("1,000,000 x 5, mostly text", sales, 10**6, ["day"]),
-        ("100 x 3,000 numbers", wide, 100, None),
+        ("100 x 3,000 decimals", wide, 100, None),
+        ("100 x 3,000 whole numbers", partial(wide, whole=True), 100, None),
     ):
         write(path, n_rows)
         readers = {

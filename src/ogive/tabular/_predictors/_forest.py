@@ -13,6 +13,7 @@ from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
 
 _BLOCK = 512  # walkers that descend together, within the fastest cache
+_LINK, _CUT = np.uint64(1), np.uint64(2)  # their places after a node's column
 
 
 @schema(
@@ -109,8 +110,8 @@ def _side_by_side(columns: Any, cuts: Any, links: Any) -> tuple[Any, Any]:
     """Each node's three numbers together, for one read of memory: as integers, and as floats."""
     table = np.empty((len(columns), 3), np.int32)
     floats = table.view(np.float32)
-    table[:, 0], table[:, 1], floats[:, 2] = columns, links, cuts
-    return table, floats
+    table[:, 0], table[:, _LINK], floats[:, _CUT] = columns, links, cuts
+    return table.ravel(), floats.ravel()
 
 
 @kernel
@@ -134,18 +135,18 @@ def _descend(features: Any, roots: Any, table: Any, floats: Any, sums: Any, rows
             size, block = min(_BLOCK, len(features) - start), flat[start * width :]
             count = np.uint64(0)
             for tree in range(n_trees):
-                root, base = roots[first + tree], np.uint64(tree * size)
+                root, base = 3 * roots[first + tree], np.uint64(tree * size)
                 for i in range(np.uint64(size)):
                     nodes[base + i], active[count + i] = root, base + i
-                count += np.uint64(size if table[root, 0] >= 0 else 0)
+                count += np.uint64(size if table[root] >= 0 else 0)
             while count:
                 kept = np.uint64(0)
                 for k in range(count):
                     at = active[k]
-                    node = nodes[at]
-                    value = block[offsets[at] + np.uint16(table[node, 0])]
-                    child = np.uint32(table[node, 1] + (value > floats[node, 2]))
-                    nodes[at], goes_on[k] = child, table[child, 0] >= 0
+                    node = np.uint64(nodes[at])
+                    value = block[offsets[at] + np.uint16(table[node])]
+                    child = np.uint32(3 * (table[node + _LINK] + (value > floats[node + _CUT])))
+                    nodes[at], goes_on[k] = child, table[child] >= 0
                 # A loop of its own, or each step above would wait for the memory read before it.
                 for k in range(count):
                     active[kept] = active[k]
@@ -155,6 +156,6 @@ def _descend(features: Any, roots: Any, table: Any, floats: Any, sums: Any, rows
             for tree in range(n_trees):
                 leaves = nodes[tree * size :]
                 for i in range(size):
-                    block_sums[i] += floats[leaves[i], 2]
+                    block_sums[i] += floats[leaves[i] + _CUT]
                 for i in range(size if len(rows) else 0):
-                    rows[first + tree, start + i] = table[leaves[i], 1]
+                    rows[first + tree, start + i] = table[leaves[i] + _LINK]
