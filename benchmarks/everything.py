@@ -110,7 +110,7 @@ def estimators(options):
         with tempfile.TemporaryDirectory() as cache:
             run = command_line.run(command, cache if options.compile else None)
         times, others = json.loads(run.output)
-        size = "{:,} x {}".format(*sizes(name)[1])
+        size = ("{:,}" if name == "Forecaster" else "{:,} x {}").format(*sizes(name)[1])
         row(name, *times[:4], size, *times[4:], round(run.megabytes))
         further |= {f"{name}: {label}": each for label, each in others.items()}
     heading("After the large fit", "Seconds")
