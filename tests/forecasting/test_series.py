@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.signal import lfilter
 
 from ogive import Forecaster
 from ogive.heteroscedastic import lagged
@@ -74,6 +75,50 @@ def test_a_forecast_a_year_ahead_follows_the_yearly_season(frequency, year, leve
     table = series(times, y=truth + np.random.default_rng(0).normal(size=len(times)))
     forecast = fit(table[:-year], year).predict()
     assert np.abs(forecast["q0.5"] - truth[-year:]).mean() < 0.8
+
+
+def test_weekly_series_follow_the_year_before_two_have_passed():
+    weeks = pd.date_range("2020-02-03", periods=90 + 52, freq="W")
+    truth = 50 + 10 * np.sin(2 * np.pi * weeks.dayofyear / 365.25)
+    table = series(weeks, y=truth + np.random.default_rng(0).normal(size=len(weeks)))
+    assert np.abs(fit(table[:90], 52).predict()["q0.5"] - truth[90:]).mean() < 1.5
+
+
+def test_a_warm_spell_is_forgotten_and_the_intervals_stop_growing():
+    days, shocks = pd.date_range("2020", periods=731), np.random.default_rng(0).normal(size=731)
+    shocks[-3:] = 2
+    weather = lfilter([1], [1, -0.7], shocks)  # its 80% interval is 3.6 wide
+    model = fit(series(days, y=10 * np.sin(2 * np.pi * np.arange(731) / 365.25) + weather), 365)
+    far = model.predict()[30:]
+    normal = 10 * np.sin(2 * np.pi * np.arange(761, 1096) / 365.25)
+    assert np.abs(far["q0.5"] - normal).mean() < 0.7
+    assert (far["q0.9"] - far["q0.1"]).between(2.5, 6).all()
+    assert 0.15 < model.sample_paths(200).mean(axis=2).std() < 1
+
+
+def test_far_intervals_of_a_random_walk_still_grow_with_the_root_of_the_distance():
+    walks, days = np.random.default_rng(1).normal(size=(20, 500)), np.arange(500)
+    history = pd.concat(series(days, y=each.cumsum(), unique_id=k) for k, each in enumerate(walks))
+    last = fit(history, 200).predict()[199::200]
+    assert (last["q0.9"] - last["q0.1"]).mean() == pytest.approx(2.56 * np.sqrt(200), rel=0.3)
+
+
+@pytest.mark.parametrize("frequency", ["D", "B"])
+@pytest.mark.parametrize("day", [0, 17, -1])
+def test_a_day_of_the_month_keeps_its_peak(frequency, day):
+    table = series(pd.date_range("2020-01-01", "2021-04-30", freq=frequency))
+    peaks = table.groupby(table.ds.dt.to_period("M")).nth(day).index
+    table.loc[peaks, "y"] += 30
+    errors = fit(table[:-50], 50).predict()["q0.5"].to_numpy() - table.y[-50:]
+    assert errors.abs().max() < 6
+
+
+def test_a_day_of_the_month_is_judged_without_later_outcomes():
+    table = series(pd.date_range("2020-01-01", periods=400))
+    table["y"] += 30 * (table.ds.dt.day == 1)
+    changed, model = table.assign(y=table.y * (1 + (table.index >= 368))), fit(table, 32)
+    before, after = (model.backtest(each, 1).distribution.mean() for each in (table, changed))
+    np.testing.assert_array_equal(before, after)
 
 
 def test_a_random_walk_is_given_no_yearly_season():

@@ -9,6 +9,7 @@ from ogive._typing import Floats, Indices, Mask
 from ogive.columns import Times
 from ogive.forecasting._layout import Covariate, SeriesLayout
 from ogive.forecasting._local import MANY_ZEROS, MODELS, MOST_WEEKS, local_forecasts
+from ogive.forecasting._month import month_effects
 from ogive.forecasting._panel import Panel
 
 _LEAST_WINDOW = 512
@@ -28,7 +29,7 @@ SLOW_FEATURES = (
     "(relative error)",
     "(share of zeros)",
 )
-_UNSCALED_TRAITS = ("least", "most", "size", "period", "naive error")
+_UNSCALED_TRAITS = ("least", "most", "size", "period", "naive error", "spread", "error over spread")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def history_length(layout: SeriesLayout, horizon: int) -> int:
 
 def yearly_week(layout: SeriesLayout, horizon: int) -> int:
     """The steps in a week if forecasts reach that far, and so follow a yearly curve, or else 0."""
-    week = _week(layout)
+    is_weekly = round(layout.calendar.steps_a_year) == 52
+    week = 1 if is_weekly else _week(layout)
     return week if horizon >= week else 0
 
 
@@ -129,6 +131,10 @@ def make_cases(
     local = local_forecasts(
         clocked.panel.y, *clocked.histories(), clocked.steps, window_length(layout), smoothed, week
     )
+    if week > 1 and layout.calendar.seasons[0] == week <= 7 and len(steps):
+        effects = month_effects(layout, panel, series, origins, targets, week)
+        local.forecasts[..., 1:] += effects[..., None]  # seasonal naive stays a plain baseline
+        local.centre[:] += effects
     traits = {name: values[:, None] for name, values in local.traits.items()}
 
     zeros, nonnegative = traits["share of zeros"], traits["least"] >= 0

@@ -108,10 +108,19 @@ def _learn_model(
     return model
 
 
-def recent_origins(panel: Panel, depth: int, least: int = 1) -> tuple[Indices, Indices]:
-    """The series and ticks of the last `depth` origins of each series, `least` before its end."""
-    first = np.maximum(panel.first + LEAST_HISTORY - 1, panel.last - least - depth + 1)
-    return runs(first, np.maximum(panel.last - least - first + 1, 0))
+def recent_origins(panel: Panel, week: int, depth: int, room: int = 1) -> tuple[Indices, Indices]:
+    """The series and ticks of the last `depth` origins of each series, `room` before its end.
+
+    If a series' forecasts follow a yearly curve, with so many steps in a `week`, errors made
+    without one are no guide to theirs. So only origins with a curve count, even with less room.
+    """
+    first, last = panel.first + LEAST_HISTORY - 1, panel.last - room
+    if week:
+        ripe = panel.first + LEAST_WEEKS * week
+        first = np.where(panel.last < ripe, first, ripe)
+        last = np.where(panel.last < ripe, last, np.clip(ripe + depth, last, panel.last - 1))
+    first = np.maximum(first, last - depth + 1)
+    return runs(first, np.maximum(last - first + 1, 0))
 
 
 def _sample(
@@ -123,11 +132,7 @@ def _sample(
         round(3 * layout.calendar.steps_a_year),
         -(-min(rows, _MOST_ORIGINS) // len(panel)),
     )
-    series, origins = recent_origins(panel, depth)
-    # If forecasts will follow a yearly curve, errors made without one would teach it twice over.
-    ripe = panel.first + LEAST_WEEKS * yearly_week(layout, horizon)
-    alike = (origins >= ripe[series]) | (panel.last < ripe)[series]
-    series, origins = series[alike], origins[alike]
+    series, origins = recent_origins(panel, yearly_week(layout, horizon), depth)
     room = np.minimum(panel.last[series] - origins, horizon)
     known = np.mean(~np.isnan(panel.at(0, series, origins + 1))) if len(series) else 1.0
     # An origin is drawn as often as it has outcomes, so that all cases are about equally likely.

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from ogive._typing import Floats, Indices
 from ogive.forecasting._calibration import normal_scores
-from ogive.forecasting._features import Cases
+from ogive.forecasting._features import Cases, yearly_week
 from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._learning import recent_origins
 from ogive.forecasting._model import Model
@@ -38,11 +38,11 @@ class Copula:
     def learn(
         cls, model: Model, layout: SeriesLayout, panel: Panel, generator: np.random.Generator
     ) -> Self:
-        """From forecasts at recent origins whose whole horizon has passed."""
+        """From forecasts at recent origins whose horizon has passed, as far as there are any."""
         horizon = model.horizon
         count = int(np.clip(_MOST_CASES // horizon, _LEAST_PATHS, _MOST_PATHS)) * (horizon > 1)
         depth = max(2 * horizon, horizon * count // len(panel))
-        series, origins = recent_origins(panel, depth, horizon)
+        series, origins = recent_origins(panel, yearly_week(layout, horizon), depth, horizon)
         chosen = generator.permutation(len(series))[:count]
         if not len(chosen):
             return cls(np.empty((0, horizon), np.float32), np.empty(0))

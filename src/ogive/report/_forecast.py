@@ -64,11 +64,18 @@ def write_forecast_report(
             f"{backtest.scope()} Each used only what was known by then. The weighted quantile "
             "loss (WQL) is about the typical error as a share of the outcomes, and lower is better."
         )
-        tables = [
-            Table(header, [[row[0], *(f"{cell:,.6g}" for cell in row[1:])] for row in rows])
-            for header, rows in backtest.tables()
-        ]
+        tables = [Table(header, _aligned(rows)) for header, rows in backtest.tables()]
         sections.append(Section("Backtest", text, tables, charts))
     sections.append(Section("Model", verbatim=model.summary()))
     scope = f"{len(history):,} series, {model.model_.horizon:,} steps of {model.frequency_} ahead."
     write_page(path, f"Forecast of {target}", f"{source}: {scope}" if source else scope, sections)
+
+
+def _aligned(rows: list[list[Any]]) -> list[list[str]]:
+    """Rows of a label and rounded numbers as text, with as many decimals all down a column."""
+    labels, *columns = zip(*rows, strict=True)
+    texts = [labels]
+    for column in columns:
+        places = max(len(np.format_float_positional(cell).partition(".")[2]) for cell in column)
+        texts.append(tuple(f"{cell:,.{places}f}" for cell in column))
+    return [list(row) for row in zip(*texts, strict=True)]

@@ -44,10 +44,14 @@ _TRAITS = (
     "bias",
     "period",
     "naive error",
+    "spread",
+    "error over spread",
 )
 _ORIGINS_AT_ONCE = 256
 _NAIVE_SHARE = 0.15  # in the mean of the models, if the seasons are strong
 _REVERSIONS = (20, 60)  # times over that a window forgets its level: too few to trust, and enough
+# Smoothing's error over that of the window's mean: too low to say that it reverts, and enough.
+_FORGETFUL = (0.95, 1.15)
 
 
 class Local(NamedTuple):
@@ -83,17 +87,52 @@ def local_forecasts(
 
     def run(at: slice) -> None:
         curves = yearly_curves(y, firsts[at], stops[at], week)
-        has_curve[at] = curves.any(axis=(1, 2))
+        has_curve[at] = curves.any(axis=(1, 2)) & (week > 1)  # weekly naive knows the year
         outputs = forecasts[at], errors[at], scale[at], records[at]
         _each_window(y, starts[at], stops[at], steps[at], periods, curves, week, *outputs)
 
     list(map_threads(run, row_slices(count, _ORIGINS_AT_ONCE)))
     traits = {name: records[name] for name in _TRAITS}
     centre = (forecasts * _shares(errors, traits, has_curve)[:, None]).sum(axis=2)
+    if week:
+        trust = _forgetfulness(traits)
+        centre, scale = _reverted(centre, scale, forecasts[..., _REVERSION], steps, trust, traits)
+        # The share of a shock that stays, which sets how the steps of a path move together.
+        traits["smoothing"] += trust * ((traits["length"] + 1) ** -0.5 - traits["smoothing"])
     # The errors of a positive series are relative, but do not vanish if its trend runs to zero.
     level = np.maximum(centre, forecasts[..., _SMOOTHING] / 2)
     scale *= np.where(traits["least"][:, None] > 0, level, traits["size"][:, None])
     return Local(forecasts, centre, scale, traits)
+
+
+def _forgetfulness(traits: dict[str, Floats]) -> Floats:
+    """From 0 to 1, how sure it is that each window soon forgets its level, as the weather does."""
+    mean_is_better = np.interp(traits["error over spread"], _FORGETFUL, (0, 1))
+    return mean_is_better * np.interp(_reversions(traits), _REVERSIONS, (0, 1))
+
+
+def _reverted(
+    centre: Floats,
+    scale: Floats,
+    reversion: Floats,
+    steps: Indices,
+    trust: Floats,
+    traits: dict[str, Floats],
+) -> tuple[Floats, Floats]:
+    """The centre and the scale, moved to those of mean reversion as far as that has our `trust`.
+
+    The models are weighed one step ahead, where a warm day is a good guide. Weeks ahead it is none,
+    and both the forecast and its error are those of the window's mean.
+    """
+    share = trust[:, None] * (1 - np.abs(traits["autocorrelation"])[:, None] ** steps)
+    # The mean may itself move, too slowly for the window to show.
+    spread = traits["spread"][:, None] * np.sqrt(1 + steps / (traits["length"][:, None] + 1))
+    return centre + share * (reversion - centre), scale + share * (spread - scale)
+
+
+def _reversions(traits: dict[str, Floats]) -> Floats:
+    """How many times over each window forgets its level."""
+    return traits["length"] * (1 - traits["autocorrelation"])
 
 
 def _shares(errors: Floats, traits: dict[str, Floats], has_curve: np.ndarray) -> Floats:
@@ -101,8 +140,7 @@ def _shares(errors: Floats, traits: dict[str, Floats], has_curve: np.ndarray) ->
     length, errors = traits["length"], errors + 1e-300
     shares = (errors.min(axis=1, keepdims=True) / errors) ** (np.sqrt(length)[:, None] / 4)
     # One step ahead, reverting fits any series. Further on it suits only one that often has.
-    reversions = length * (1 - traits["autocorrelation"])
-    shares[:, _REVERSION] *= np.interp(reversions, _REVERSIONS, (1e-9, 1))
+    shares[:, _REVERSION] *= np.interp(_reversions(traits), _REVERSIONS, (1e-9, 1))
     shares[:, _NAIVE] = _NAIVE_SHARE * traits["seasonal strength"] * ~has_curve * shares.sum(axis=1)
     return shares / shares.sum(axis=1, keepdims=True)
 

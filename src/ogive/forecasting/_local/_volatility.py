@@ -12,6 +12,8 @@ _MOST_ERRORS = 256  # origins within a window at which errors several steps ahea
 # How far a shock moves the volatility, how long that lasts, and how much its sign matters.
 _GARCH = parameter_grid((0.04, 0.07, 0.11), (0.93, 0.97, 0.99), (-1.2, -0.6, 0, 0.6, 1.2))
 _CALMEST = 0.1  # of the usual volatility
+_NEAR = 32  # steps
+_SOON = 32  # one part in so many of a window, in which a random walk crosses little of its spread
 
 
 @kernel
@@ -39,19 +41,49 @@ def error_profile(
     traits["trend"], traits["last error"] = slope / usual, errors[-1]
     traits["fast volatility"], traits["slow volatility"] = fast, slow
     traits["volatility"], traits["recent bias"], traits["bias"] = volatility, bias, slow_bias
+
+    # The fit one step ahead says little about the far future, as quick shocks die away. So from
+    # `_NEAR` on, errors grow from those that were found at half the distance or more.
+    rungs, corrections = [_NEAR], [1.0]
+    while rungs[-1] < ahead.max():
+        h = rungs[-1]
+        expected = usual * _growth(h, n, alpha)
+        found = _error_at(h, x, seen, levels, slope, corrections[-1] * expected)
+        rungs.append(2 * h)
+        corrections.append(found / expected)
     for j, h in enumerate(ahead):
-        # The model's own growth of errors counts for a few independent measured ones.
-        total, mass = 0.0, 0.0
-        weight, stride = 1.0, n // _MOST_ERRORS + 1 | 1
-        fading = decay**stride
-        for t in range(n - 1, h - 1, -stride):
-            total += weight * seen[t] * abs(x[t] - levels[t - h] - slope * h)
-            mass += weight * seen[t]
-            weight *= fading
-        prior = 2 * h / stride
-        expected = usual * np.sqrt(1 + (h - 1) * (alpha**2 + h / n**2 + 1 / n))
+        rung = 0
+        while rungs[rung] < h:
+            rung += 1
+        expected = corrections[rung] * usual * _growth(h, n, alpha)
         lasting = (1 - persistence**h) / (h * (1 - persistence))
-        scale[j] = (total + prior * expected) / (mass + prior) * (1 + (volatility - 1) * lasting)
+        scale[j] = _error_at(h, x, seen, levels, slope, expected) * (1 + (volatility - 1) * lasting)
+
+    spread = np.abs(x[seen] - x.mean()).mean()
+    soon = _error_at(n // _SOON + 1, x, seen, levels, slope, usual)
+    traits["spread"], traits["error over spread"] = spread, soon / (spread + 1e-300)
+
+
+@kernel
+def _growth(h: int, n: int, alpha: float) -> float:
+    """Smoothing's error `h` steps ahead over that one step ahead, if its model is true."""
+    return np.sqrt(1 + (h - 1) * (alpha**2 + h / n**2 + 1 / n))
+
+
+@kernel
+def _error_at(
+    h: int, x: Floats, seen: Mask, levels: Floats, slope: float, expected: float
+) -> float:
+    """The mean absolute error `h` steps ahead. The `expected` counts as two independent ones."""
+    n, total, mass = len(x), 0.0, 0.0
+    weight, stride = 1.0, n // _MOST_ERRORS + 1 | 1
+    fading = (1 - 2 / (n + 8)) ** stride
+    for t in range(n - 1, h - 1, -stride):
+        total += weight * seen[t] * abs(x[t] - levels[t - h] - slope * h)
+        mass += weight * seen[t]
+        weight *= fading
+    prior = 2 * h / stride
+    return (total + prior * expected) / (mass + prior)
 
 
 @kernel
