@@ -189,6 +189,19 @@ def test_rough_folds_choose_as_exact_ones_do(monkeypatch, kind):
     np.testing.assert_allclose(model.weights_, dense.weights_, atol=1e-5)
 
 
+def test_screened_folds_go_on_while_negative_coefficients_help(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, W = rng.normal(size=(80, 6)), rng.normal(size=(6, 250)) / 4
+    batch, y = Logistic(X @ W, 1.0), rng.normal(X[:, 0], 0.2)  # every component is too wide
+    monkeypatch.setattr(_base, "is_cheaper_whole", lambda *_: False)
+    model = CDFLasso(Precomputed(), cv=2).fit(batch, y)
+    monkeypatch.setattr(_base, "is_cheaper_whole", lambda *_: True)
+    dense = CDFLasso(Precomputed(), cv=2).fit(batch, y)
+    assert np.count_nonzero(dense.coef_ < 0) > 10
+    assert model.penalty_ == pytest.approx(dense.penalty_, rel=0.4)
+    assert model.cv_curve_.loss.min() == pytest.approx(dense.cv_curve_.loss.min(), rel=0.02)
+
+
 def test_a_screened_path(screen):
     batch, y, _ = problem("logistic", 20, 30)
     model, penalties = CDFLasso(Precomputed()), [2.0, 0.1, 0.003]

@@ -5,7 +5,7 @@ They share a penalty, the rules that choose it, and the way back to a valid mixt
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from ogive._typing import Floats, Indices, Rows
 from ogive.bases import Basis, component_names
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import simplex_weights
-from ogive.cdf._selection._screening import Condition, Screening, on_simplex
+from ogive.cdf._selection._screening import Condition, Screening, on_simplex, widen
 from ogive.cdf._selection._validation import Split, falling_grid, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Statistics, Sums
@@ -40,9 +40,11 @@ from ogive.storage import base_schema, fitted, options, schema
 _PER_DECADE = 8
 _L2_GRID = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _RIVALS_PER_FOLD, _OPPOSED_PER_FOLD = 80, 32
-# Every fold holds a support that was chosen on all rows. Negative coefficients let it lean on that,
-# which flatters the held-out loss of small penalties.
+# A screened fold starts from a support that was chosen on all rows. Negative coefficients let it
+# lean on that, which flatters the held-out loss. Past so many it must take in more components.
 _MOST_NEGATIVE = 2
+# That is worth its cost while a step down the grid gains this share of the loss, and serves so many.
+_LEAST_FALL, _STEPS_PER_WIDENING = 1e-3, 4
 _MOST_UNSEEN, _MOST_VALIDATIONS = 0.2, 3
 _SAMPLED, _FINALISTS = 256, 32
 
@@ -60,7 +62,8 @@ class _FoldLosses(NamedTuple):
     """Each fold's loss on its training rows and on its test rows, and what the rules need besides.
 
     `steepest` is the largest |b|, and `usual_loss` the median of the components' own losses.
-    Past `most_negative` coefficients a screened fold no longer stands for all d components.
+    A screened fold holds its own `members`. They stand for all d components only down to
+    `least_penalty`, and up to `most_negative` coefficients.
     """
 
     losses: list[tuple[Quadratic, Quadratic]]
@@ -69,7 +72,9 @@ class _FoldLosses(NamedTuple):
     width: int
     steepest: float
     usual_loss: float
+    members: Sequence[Indices] = ()
     most_negative: float = np.inf
+    least_penalty: float = 0.0
 
     @classmethod
     def of(cls, sums: Sums, splits: list[Split], form: str) -> "_FoldLosses":
@@ -241,7 +246,35 @@ class PenalisedCDF(CDFRegressor):
             if not splits or unseen <= _MOST_UNSEEN * np.count_nonzero(screening.coef):
                 break
         assert screening is not None
+        if folds.most_negative < np.inf and self._is_still_falling:
+            self._descend(folds)
+            screening = Screening(basis, partial(self._problem, self.penalty_), screening).search()
         return screening
+
+    @property
+    def _is_still_falling(self) -> bool:
+        """Whether the held-out loss was cut short on its way down."""
+        if (curve := self.cv_curve_) is None or curve.chosen != curve.values[-1]:
+            return False
+        return bool(curve.loss[-2:][0] > curve.loss[-1] * (1 + _LEAST_FALL))
+
+    def _descend(self, folds: _FoldLosses) -> None:
+        """Go on to smaller penalties, as each fold takes in what its own training rows call for."""
+        grid = self._grid(folds.steepest)
+        while self._is_still_falling and (below := grid[grid < self.penalty_]).size:
+            widened = []
+            for split, own, (train, _) in zip(
+                folds.splits, folds.members, folds.losses, strict=True
+            ):
+                coef = self._solution(train, self.penalty_, None).coef
+                widened.append(widen(split, own, Condition.within(0, train, self.form, coef, 1)))
+            folds = folds._replace(
+                losses=[split.losses(self.form) for _, split in widened],
+                members=[members for members, _ in widened],
+                most_negative=np.inf,
+                least_penalty=below[:_STEPS_PER_WIDENING][-1],
+            )
+            self._choose_penalties(folds)
 
     def _first_search(self, basis: WideBasis, splits: list[Split]) -> Screening | None:
         """The best mixture, which tells the folds what is likely and needs no penalty."""
@@ -271,8 +304,10 @@ class PenalisedCDF(CDFRegressor):
             train, test = split.losses(self.form)
             places = np.searchsorted(seen, own)
             losses.append((train.restricted(places), test.restricted(places)))
-        limit = _MOST_NEGATIVE if seen.size < rules.width else np.inf
-        return rules._replace(losses=losses, splits=splits, most_negative=limit), seen
+        limit = _MOST_NEGATIVE if min(map(len, rivals)) < rules.width else np.inf
+        return rules._replace(
+            losses=losses, splits=splits, members=rivals, most_negative=limit
+        ), seen
 
     def _path_coefs(self, sums: Sums | WideBasis, penalties: Floats) -> Iterator[Floats]:
         if isinstance(sums, Sums):
@@ -312,6 +347,8 @@ class PenalisedCDF(CDFRegressor):
         return curve.chosen, curve
 
     def _validate(self, grid: Floats, folds: _FoldLosses, patience: int = 4) -> CVCurve:
+        grid = grid[grid >= folds.least_penalty]
+
         def steps() -> Iterator[tuple[float, list[float]]]:
             paths = (self._coefs(train, grid) for train, _ in folds.losses)
             for penalty, *coefs in zip(grid, *paths, strict=True):

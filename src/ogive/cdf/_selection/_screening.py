@@ -312,6 +312,21 @@ class Screening:
         return suspects[~is_clear][largest(violations[~is_clear], suspects.size)]
 
 
+def widen(split: Split, members: Indices, condition: Condition) -> tuple[Indices, Split]:
+    """A fold's members, with those of all d that its training rows want next; and their rough sums.
+
+    `condition` is that of the fold's solution among the `members`.
+    """
+    assert isinstance(split.sums, WideBasis)
+    condition, training = condition.at(members), split.sums.pooled(split.train)
+    products = training.bounds(condition.residual, _SEARCH_CELLS)[0, 0] / training.weight
+    violations = condition.violations(products)
+    violations[members] = -np.inf
+    count = _CANDIDATES + condition.residual.members.size
+    members = np.union1d(members, largest(violations, count))
+    return members, split._replace(sums=split.sums.select(members).rough(condition.among(members)))
+
+
 def _residual(coef: Floats, steps: tuple[float, float] = (0.0, 0.0)) -> Residual:
     """If every coefficient is 0 one member stays, so that there is something to place cells by."""
     members = np.flatnonzero(coef) if coef.any() else np.zeros(1, np.intp)

@@ -91,9 +91,10 @@ class WideBasis(GroupMasses):
         fewer = replace(self, components=self.components.take(rows), outcomes=self.outcomes[rows])
         return fewer.pooled()
 
-    def pooled(self) -> Self:
-        """The same rows as one group."""
-        outcomes = GroupedOutcomes.ungrouped(self.outcomes.y, self.outcomes.weight)
+    def pooled(self, counts: Floats | None = None) -> Self:
+        """The same rows as one group. `counts` says how often each of the groups counts in it."""
+        weight = self.outcomes.weight * (1 if counts is None else counts[self.outcomes.group])
+        outcomes = GroupedOutcomes.ungrouped(self.outcomes.y, weight)
         return self.of(self.components, outcomes, self.measure, self.n_jobs)
 
     def exact(self) -> Statistics:
