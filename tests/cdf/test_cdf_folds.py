@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import TimeSeriesSplit
 
 from ogive import CDFDantzig, CDFElasticNet, CDFLasso, CDFMixture, CDFRidge
-from ogive.bases import CrossFitted
+from ogive.bases import CrossFitted, Precomputed
 from ogive.cdf._estimators import _penalised
 from ogive.cdf._selection import _pruning
 from ogive.datasets import make_normal_mixture
+from ogive.distributions import Normal
 from ogive.solvers import ConvergenceError
 
 DATA = make_normal_mixture(120, 8, 2, random_state=0)
@@ -119,3 +120,13 @@ def test_later_outcomes_do_not_move_an_earlier_folds_components():
         for outcome in (y, np.r_[y[:50], y[50:] + 100])
     )
     np.testing.assert_allclose(after, before)
+
+
+def test_the_dantzig_selector_looks_past_an_early_rise_in_its_loss():
+    rng = np.random.default_rng(1)
+    X, W = rng.normal(size=(100, 3)), rng.normal(size=(3, 30))
+    batch, y = Normal(X @ W, np.geomspace(0.3, 2, 30)), rng.normal(X[:, 0], 0.5)
+    dantzig, lasso = (kind(Precomputed(), cv=2).fit(batch, y) for kind in (CDFDantzig, CDFLasso))
+    losses = dantzig.cv_curve_.loss
+    assert (np.diff(losses[: losses.argmin()]) > 0).sum() >= 4
+    assert dantzig.loss_ == pytest.approx(lasso.loss_, rel=0.01)

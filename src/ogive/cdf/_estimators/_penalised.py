@@ -21,7 +21,7 @@ from ogive.bases import Basis, component_names
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import simplex_weights
 from ogive.cdf._selection._screening import Condition, Screening, on_simplex, widen
-from ogive.cdf._selection._validation import Split, falling_grid, validate
+from ogive.cdf._selection._validation import Split, Step, falling_grid, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Statistics, Sums
 from ogive.cdf._sums._wide import WideBasis
@@ -43,7 +43,7 @@ _RIVALS_PER_FOLD, _OPPOSED_PER_FOLD = 80, 32
 # A screened fold starts from a support that was chosen on all rows. Negative coefficients let it
 # lean on that, which flatters the held-out loss. Past so many it must take in more components.
 _MOST_NEGATIVE = 2
-# That is worth its cost while a step down the grid gains this share of the loss, and serves so many.
+# It does so only while a step down the grid gains this share of the loss, and anew every few steps.
 _LEAST_FALL, _STEPS_PER_WIDENING = 1e-3, 4
 _MOST_UNSEEN, _MOST_VALIDATIONS = 0.2, 3
 _SAMPLED, _FINALISTS = 256, 32
@@ -349,15 +349,20 @@ class PenalisedCDF(CDFRegressor):
     def _validate(self, grid: Floats, folds: _FoldLosses, patience: int = 4) -> CVCurve:
         grid = grid[grid >= folds.least_penalty]
 
-        def steps() -> Iterator[tuple[float, list[float]]]:
+        def steps() -> Iterator[Step]:
             paths = (self._coefs(train, grid) for train, _ in folds.losses)
             for penalty, *coefs in zip(grid, *paths, strict=True):
                 pairs = zip(folds.losses, coefs, strict=True)
-                yield penalty, [test.loss(coef) for (_, test), coef in pairs]
+                losses = [test.loss(coef) for (_, test), coef in pairs]
+                yield Step(penalty, losses, self._can_overfit(coefs))
                 if max(np.count_nonzero(coef < 0) for coef in coefs) > folds.most_negative:
                     return
 
         return validate("penalty", steps(), folds.splits, patience)
+
+    def _can_overfit(self, coefs: list[Floats]) -> bool:
+        """Whether a rise in these estimates' held-out loss is a sign of too small a penalty."""
+        return True
 
     def _coefs(self, quadratic: Quadratic, penalties: Iterable[float]) -> Iterator[Floats]:
         for solution in self._solutions(quadratic, penalties):
@@ -528,6 +533,10 @@ class CDFDantzig(PenalisedCDF):
         self, quadratic: Quadratic, penalties: Iterable[float], start: Floats | None = None
     ) -> Iterator[Solution]:
         return dantzig_path(quadratic, penalties, start=start)
+
+    def _can_overfit(self, coefs: list[Floats]) -> bool:
+        # While the norm creeps up to a mixture's, even the training loss can rise for a decade.
+        return any(np.abs(coef).sum() >= 1 for coef in coefs)
 
 
 @schema("cdf.CDFRidge")

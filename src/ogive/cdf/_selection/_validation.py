@@ -78,19 +78,25 @@ def leave_each_group_out(sums: Sums) -> list[Split]:
     return usable_splits(sums, [np.array([1 - held, held]) for held in np.eye(sums.weight.size)])
 
 
-def validate(
-    option: str, steps: Iterable[tuple[float, list[float]]], splits: list[Split], patience: int
-) -> CVCurve:
-    """Choose the first value of least held-out loss. A step is a value and each fold's loss."""
+class Step(NamedTuple):
+    """An option's value, each fold's held-out loss there, and whether a search `may_end` there."""
+
+    value: float
+    losses: list[float]
+    may_end: bool = True
+
+
+def validate(option: str, steps: Iterable[Step], splits: list[Split], patience: int) -> CVCurve:
+    """Choose the first value of least held-out loss, looking `patience` steps past the best."""
     fold_weights = np.array([split.test_weight for split in splits])
     values, losses, best, least = [], [], 0, np.inf
-    for place, (value, fold_losses) in enumerate(steps):
+    for place, (value, fold_losses, may_end) in enumerate(steps):
         values.append(value)
         losses.append(fold_losses)
         mean = np.average(fold_losses, weights=fold_weights)
         if mean < least - 1e-12 * abs(mean):  # rounding must not decide a tie
             best, least = place, mean
-        if place - best >= patience:
+        if may_end and place - best >= patience:
             break
     return CVCurve.of(option, np.array(values), np.array(losses).T, fold_weights, values[best])
 
