@@ -7,13 +7,14 @@ import pytest
 from scipy import integrate, stats
 
 from ogive import cdf
-from ogive.cdf._integrals import _quadrature
+from ogive.cdf._integrals import _panels, _quadrature
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.distributions import (
     Bernoulli,
     Censored,
     Gamma,
     Laplace,
+    Logistic,
     LogNormal,
     Mixture,
     NegativeBinomial,
@@ -181,3 +182,12 @@ def test_counts_in_the_millions():
     batch = NegativeBinomial([[5e5, 1e6, 2e9]], 2)
     losses = cdf.quadratic(batch, [1e6]).diagonal
     np.testing.assert_allclose(losses, batch.crps(1e6)[0], rtol=1e-6)
+
+
+def test_far_tails_are_resolved_no_finer_than_the_loss_needs():
+    y = np.linspace(1.5, 5.5, 30)
+    batch = Logistic(np.zeros((30, 1)) + np.linspace(1, 6, 150), 0.02)
+    pieces = list(_panels.panels(batch, y, Lebesgue()))
+    losses = sum(_panels.squared_errors(each.weights, each.errors).sum(axis=0) for each in pieces)
+    np.testing.assert_allclose(losses, batch.crps(y[:, None]).sum(axis=0), rtol=1e-9)
+    assert sum(each.weights.size for each in pieces) < 2000 * y.size

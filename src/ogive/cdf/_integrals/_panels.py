@@ -124,6 +124,9 @@ def _refine(
 ) -> Generator[Panels, None, Stretches]:
     """Halve the stretches until they are resolved. `losses` keeps each component's running total.
 
+    That total leaves out the stretches that still wait, so `floors` keeps the most that one of
+    them is sure to add. Without it a far tail would be resolved as if it were the whole loss.
+
     If `smoothed`, a long staircase of small steps counts as the line through their middles, and
     the stretches that are too short for that are returned.
     """
@@ -131,7 +134,7 @@ def _refine(
     places, shares, top_coefficients = lobatto(order)
     tolerance = TOLERANCE if order > 3 else _FLAT_TOLERANCE
     waiting, short, budget = deque([stretches]), [], len(y) * _MOST_VALUES_PER_CELL
-    read = cdf_reader(components)
+    read, floors = cdf_reader(components), np.zeros(losses.shape)
     while waiting:
         batch = waiting.popleft()
         is_short = smoothed & (batch.ends - batch.starts < _SHORTEST_SMOOTHED)
@@ -159,24 +162,29 @@ def _refine(
                 yield Panels(rows, weights, errors, after)
                 continue
             own_losses = squared_errors(weights, errors)
-            _add_by_row(losses, rows, own_losses)
+            _by_row(np.add, losses, rows, own_losses)
             reach = weights.sum(axis=1)
             if not measure.is_probability:  # only products of two errors are wanted
                 reach = reach * np.abs(errors[:, [0, -1]]).max(axis=(1, 2))
-            rough = (roughness * reach[:, None] > tolerance * losses[rows]).any(axis=1)
+            allowed = tolerance * np.maximum(losses[rows], floors[rows])
+            rough = (roughness * reach[:, None] > allowed).any(axis=1)
             if not rough.any():
                 yield Panels(rows, weights, errors, after)
                 continue
             waiting.append(these.take(rough).halves(components.has_integer_atoms))
-            _add_by_row(losses, rows[rough], -own_losses[rough])
+            _by_row(np.add, losses, rows[rough], -own_losses[rough])
+            # On a monotone function, a rule errs by at most its largest weight times the rise.
+            rises = np.abs(errors[rough, -1] ** 2 - errors[rough, 0] ** 2)
+            least = own_losses[rough] - weights[rough].max(axis=1)[:, None] * rises
+            _by_row(np.maximum, floors, rows[rough], least)
             yield Panels(rows[~rough], weights[~rough], errors[~rough], after[~rough])
     return Stretches(*map(np.concatenate, zip(*short, strict=True)))
 
 
-def _add_by_row(totals: Floats, rows: Indices, values: Floats) -> None:
+def _by_row(combine: np.ufunc, totals: Floats, rows: Indices, values: Floats) -> None:
     # NumPy has a fast loop for flat indices alone.
     places = rows[:, None] * totals.shape[1] + np.arange(totals.shape[1])
-    np.add.at(totals.reshape(-1), places.ravel(), values.ravel())
+    combine.at(totals.reshape(-1), places.ravel(), values.ravel())
 
 
 def squared_errors(weights: Floats, errors: Floats) -> Floats:
