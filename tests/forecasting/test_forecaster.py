@@ -40,6 +40,16 @@ def test_a_covariate_and_its_neighbour_are_learnt(shops, model):
     assert np.abs(both["q0.5"] - both.y).mean() < 3
 
 
+def test_a_covariate_is_learnt_when_the_history_is_just_long_enough_for_a_yearly_curve():
+    generator = np.random.default_rng(0)
+    offer = generator.random(507) < 0.3
+    y = 100 + 20 * offer + generator.normal(size=507)
+    table = pd.DataFrame({"ds": pd.date_range("2020", periods=507), "offer": offer, "y": y})
+    forecast = Forecaster(7, max_rows=200).fit(table[:500]).predict(table[500:])
+    assert 0 < offer[500:].sum() < 7
+    np.testing.assert_allclose(forecast["q0.5"], 100 + 20 * offer[500:], atol=5)
+
+
 def test_no_forecast_changes_when_later_outcomes_do(shops, model):
     def backtest(table):
         result = model.backtest(table, windows=3, step=4).forecasts

@@ -117,19 +117,22 @@ def make_cases(
     steps: Indices,
     horizon: int,
     size: float,
-    named: bool = False,
+    named: bool,
+    curved: bool,
 ) -> Cases:
     """The cases of n series and origins, each with a row of `steps`, in that order.
 
-    `size` is the typical nonzero outcome. If `named`, the series' label is a covariate.
+    `size` is the typical nonzero outcome. If `named`, the series' label is a covariate. If
+    `curved`, series that are long enough follow a yearly curve.
     """
     seasons = layout.calendar.seasons
     series, origins = series[:, None], origins[:, None]
     view, targets = _View(panel, series, origins, steps), origins + steps
     clocked = view.by_the_clock(layout)
     smoothed, week = _smoothed_seasons(layout), yearly_week(layout, horizon)
+    window = window_length(layout)
     local = local_forecasts(
-        clocked.panel.y, *clocked.histories(), clocked.steps, window_length(layout), smoothed, week
+        clocked.panel.y, *clocked.histories(), clocked.steps, window, smoothed, week, curved
     )
     if week > 1 and layout.calendar.seasons[0] == week <= 7 and len(steps):
         effects = month_effects(layout, panel, series, origins, targets, week)

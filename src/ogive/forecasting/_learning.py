@@ -34,6 +34,7 @@ _ROWS = 8_000  # and as many again for each covariate that changes
 _MOST_ROWS = 60_000
 _MOST_ORIGINS = 6_000
 _LEAST_OUTCOMES = 40  # different ones, for a table model
+_COVARIATE_WEEKS = 13
 _FOLDS = 3
 _CLIPPED = 8  # cases at each end of a feature, so that the table model knows its whole range well
 _FEW_SERIES = 50  # up to which the table model learns about each one by name
@@ -81,11 +82,18 @@ def _learn_model(
     sizes = np.abs(y[y != 0])
     size = float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0
     are_few = len(panel) <= _FEW_SERIES
-    model = Model(horizon, size, are_few and len(panel) > 1, bool(y.min() >= 0), _count_grid(y), [])
+    # Only origins that had a yearly curve are learnt from, so with covariates, which nothing else
+    # can learn, the curve waits until there are enough of those.
+    week = yearly_week(layout, horizon)
+    enough = (LEAST_WEEKS + _COVARIATE_WEEKS) * week + _LEAST_OUTCOMES
+    curved = not layout.named("ahead", "past") or bool(panel.lengths.max() >= enough)
+    named = are_few and len(panel) > 1
+    model = Model(horizon, size, named, curved, bool(y.min() >= 0), _count_grid(y), [])
     if max_rows is None:
         max_rows = min(_ROWS * (1 + len(layout.named("ahead", "past"))), _MOST_ROWS)
     progress("Fitting the local models", 0.0)
-    cases = model.cases(layout, panel, *_sample(layout, panel, horizon, max_rows, generator))
+    sample = _sample(layout, panel, horizon, week * curved, max_rows, generator)
+    cases = model.cases(layout, panel, *sample)
     cases = cases[~np.isnan(cases.y) & (cases.intermittent | (cases.scale > 0))]
     cases = cases[generator.permutation(len(cases))[:max_rows]]
     if are_few:
@@ -124,7 +132,12 @@ def recent_origins(panel: Panel, week: int, depth: int, room: int = 1) -> tuple[
 
 
 def _sample(
-    layout: SeriesLayout, panel: Panel, horizon: int, rows: int, generator: np.random.Generator
+    layout: SeriesLayout,
+    panel: Panel,
+    horizon: int,
+    week: int,
+    rows: int,
+    generator: np.random.Generator,
 ) -> tuple[Indices, Indices, Indices]:
     """Series, origins and a few steps of each, enough for `rows` cases with outcomes."""
     depth = max(
@@ -132,7 +145,7 @@ def _sample(
         round(3 * layout.calendar.steps_a_year),
         -(-min(rows, _MOST_ORIGINS) // len(panel)),
     )
-    series, origins = recent_origins(panel, yearly_week(layout, horizon), depth)
+    series, origins = recent_origins(panel, week, depth)
     room = np.minimum(panel.last[series] - origins, horizon)
     known = np.mean(~np.isnan(panel.at(0, series, origins + 1))) if len(series) else 1.0
     # An origin is drawn as often as it has outcomes, so that all cases are about equally likely.

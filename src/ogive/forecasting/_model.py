@@ -121,6 +121,7 @@ def _uncompressed(knots: Floats) -> Floats:
     horizon="int",
     size="float",
     named="bool",
+    curved="bool",
     nonnegative="bool",
     grid="float[:] | None",
     regimes="list[forecasting.Regime]",
@@ -129,12 +130,13 @@ def _uncompressed(knots: Floats) -> Floats:
 class Model:
     """`regimes` holds the model of ordinary series, and then that of intermittent ones.
 
-    `size` and `named` are as in `make_cases`. Forecasts of counts are rounded to the `grid`.
+    `size`, `named` and `curved` are as in `make_cases`. Counts are rounded to the `grid`.
     """
 
     horizon: int
     size: float
     named: bool
+    curved: bool
     nonnegative: bool
     grid: Floats | None
     regimes: list[Regime]
@@ -158,7 +160,7 @@ class Model:
         if steps is None:
             steps = np.tile(np.arange(1, self.horizon + 1), (len(series), 1))
         return make_cases(
-            layout, panel, series, origins, steps, self.horizon, self.size, self.named
+            layout, panel, series, origins, steps, self.horizon, self.size, self.named, self.curved
         )
 
     def batches(

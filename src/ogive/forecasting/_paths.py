@@ -42,7 +42,8 @@ class Copula:
         horizon = model.horizon
         count = int(np.clip(_MOST_CASES // horizon, _LEAST_PATHS, _MOST_PATHS)) * (horizon > 1)
         depth = max(2 * horizon, horizon * count // len(panel))
-        series, origins = recent_origins(panel, yearly_week(layout, horizon), depth, horizon)
+        week = yearly_week(layout, horizon) * model.curved
+        series, origins = recent_origins(panel, week, depth, horizon)
         chosen = generator.permutation(len(series))[:count]
         if not len(chosen):
             return cls(np.empty((0, horizon), np.float32), np.empty(0))

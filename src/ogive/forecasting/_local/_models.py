@@ -72,24 +72,26 @@ def local_forecasts(
     window: int,
     seasons: list[int],
     week: int,
+    curved: bool,
 ) -> Local:
     """Forecast `steps[i]` past each history `y[firsts[i]:stops[i]]`, in which NaN is missing.
 
     The models see its last `window` steps, and take the longest of the `seasons` that fits. If
-    `week` is not 0, it is the steps in a week, and a yearly curve is taken out first.
+    `week` is not 0, it is the steps in a week, which forecasts reach. Then, if `curved`, a yearly
+    curve is taken out first.
     """
     count, starts = len(steps), np.maximum(stops - window, firsts)
     forecasts, scale = np.zeros((*steps.shape, len(MODELS))), np.zeros(steps.shape)
     errors = np.ones((count, len(MODELS)))
     records = np.zeros(count, [(name, float) for name in _TRAITS])
     periods, steps = np.array([1, *seasons]), np.ascontiguousarray(steps)
-    has_curve = np.zeros(count, dtype=bool)
+    has_curve, curve_week = np.zeros(count, dtype=bool), week * curved
 
     def run(at: slice) -> None:
-        curves = yearly_curves(y, firsts[at], stops[at], week)
+        curves = yearly_curves(y, firsts[at], stops[at], curve_week)
         has_curve[at] = curves.any(axis=(1, 2)) & (week > 1)  # weekly naive knows the year
         outputs = forecasts[at], errors[at], scale[at], records[at]
-        _each_window(y, starts[at], stops[at], steps[at], periods, curves, week, *outputs)
+        _each_window(y, starts[at], stops[at], steps[at], periods, curves, curve_week, *outputs)
 
     list(map_threads(run, row_slices(count, _ORIGINS_AT_ONCE)))
     traits = {name: records[name] for name in _TRAITS}
