@@ -64,14 +64,14 @@ def test_a_stray_row_is_named_and_leaves_the_calendar_alone(frequency, stray):
 def test_saturdays_that_have_lately_become_regular_are_forecast():
     days = pd.bdate_range("2023-01-02", "2024-03-29")
     days = days.union(pd.date_range(end="2024-03-23", periods=4, freq="W-SAT"))
-    assert fit(series(days)).predict().ds.dt.weekday.tolist() == [5, 0, 1]
+    assert fit(series(days)).predict().ds.dt.day_of_week.tolist() == [5, 0, 1]
 
 
 @pytest.mark.parametrize(("frequency", "year"), [("D", 365), ("B", 261), ("6h", 1461)])
 @pytest.mark.parametrize("level", [0, 50])
 def test_a_forecast_a_year_ahead_follows_the_yearly_season(frequency, year, level):
     times = pd.date_range("2020-02-03", periods=7 * year // 2, freq=frequency)
-    truth = level + 10 * np.sin(2 * np.pi * times.dayofyear / 365.25) + 2 * (times.weekday == 2)
+    truth = level + 10 * np.sin(2 * np.pi * times.day_of_year / 365.25) + 2 * (times.day_of_week == 2)
     table = series(times, y=truth + np.random.default_rng(0).normal(size=len(times)))
     forecast = fit(table[:-year], year).predict()
     assert np.abs(forecast["q0.5"] - truth[-year:]).mean() < 0.8
@@ -79,7 +79,7 @@ def test_a_forecast_a_year_ahead_follows_the_yearly_season(frequency, year, leve
 
 def test_weekly_series_follow_the_year_before_two_have_passed():
     weeks = pd.date_range("2020-02-03", periods=90 + 52, freq="W")
-    truth = 50 + 10 * np.sin(2 * np.pi * weeks.dayofyear / 365.25)
+    truth = 50 + 10 * np.sin(2 * np.pi * weeks.day_of_year / 365.25)
     table = series(weeks, y=truth + np.random.default_rng(0).normal(size=len(weeks)))
     assert np.abs(fit(table[:90], 52).predict()["q0.5"] - truth[90:]).mean() < 1.5
 
