@@ -71,7 +71,9 @@ def test_saturdays_that_have_lately_become_regular_are_forecast():
 @pytest.mark.parametrize("level", [0, 50])
 def test_a_forecast_a_year_ahead_follows_the_yearly_season(frequency, year, level):
     times = pd.date_range("2020-02-03", periods=7 * year // 2, freq=frequency)
-    truth = level + 10 * np.sin(2 * np.pi * times.day_of_year / 365.25) + 2 * (times.day_of_week == 2)
+    truth = (
+        level + 10 * np.sin(2 * np.pi * times.day_of_year / 365.25) + 2 * (times.day_of_week == 2)
+    )
     table = series(times, y=truth + np.random.default_rng(0).normal(size=len(times)))
     forecast = fit(table[:-year], year).predict()
     assert np.abs(forecast["q0.5"] - truth[-year:]).mean() < 0.8

@@ -69,7 +69,8 @@ class ExactProcess(Expert):
             probes = _midpoints(data.features[live], self.precisions)
             apart = stored.predict(probes) - machine.predict(probes)
             drift = np.where(np.abs(apart) > np.abs(drift), apart, drift)
-        if drift @ drift > _NEGLIGIBLE * (errors @ errors):
+        # The median too: the scale may tell rows with tiny errors from those that set the mean.
+        if any(size(drift**2) > _NEGLIGIBLE * size(errors**2) for size in (np.mean, np.median)):
             predictions[live] += drift
         return stored, predictions[data.folds.tested]
 

@@ -19,6 +19,7 @@ from ogive.tabular._stages._race import Progress, Race
 from ogive.tabular._stages._user_models import UserModels
 
 _FENCE = 8  # times the 95th percentile of the errors, past which one is gross
+_FAR_BETTER = 0.5
 
 
 @dataclass
@@ -34,10 +35,15 @@ class Stages:
     columns: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     def run(self, table: Training) -> tuple[TableModel, Scores | None]:
+        """The model, with a hurdle for each spike unless it does far better with none."""
+        is_monotone = table.directions is not None  # one location must then carry the whole mean
+        return self._fit(table, {} if is_monotone else spike_strengths(table.outcomes))
+
+    def _fit(
+        self, table: Training, strengths: dict[float, float]
+    ) -> tuple[TableModel, Scores | None]:
         """Fit the outcomes that are no spike, and then each spike's chance."""
-        strengths, y = spike_strengths(table.outcomes), table.outcomes
-        if table.directions is not None:  # one location must then carry the whole mean
-            strengths = {}
+        y = table.outcomes
         # Row k has the weights that are left once the first k spikes have taken their shares.
         shares = [strength * (y == value) for value, strength in strengths.items()]
         weights = np.cumprod([table.weights, *(1 - share for share in shares)], axis=0)
@@ -69,7 +75,13 @@ class Stages:
                 spike, described, chance = fit_spike(value, share, race)
             model.spikes.append(spike)
             chances[rows[described], k] = chance
-        return model, _scores(model.spikes, forecasts, chances, table)
+        scores = _scores(model.spikes, forecasts, chances, table)
+        # A sum that happens to be zero is predicted by the other rows' model, and by no classifier.
+        alone = _scores([], forecasts, chances[:, :0], table) if strengths else None
+        if scores and alone and alone.crps < _FAR_BETTER * scores.crps:
+            self.progress = self._part(0.98, 0.98)
+            return self._fit(table, {})
+        return model, scores
 
     def _fit_rest(
         self,
@@ -113,7 +125,8 @@ class Stages:
         return race
 
     def _part(self, start: float, stop: float) -> Progress:
-        return lambda stage, fraction: self.progress(stage, start + (stop - start) * fraction)
+        progress = self.progress
+        return lambda stage, fraction: progress(stage, start + (stop - start) * fraction)
 
 
 def _weighted(table: Training, weights: Floats, scored: Indices) -> tuple[Indices, Training]:
