@@ -18,7 +18,7 @@ from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._columns import narrow, solve_by_columns
 from ogive.cdf._selection._pruning import Pruner, shrunk, simplex_weights, sizes_to_try
 from ogive.cdf._selection._screening import Screening, on_simplex
-from ogive.cdf._selection._validation import Split, Step, validate
+from ogive.cdf._selection._validation import Candidate, Split, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Sums
 from ogive.cdf._sums._wide import WideBasis
@@ -188,7 +188,7 @@ class CDFMixture(CDFRegressor):
             return Pruner(quadratic, unpruned).weights(int(self.max_components))
         return unpruned
 
-    def _sizes(self, splits: list[Split], start: Floats) -> Iterator[Step]:
+    def _sizes(self, splits: list[Split], start: Floats) -> Iterator[Candidate]:
         """Each size, with every fold's held-out loss when pruned to it."""
         folds = []
         for split in splits:
@@ -198,7 +198,7 @@ class CDFMixture(CDFRegressor):
         most = max(np.flatnonzero(start).size, *(pruner.full_size for pruner, _ in folds))
         for size in sizes_to_try():
             losses = [test.loss(pruner.weights(size)) for pruner, test in folds]
-            yield Step(min(size, most), losses)
+            yield Candidate(min(size, most), losses)
             if size >= most:
                 return
 

@@ -21,7 +21,7 @@ from ogive.bases import Basis, component_names
 from ogive.cdf._estimators._base import CDFRegressor
 from ogive.cdf._selection._pruning import simplex_weights
 from ogive.cdf._selection._screening import Condition, Screening, on_simplex, widen
-from ogive.cdf._selection._validation import Split, Step, falling_grid, validate
+from ogive.cdf._selection._validation import Candidate, Split, falling_grid, validate
 from ogive.cdf._sums._lazy import LazyStatistics
 from ogive.cdf._sums._statistics import Statistics, Sums
 from ogive.cdf._sums._wide import WideBasis
@@ -349,12 +349,12 @@ class PenalisedCDF(CDFRegressor):
     def _validate(self, grid: Floats, folds: _FoldLosses, patience: int = 4) -> CVCurve:
         grid = grid[grid >= folds.least_penalty]
 
-        def steps() -> Iterator[Step]:
+        def steps() -> Iterator[Candidate]:
             paths = (self._coefs(train, grid) for train, _ in folds.losses)
             for penalty, *coefs in zip(grid, *paths, strict=True):
                 pairs = zip(folds.losses, coefs, strict=True)
                 losses = [test.loss(coef) for (_, test), coef in pairs]
-                yield Step(penalty, losses, self._can_overfit(coefs))
+                yield Candidate(penalty, losses, self._can_overfit(coefs))
                 if max(np.count_nonzero(coef < 0) for coef in coefs) > folds.most_negative:
                     return
 

@@ -78,7 +78,7 @@ def leave_each_group_out(sums: Sums) -> list[Split]:
     return usable_splits(sums, [np.array([1 - held, held]) for held in np.eye(sums.weight.size)])
 
 
-class Step(NamedTuple):
+class Candidate(NamedTuple):
     """An option's value, each fold's held-out loss there, and whether a search `may_end` there."""
 
     value: float
@@ -86,7 +86,9 @@ class Step(NamedTuple):
     may_end: bool = True
 
 
-def validate(option: str, steps: Iterable[Step], splits: list[Split], patience: int) -> CVCurve:
+def validate(
+    option: str, steps: Iterable[Candidate], splits: list[Split], patience: int
+) -> CVCurve:
     """Choose the first value of least held-out loss, looking `patience` steps past the best."""
     fold_weights = np.array([split.test_weight for split in splits])
     values, losses, best, least = [], [], 0, np.inf
