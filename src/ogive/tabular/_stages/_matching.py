@@ -113,9 +113,9 @@ class Matching:
         self.y, self.weights, self.support = y, weights, support
         self.error, self.worst = error, worst
         self.values, self.codes = np.unique(y, return_inverse=True)
-        local = median_filter(
-            deviations[order := np.argsort(self.codes)], _NEIGHBOURS, mode="nearest"
-        )
+        order, half = np.argsort(self.codes), _NEIGHBOURS // 2
+        # Padded here, since SciPy 1.15's filter corrupts memory if its window outgrows the array.
+        local = median_filter(np.pad(deviations[order], half, "edge"), _NEIGHBOURS)[half:-half]
         self.leeway = _LEEWAY * np.bincount(self.codes[order], local) / np.bincount(self.codes)
         self.grid = self._grid(knots)
         squares = weights**2
