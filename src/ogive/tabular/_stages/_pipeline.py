@@ -37,10 +37,11 @@ class Stages:
     def run(self, table: Training) -> tuple[TableModel, Scores | None]:
         """The model, with a hurdle for each spike unless it does far better with none."""
         is_monotone = table.directions is not None  # one location must then carry the whole mean
-        return self._fit(table, {} if is_monotone else spike_strengths(table.outcomes))
+        strengths = {} if is_monotone else spike_strengths(table.outcomes)
+        return self._fit(table, strengths, self.progress)
 
     def _fit(
-        self, table: Training, strengths: dict[float, float]
+        self, table: Training, strengths: dict[float, float], progress: Progress
     ) -> tuple[TableModel, Scores | None]:
         """Fit the outcomes that are no spike, and then each spike's chance."""
         y = table.outcomes
@@ -55,7 +56,7 @@ class Stages:
             self.bounds, find_lattice(y, self.bounds), np.array(list(strengths)), span, span
         )
         model, forecasts = self._fit_rest(
-            table, weights[-1], scored, support, self._part(*parts[:2])
+            table, weights[-1], scored, support, _part(progress, *parts[:2])
         )
 
         chances = np.full((len(y), len(strengths)), np.nan)
@@ -69,7 +70,7 @@ class Stages:
                     scored,
                 )
             race = self._race(
-                *hurdle_training(training, shares[k][rows]), self._part(*parts[k + 1 : k + 3])
+                *hurdle_training(training, shares[k][rows]), _part(progress, *parts[k + 1 : k + 3])
             )
             with single_threaded_blas():
                 spike, described, chance = fit_spike(value, share, race)
@@ -79,8 +80,7 @@ class Stages:
         # A sum that happens to be zero is predicted by the other rows' model, and by no classifier.
         alone = _scores([], forecasts, chances[:, :0], table) if strengths else None
         if scores and alone and alone.crps < _FAR_BETTER * scores.crps:
-            self.progress = self._part(0.98, 0.98)
-            return self._fit(table, {})
+            return self._fit(table, {}, _part(progress, 0.98, 0.98))
         return model, scores
 
     def _fit_rest(
@@ -124,9 +124,9 @@ class Stages:
         self.columns = np.union1d(self.columns, race.columns)
         return race
 
-    def _part(self, start: float, stop: float) -> Progress:
-        progress = self.progress
-        return lambda stage, fraction: progress(stage, start + (stop - start) * fraction)
+
+def _part(progress: Progress, start: float, stop: float) -> Progress:
+    return lambda stage, fraction: progress(stage, start + (stop - start) * fraction)
 
 
 def _weighted(table: Training, weights: Floats, scored: Indices) -> tuple[Indices, Training]:
