@@ -2,8 +2,12 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
+
+from ogive._typing import Floats
+from ogive.distributions import Distribution
 from ogive.storage import schema
 
 _WIDTH = 100
@@ -18,6 +22,13 @@ class Scores:
     crps: float
     baseline_crps: float
     coverage: float
+
+    @classmethod
+    def of(cls, forecast: Distribution, baseline: Distribution, y: Floats, weights: Floats) -> Self:
+        """The scores of a forecast for each of the outcomes `y`, beside a `baseline`."""
+        low, high = forecast.quantiles([0.05, 0.95]).T
+        each = forecast.crps(y), baseline.crps(y), (low <= y) & (y <= high)
+        return cls(len(y), *(float(np.average(values, weights=weights)) for values in each))
 
     def sentences(self) -> list[str]:
         """The scores in words."""

@@ -226,6 +226,4 @@ def _scores(
     dist, same = family(rates, exposure), np.full(len(y), rate)
     if y.any():
         family = family.fit(y, same, exposure, weights)
-    low, high = dist.quantiles([0.05, 0.95]).T
-    each = dist.crps(y), family(same, exposure).crps(y), (low <= y) & (y <= high)
-    return Scores(len(y), *(float(np.average(values, weights=weights)) for values in each))
+    return Scores.of(dist, family(same, exposure), y, weights)

@@ -68,6 +68,4 @@ def _forward_scores(task: Task, seconds: Floats) -> Scores:
     table, _ = learn_plain(earlier)
     parameters = table._parameters(None, [values[later] for values in task.columns])
     forecast, y = table.model_.distribution(parameters), task.y[later]
-    low, high = forecast.quantiles([0.05, 0.95]).T
-    scores = forecast.crps(y), Samples(earlier.y, earlier.weights).crps(y), (low <= y) & (y <= high)
-    return Scores(len(y), *np.average(scores, axis=1, weights=task.weights[later]).tolist())
+    return Scores.of(forecast, Samples(earlier.y, earlier.weights), y, task.weights[later])
