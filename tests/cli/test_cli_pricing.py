@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from ogive import DistributionRegressor
+from ogive import ConformalRegressor, DistributionRegressor, HeteroscedasticLasso
 
 
 def test_a_portfolio_is_priced_and_explained(ogive):
@@ -45,6 +45,17 @@ def test_a_tariff_and_a_total_agree_with_the_library(ogive):
     dist = model.predict_distribution(table).total()
     expected = [300, counts.sum(), dist.std(), dist.ppf(0.99), dist.cvar(0.99)]
     np.testing.assert_allclose(out["value"], expected, rtol=1e-5)
+
+
+def test_a_conformal_model_gives_balanced_means_and_says_that_its_totals_are_cautious(ogive):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.normal(size=60)})
+    y = np.exp(table["size"] + rng.normal(size=60))
+    ConformalRegressor(HeteroscedasticLasso()).fit(table, y).save("m.ogive")
+    table.to_csv("new.csv", index=False)
+    out = pd.read_csv(io.StringIO(ogive("predict", "m.ogive", "new.csv").out))
+    np.testing.assert_allclose(out["mean"].sum(), y.sum())
+    assert "tails are cautious" in ogive("total", "m.ogive", "new.csv").err
 
 
 def test_a_table_of_cells_names_its_own_labels(ogive):

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import ogive
 from ogive import ConformalRegressor, HeteroscedasticLasso
 from ogive.conformal._calibration import Calibration
-from ogive.distributions import Censored, Normal, Poisson, Quantiles
+from ogive.distributions import Censored, Normal, Poisson, Quantiles, StudentT
 
 
 class Point(BaseEstimator):
@@ -271,3 +271,64 @@ def test_a_model_that_gives_a_standard_deviation_keeps_amounts_above_zero():
     y = np.maximum(X[:, 0] + random.normal(0, 0.3, 400), 0)
     assert ConformalRegressor(BayesianRidge()).fit(X, y).predict_interval(X).min() == 0
     assert ConformalRegressor(BayesianRidge()).fit(X, y - 0.1).predict_interval(X).min() < 0
+
+
+def skewed(n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 1))
+    return X, np.exp(2 * X[:, 0] + rng.normal(size=n))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "inner", [Ridge(), HeteroscedasticLasso(), DecisionTreeRegressor(), frozen(Point())]
+)
+def test_means_add_up_to_a_skewed_outcome(inner, seed):
+    X, y = skewed(60, seed)
+    means = ConformalRegressor(inner).fit(X, y).predict(X)
+    assert means.sum() == pytest.approx(y.sum(), rel=1e-6)
+
+
+def test_means_add_up_under_weights_and_within_groups_and_stay_above_zero():
+    (X, y), weights = skewed(300), np.arange(300) % 4
+    X = np.column_stack([X, np.arange(300) % 3])
+    means = ConformalRegressor(Ridge(), by=1).fit(X, y, weights).predict(X)
+    labels = X[:, 1].astype(int)
+    assert_allclose(np.bincount(labels, weights * means), np.bincount(labels, weights * y))
+    assert means.min() >= 0
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1, 100), (3, 0)])
+def test_the_bias_of_a_frozen_model_is_taken_out_of_its_means(factor, shift):
+    X, noise = uneven(400)[0], np.random.default_rng(1).normal(0, 0.1, 400)
+    model = ConformalRegressor(frozen(Point())).fit(X, factor * X[:, 0] + shift + noise)
+    assert_allclose(model.predict(X), factor * X[:, 0] + shift, atol=0.05)
+
+
+def test_balanced_means_keep_to_the_estimators_limits():
+    X = np.linspace(0, 1.2, 200)[:, None]
+    inner, y = frozen(Forecaster(lambda x: Censored(Normal(x, 0.1), 0, 1))), X[:, 0] + 0.2
+    means = ConformalRegressor(inner).fit(X, y.clip(max=1)).predict(X)
+    assert means.max() == 1
+    assert means.sum() == pytest.approx(y.clip(max=1).sum())
+
+
+def test_a_forecast_without_a_mean_is_balanced_from_its_median():
+    X, y = uneven(100)
+    inner = frozen(Forecaster(lambda x: StudentT(1, 4 * x, 1.0)))
+    means = ConformalRegressor(inner).fit(X, y).predict(X)
+    assert_allclose(means, X[:, 0] * y.sum() / X[:, 0].sum())
+
+
+def test_the_extrapolated_tail_of_a_right_model_has_about_its_true_weight():
+    scores = Normal(0.0, 1.0).ppf(np.arange(1, 21) / 21)
+    curve = Calibration.of(scores)
+    assert_allclose(np.interp([0.99, 0.999], curve.levels, curve.scores), [2.33, 3.09], atol=0.25)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e9])
+def test_a_prediction_far_below_the_floor_does_not_blow_up_the_other_rows(unit):
+    X, y = uneven(200)
+    X[:, 0], X[-1, 0] = 4 * X[:, 0], -100
+    model = ConformalRegressor(Point(), cv=TimeSeriesSplit(3)).fit(unit * X, unit * y)
+    assert model.predict_quantiles(unit * X, [0.99]).max() < 150 * unit

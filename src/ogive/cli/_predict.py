@@ -52,7 +52,14 @@ def predict(
     levels, tails = shared.levels(quantiles, "--quantiles"), shared.levels(cvar, "--cvar")
     thresholds = shared.numbers(above, "--above")
     names = ["mean", *_named("q", levels), *_named("p_above_", thresholds), *_named("cvar", tails)]
-    from ogive.cli._inputs import as_rows, feature_kinds, listed_columns, load_model, opened
+    from ogive.cli._inputs import (
+        as_rows,
+        feature_kinds,
+        has_cautious_tails,
+        listed_columns,
+        load_model,
+        opened,
+    )
     from ogive.cli._surprises import Surprises
     from ogive.frames import check_output, write_beside
 
@@ -84,7 +91,7 @@ def predict(
                     dist = model.predict_distribution(rows)
                     done += dist.shape[0]
                     yield [
-                        dist.mean(),
+                        model.predict(rows) if has_cautious_tails(model) else dist.mean(),
                         *dist.quantiles(levels).T,
                         *map(dist.sf, thresholds),
                         *map(dist.cvar, tails),

@@ -60,7 +60,7 @@ def total(
     Rows are taken as independent. LEVELS are numbers between commas.
     """
     wanted = shared.levels(levels, "--quantiles")
-    from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened
+    from ogive.cli._inputs import as_rows, feature_kinds, has_cautious_tails, load_model, opened
     from ogive.cli._surprises import Surprises
     from ogive.distributions import concatenate
 
@@ -75,6 +75,11 @@ def total(
         table.notes += surprises.notes()
         if end := getattr(model, "follow_up_", None):
             table.notes.append(f"Follow-up ended at {end:g}, so these totals are an extrapolation.")
+        if has_cautious_tails(model):
+            table.notes.append(
+                "A conformal model's tails are cautious, which raises these totals for a skewed "
+                "outcome. The means that ogive predict gives are balanced."
+            )
     say("measure,level,value")
     say(f"rows,,{len(rows)}\nmean,,{rows.mean().sum():.8g}\nstd,,{dist.std():.6g}")
     for name in ("value_at_risk", "cvar"):

@@ -64,8 +64,9 @@ def _lower_half(ordered: Floats) -> tuple[Floats, Floats]:
     """Knots from level 0 to `_HALF`. The score of rank k is reached only at (k + 1) / (n + 1)."""
     n = len(ordered)
     ranked = np.arange(2, n + 2) / (n + 1)
-    tail = ranked[0] * _BEYOND
-    extrapolated = ordered[0] + _tail_slope(ordered) * (ndtri(tail) - ndtri(ranked[0]))
+    # The tail starts from the level at which the lowest score is expected, not the cautious one.
+    tail = _BEYOND / (n + 1)
+    extrapolated = ordered[0] + _tail_slope(ordered) * (ndtri(tail) - ndtri(1 / (n + 1)))
     levels, scores = np.r_[0, tail[1:], ranked], np.r_[extrapolated, ordered]
     inside = levels < _HALF - 1e-9
     middle = np.interp(_HALF, levels, scores)

@@ -1,5 +1,6 @@
 """Split conformal prediction round any regressor."""
 
+import copy
 import textwrap
 import warnings
 from numbers import Integral
@@ -30,7 +31,7 @@ from ogive._estimator import (
     sample_stride,
     training_partitions,
 )
-from ogive._partitions import is_partitioned
+from ogive._partitions import is_partitioned, map_rows
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask, Rows
 from ogive.columns import (
@@ -42,6 +43,7 @@ from ogive.columns import (
     read_labels,
     take_rows,
 )
+from ogive.conformal._balance import Balance
 from ogive.conformal._calibration import Calibration, is_guaranteed
 from ogive.conformal._scores import DEVIATES, QuantileGrid
 from ogive.conformal._spread import Spread
@@ -85,6 +87,7 @@ _MOST_LISTED = 20
     by_column=fitted("int | None", "_by_column"),
     overall=fitted("conformal.Calibration", "_overall"),
     groups=fitted("dict[str, conformal.Calibration]", "_groups"),
+    balances=fitted("list[conformal.Balance]", "_balances"),
     keeps_limits=fitted("bool[:]", "_keeps_limits"),
     whole=fitted("bool", "_whole"),
 )
@@ -167,24 +170,40 @@ class ConformalRegressor(DistributionalRegressor):
         # The split is ours, so the user can do nothing about rows that it makes unfamiliar.
         with warnings.catch_warnings(action="ignore", category=UnfamiliarRowsWarning):
             new._calibrate(take_rows(X, held), y[held], generator)
+            live = np.flatnonzero(weights)
+            new._balance(X if len(live) == len(y) else take_rows(X, live), y[live], weights[live])
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(vars(new), random_state=self.random_state)
         return self
 
+    def predict(self, X: Rows) -> Floats:
+        """The estimator's means, moved so that they add up to the outcomes that `fit` was given.
+
+        Use these for totals. The guarantee makes the tails of `predict_distribution` cautious,
+        which raises its means for a skewed outcome.
+        """
+        if is_partitioned(X):
+            return map_rows(copy.copy(self).predict, X)  # lazy, and must outlast a new fit
+        X = self._matched(X)
+        means, limits = self._own_means(X)
+        for code, rows in self._rows_by_group(X).items():
+            means[rows] = self._balances[code].moved(means[rows], limits[rows])
+        return means
+
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
         X = self._matched(X)
-        forecasts = QuantileGrid.of(self._uncalibrated(X))
-        calibrations, codes = [*self._groups.values(), self._overall], self._group_codes(X)
-        order = np.argsort(codes, kind="stable")
+        forecasts = QuantileGrid.of(self._uncalibrated(X), self._floor)
+        calibrations, groups = [*self._groups.values(), self._overall], self._rows_by_group(X)
         parts = []
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            calibration = calibrations[codes[rows[0]] if len(rows) else -1]
-            levels, scores = calibration.with_knots_at(DEVIATES)
+        for code, rows in groups.items():
+            levels, scores = calibrations[code].with_knots_at(DEVIATES)
             parts.append(Quantiles(levels, forecasts[rows].outcomes(scores, np.sign(levels - 0.5))))
-        dist = concatenate(parts)[np.argsort(order)] if len(parts) > 1 else parts[0]
-        limits = np.where(self._keeps_limits, forecasts.support, [-np.inf, np.inf])
+        dist: Distribution = parts[0]
+        if len(parts) > 1:
+            dist = concatenate(parts)[np.argsort(np.concatenate(list(groups.values())))]
+        limits = self._kept(forecasts.support)
         if np.isfinite(limits).any():
             dist = Censored(dist, *limits.T)
         return _rounded(dist) if self._whole else dist
@@ -317,7 +336,7 @@ class ConformalRegressor(DistributionalRegressor):
         limited, broken, whole = np.zeros(2, bool), np.zeros(2, bool), _are_counts(y)
         for rows in row_slices(len(y), _CHUNK_ROWS):
             dist = self._uncalibrated(take_rows(X, rows))
-            forecasts = QuantileGrid.of(dist)
+            forecasts = QuantileGrid.of(dist, self._floor)
             whole = whole and dist.is_step and _are_counts(forecasts.knots)
             scores[:, rows] = [forecasts.scores(y[rows], draws[rows], w) for w in (False, True)]
             low, high = forecasts.support.T
@@ -336,6 +355,31 @@ class ConformalRegressor(DistributionalRegressor):
             elif len(own) >= _FEWEST_NAMED:
                 self._groups[label] = Calibration.of(own).widened_to(self._overall)
 
+    def _balance(self, X: Rows, y: Floats, weights: Floats) -> None:
+        """Learn a balance for each group and, last, that of all rows."""
+        cases, groups = (*self._own_means(X), y, weights), self._rows_by_group(X)
+        parts = [*(groups[code] for code in range(len(self._groups))), np.arange(len(y))]
+        self._balances = [Balance.learn(*(each[rows] for each in cases)) for rows in parts]
+
+    def _own_means(self, X: Rows) -> tuple[Floats, Floats]:
+        """The means of the uncalibrated forecasts, and their (n, 2) limits."""
+        n_rows = count_rows(X)
+        means, support = np.empty(n_rows), np.empty((n_rows, 2))
+        for rows in row_slices(n_rows, _CHUNK_ROWS):
+            dist = self._uncalibrated(X if n_rows <= _CHUNK_ROWS else take_rows(X, rows))
+            dist = Censored(dist, low=self._floor) if self._floored else dist
+            means[rows], support[rows] = dist.mean(), dist.quantiles([0, 1])
+            if not (has_mean := np.isfinite(means[rows])).all():
+                means[rows] = np.where(has_mean, means[rows], dist.ppf(0.5))
+        return means, self._kept(support)
+
+    def _kept(self, support: Floats) -> Floats:
+        return np.where(self._keeps_limits, support, [-np.inf, np.inf])
+
+    @property
+    def _floor(self) -> float:
+        return 0.0 if self._floored else -np.inf
+
     def _model(self) -> FittedModel:
         return FittedModel(_NAME, self.estimator_)
 
@@ -346,11 +390,11 @@ class ConformalRegressor(DistributionalRegressor):
         )
 
     def _uncalibrated(self, X: Rows) -> Distribution:
-        """The estimator's own forecast, or the spread round its points."""
+        """The estimator's own forecast, or the spread round its points, before any floor."""
         model, X = self._model(), self._own_columns(X)
         dist = self._spread.around(model.predict(X)) if self._spread else model.distribution(X)
         assert dist is not None
-        return Censored(dist, low=0.0) if self._floored else dist
+        return dist
 
     def _own_columns(self, X: Rows) -> Rows:
         """A frozen estimator may have been fitted without the column `by`."""
@@ -366,6 +410,13 @@ class ConformalRegressor(DistributionalRegressor):
         assert place is not None
         column = X[:, [place]].toarray()[:, 0] if sparse.issparse(X) else native_columns(X)[place]
         return read_labels(column, feature_names(self)[place])
+
+    def _rows_by_group(self, X: Rows) -> dict[int, Indices]:
+        """The rows that have each of the `_group_codes`. There is at least one entry."""
+        codes = self._group_codes(X)
+        order = np.argsort(codes, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+        return {int(codes[rows[0]]) if len(rows) else -1: rows for rows in parts}
 
     def _group_codes(self, X: Rows) -> Indices:
         """Each row's place among the groups, or their count if it is in none."""

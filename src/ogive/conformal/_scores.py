@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.distributions import Distribution
 
@@ -22,21 +23,30 @@ _ROUNDING = 2.0**-44
 
 @dataclass(frozen=True)
 class QuantileGrid:
-    """Each row's quantiles, (n, len(DEVIATES)), and the two ends of its support, (n, 2)."""
+    """Each row's (n, len(DEVIATES)) quantiles, and the (n, 2) ends of its support.
+
+    Past the last quantiles, the outcome changes by `slopes`, never zero, for each unit of score.
+    """
 
     knots: Floats
     support: Floats
+    slopes: Floats
 
     @classmethod
-    def of(cls, dist: Distribution) -> Self:
-        """From a batch of shape (n,)."""
+    def of(cls, dist: Distribution, floor: float) -> Self:
+        """From a batch of shape (n,), whose mass below the `floor` is moved onto it."""
         values = dist.quantiles(np.r_[0, ndtr(DEVIATES), 1])
         if not np.isfinite(values[:, 1:-1]).all():
             raise ValueError("The estimator predicted quantiles that are not finite.")
-        return cls(np.maximum.accumulate(values[:, 1:-1], axis=1), values[:, [0, -1]])
+        # Before the floor, which may leave a forecast with next to no width.
+        first, last = values[:, 1], values[:, -2]
+        of_a_point = np.where(first == 0, 1.0, abs(first))
+        slopes = np.where(last > first, (last - first) / np.ptp(DEVIATES), of_a_point)
+        values = np.maximum(values, floor)
+        return cls(np.maximum.accumulate(values[:, 1:-1], axis=1), values[:, [0, -1]], slopes)
 
     def __getitem__(self, rows: Indices) -> "QuantileGrid":
-        return QuantileGrid(self.knots[rows], self.support[rows])
+        return QuantileGrid(self.knots[rows], self.support[rows], self.slopes[rows])
 
     def scores(self, y: Floats, draws: Floats, whole: bool) -> Floats:
         """Each outcome's score. Uniform `draws` place an outcome within the atom that it is on.
@@ -54,12 +64,9 @@ class QuantileGrid:
         inside = np.clip(scores, DEVIATES[0], DEVIATES[-1])
         place = np.searchsorted(DEVIATES, inside, side="right") - 1
         share, beyond = (inside - DEVIATES[place]) / _STEP, scores - inside
-        before, start, end = (self.knots[:, np.clip(place + k, 0, _LAST)] for k in (-1, 0, 1))
-        slope = self._outer_slope()[:, None]
-        values = start + share * (end - start) + beyond * slope
-        on_atom = (beyond == 0) & ((start == end) | ((share == 0) & (before == start)))
-        margin = _ROUNDING * (abs(values) + abs(start) + abs(end))
-        return np.maximum.accumulate(np.where(on_atom, start, values + outwards * margin), axis=1)
+        values, knots = np.empty((len(self.knots), len(scores))), np.ascontiguousarray(self.knots)
+        _fill_outcomes(knots, self.slopes, place, share, beyond, _ROUNDING * outwards, values)
+        return values
 
     def _position(self, y: Floats, after: bool) -> Floats:
         """The least score whose outcome is y or, if `after`, the greatest."""
@@ -67,11 +74,29 @@ class QuantileGrid:
         passed = np.count_nonzero(knots <= y[:, None] if after else knots < y[:, None], axis=1)
         place = np.maximum(passed - 1, 0)
         start, end = knots[rows, place], knots[rows, np.minimum(passed, _LAST)]
-        slope = np.where(end > start, (end - start) / _STEP, self._outer_slope())
+        slope = np.where(end > start, (end - start) / _STEP, self.slopes)
         return DEVIATES[place] + (y - start) / slope
 
-    def _outer_slope(self) -> Floats:
-        """The outcome's change for each unit of score past the ends. It is never zero."""
-        first, last = self.knots[:, 0], self.knots[:, -1]
-        of_a_point = np.where(first == 0, 1.0, abs(first))
-        return np.where(last > first, (last - first) / np.ptp(DEVIATES), of_a_point)
+
+@kernel
+def _fill_outcomes(
+    knots: Floats,
+    slopes: Floats,
+    places: Indices,
+    shares: Floats,
+    beyond: Floats,
+    margins: Floats,
+    out: Floats,
+) -> None:
+    """Score k lies `shares[k]` of the way on from knot `places[k]`, and then `beyond[k]` more."""
+    for row in range(len(knots)):
+        reached = -np.inf  # a running maximum, against rounding
+        for k in range(len(places)):
+            place = places[k]
+            value = start = knots[row, place]
+            before, end = knots[row, max(place - 1, 0)], knots[row, min(place + 1, _LAST)]
+            on_atom = beyond[k] == 0 and (start == end or (shares[k] == 0 and before == start))
+            if not on_atom:
+                value = start + shares[k] * (end - start) + beyond[k] * slopes[row]
+                value += margins[k] * (abs(value) + abs(start) + abs(end))
+            out[row, k] = reached = max(reached, value)
