@@ -244,3 +244,11 @@ def test_a_round_that_most_members_missed_is_named(tmp_path):
     assert said in " ".join(backtest(tmp_path).notes)
     earlier = write_submission(tmp_path, tmp_path / "out.csv", date=WEEKS[2])
     assert "has only" not in " ".join(earlier.notes)
+
+
+def test_a_hub_that_has_been_read_takes_observations_too(tmp_path):
+    hub, path = read_hub(write_hub(tmp_path, FORECASTS)), tmp_path / "out.csv"
+    with pytest.raises(ValueError, match="truth is needed"):
+        write_submission(hub, path)
+    write_submission(hub, path, truth=TRUTH)
+    assert_allclose(pd.read_csv(path).value, submitted(tmp_path, "whole.csv", truth=TRUTH).value)

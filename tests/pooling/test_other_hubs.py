@@ -92,14 +92,18 @@ def test_a_target_column_settles_it_and_the_dates_may_have_any_name(tmp_path):
     assert pool.weights_ == pytest.approx(ForecastPool().fit(FORECASTS, TRUTH).weights_)
 
 
-def test_two_files_that_disagree_are_both_named(tmp_path, capsys):
+@pytest.mark.parametrize("command", ["pool", "backtest"])
+def test_two_files_that_disagree_are_both_named(tmp_path, capsys, command):
     folder = write_hub(tmp_path, FORECASTS) / "target-data"
     write(folder / "final.csv", TRUTH.to_csv(index=False))
     write(folder / "copy.csv", TRUTH[::-1].to_csv(index=False))
     assert read_hub(tmp_path).truth is not None
     write(folder / "copy.csv", TRUTH.assign(observation=TRUTH.observation - 5).to_csv(index=False))
-    assert main(["pool", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
-    assert "any of 'target-data/copy.csv', 'target-data/final.csv'" in capsys.readouterr().err
+    write(tmp_path / "model-output/target-data.txt", "A stray file, which is not the cause.")
+    assert main([command, str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
+    error = capsys.readouterr().err
+    assert "any of 'target-data/copy.csv', 'target-data/final.csv'" in error
+    assert "target-data.txt" not in error
 
 
 def test_the_first_round_takes_the_only_file_before_it_has_an_outcome(tmp_path):

@@ -9,7 +9,7 @@ from pooling_cases import season, values_of, week
 from ogive import ForecastPool, backtest
 from ogive.cli import main
 from ogive.distributions import Normal
-from ogive.pooling import Forecasts, read_forecasts
+from ogive.pooling import Forecasts, read_forecasts, write_submission
 
 FORECASTS, TRUTH = season(5)
 DAY = pd.Timedelta(days=1)
@@ -130,3 +130,10 @@ def test_members_are_compared_on_the_tasks_that_they_share():
     ratio = result.scores["trained pool"].wis / a.wis
     assert f"is a. On its tasks, the trained pool's WIS is {ratio:.3f}" in str(result)
     assert "top-ten pool" not in result.scores
+
+
+def test_a_submission_notes_a_wrong_unit_and_does_not_warn_of_it_too(tmp_path):
+    two = FORECASTS[FORECASTS.model_id.isin(["team-good", "team-high"])]
+    wrong = two.assign(value=two.value.mask(two.model_id == "team-high", 100 * two.value))
+    written = write_submission(read_forecasts(wrong, truth=TRUTH), tmp_path / "out.csv")
+    assert any("wrong unit" in note for note in written.notes)

@@ -172,8 +172,9 @@ class PoolOptions:
         stated: dict[str, Any] = {"decimal": self.decimal, "dates": self.dates}
         given = self.read_truth(self.truth) if self.truth else None
         if self.is_hub():
-            forecasts, truth = read_hub(self.forecasts, self.target, truth=given, **stated)
-            reasons = [line for line in forecasts.notes if "target-data" in line]
+            forecasts, truth = read_hub(
+                self.forecasts, self.target, truth=given, needs_truth=vintages is None, **stated
+            )
         else:
             forecasts, truth = read_forecasts(
                 self.forecasts,
@@ -188,10 +189,8 @@ class PoolOptions:
                 **stated,
             )
             forecasts = forecasts if self.target else main_target(forecasts)
-            reasons = ["The table has no outcomes, so it needs --truth or --outcome-column."]
         if not (truth := truth or vintages):
-            advice = " Name a file with --truth." * self.forecasts.is_dir()
-            raise ValueError(" ".join(reasons) + advice)
+            raise ValueError("The table has no outcomes, so it needs --truth or --outcome-column.")
         return Hub(forecasts, truth)
 
 

@@ -19,6 +19,10 @@ _FACTOR, _WIDTHS = 10.0, 5.0
 _FEWEST_POINTS = 10
 
 
+class UnitsWarning(UserWarning):
+    """Two members that are pooled alone may be in different units."""
+
+
 def input_notes(forecasts: Forecasts, truth: Any) -> list[str]:
     """Notes on rows that were left out, and on labels and dates that the truth lacks.
 

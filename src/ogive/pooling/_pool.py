@@ -28,7 +28,13 @@ from ogive.pooling._learning._calibration import RollingCalibration, needs_calib
 from ogive.pooling._learning._consensus import consensus
 from ogive.pooling._learning._record import ScoreSums, TrackRecord, with_forecasts
 from ogive.pooling._learning._weights import learn_weights, linear_pool
-from ogive.pooling._notes import input_notes, lone_member_notes, screening_notes, unit_notes
+from ogive.pooling._notes import (
+    UnitsWarning,
+    input_notes,
+    lone_member_notes,
+    screening_notes,
+    unit_notes,
+)
 from ogive.pooling._tables._coded import Patterns
 from ogive.pooling._tables._long import in_memory
 from ogive.storage import fitted, options
@@ -356,7 +362,7 @@ def _member_notes(forecasts: Forecasts) -> list[str]:
 
 def _warn_of_units(forecasts: Forecasts) -> None:
     for note in unit_notes(forecasts):
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, UnitsWarning, stacklevel=3)
 
 
 def _describe(record: TrackRecord, weights: dict[str, float], notes: list[str]) -> Summary:

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,9 @@ from ogive.distributions import Distribution, concatenate
 from ogive.frames import write_table
 from ogive.pooling._data._forecasts import Forecasts
 from ogive.pooling._data._subsets import members_only, one_round
+from ogive.pooling._data._truth import Truth
 from ogive.pooling._hub._config import ModelTask, Round
-from ogive.pooling._hub._folder import NO_QUANTILES, Hub, HubFolder
+from ogive.pooling._hub._folder import Hub, HubFolder
 from ogive.pooling._hub._outputs import (
     UnmetError,
     as_hub_type,
@@ -28,7 +28,7 @@ from ogive.pooling._hub._outputs import (
     output_types,
 )
 from ogive.pooling._hub._quantile_table import write_forecasts
-from ogive.pooling._notes import thin_round_notes
+from ogive.pooling._notes import UnitsWarning, thin_round_notes
 from ogive.pooling._pool import ForecastPool
 from ogive.pooling._tables._coded import CodedColumn
 from ogive.pooling._tables._long import ROUND_ID, TYPE, TYPE_ID, LongTable, constant_column
@@ -71,11 +71,13 @@ def write_submission(
     """
     job = _Job(pool or ForecastPool(), lag, sample_weight)
     if isinstance(source, Hub):
+        if truth is not None:
+            source = source._replace(truth=Truth.from_table(truth, decimal=decimal, dates=dates))
         return job.write_quantiles(source, date, levels, path)
     folder = HubFolder(source, decimal, dates, written=Path(path))
     target = folder.choose_target(target)
     truth = None if truth is None else folder.observations(truth)
-    hub = folder.read(target, truth)
+    hub = folder.read(target, truth, needs_truth=True)
     if not folder.config.rounds:
         return job.write_quantiles(hub, date, levels, path)
     current, _ = one_round(hub.forecasts, date)
@@ -130,9 +132,6 @@ class _Job:
 
     def fit(self, hub: Hub, target: str, date: Any) -> tuple[ForecastPool, Forecasts, str]:
         """The pool as of a round, that round's forecasts, and its name."""
-        if hub.truth is None:
-            reasons = [line for line in hub.notes if "target-data" in line]
-            raise ValueError(f"{' '.join(reasons)} Name a file with --truth.")
         current, name = one_round(hub.forecasts, date)
         when = current.round_labels.used()[0]
         pool = clone(self.pool).fit(hub, sample_weight=self.sample_weight, date=when, lag=self.lag)
@@ -161,17 +160,13 @@ class _Job:
         except ValueError:
             raise UnmetError(f"No member forecast {target!r} in the round {round_id}.") from None
         pool = self.fit(hub, target, round_id)[0]
-        self.notes = [note for note in self.notes if note != NO_QUANTILES]
         with _without_unit_warnings():
             return current, pool.predict_distribution(current)
 
 
-@contextmanager
-def _without_unit_warnings() -> Iterator[None]:
+def _without_unit_warnings() -> AbstractContextManager[None]:
     """The notes and the summary already say what a prediction would warn of."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*wrong unit")
-        yield
+    return warnings.catch_warnings(action="ignore", category=UnitsWarning)
 
 
 def _round_of(current: Forecasts, rounds: list[Round]) -> tuple[Round, str]:
@@ -217,7 +212,7 @@ def _targets_due(group: ModelTask, chosen: str, derived: list[str]) -> list[str]
 def _other_target(folder: HubFolder, target: str, truth: Any) -> Hub:
     """A further target. The user's observations serve only if they say which target they are of."""
     try:
-        hub = folder.read(target, None)
+        hub = folder.read(target, None, needs_truth=False)
     except ValueError as error:
         raise UnmetError(f"The hub also requires the target {target!r}. {error}") from None
     keys = folder.config.targets[target]

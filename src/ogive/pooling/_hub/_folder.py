@@ -36,7 +36,6 @@ from ogive.pooling._tables._long import (
 
 # Whose a file is follows from its folder, whatever the file says.
 _FOLDER = "(folder)"
-NO_QUANTILES = "The pool is written as quantiles, which the hub does not take for this target."
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|xlsx|parquet|pq|arrow|feather|gz|gzip|snappy|zstd?|brotli|lz4|lzo|bz2))+$", re.I
 )
@@ -59,6 +58,7 @@ def read_hub(
     target: str | None = None,
     *,
     truth: Any = None,
+    needs_truth: bool = False,
     decimal: str | None = None,
     dates: str | None = None,
 ) -> Hub:
@@ -68,6 +68,7 @@ def read_hub(
     `target` defaults to the largest of those that take quantiles. A file or a row that cannot
     be used is left out, and `notes` says why. The hub's own ensembles are read, but are no members
     of a pool unless it includes them. `truth`, a table or a file, replaces the hub's target data.
+    If neither has observations, the truth is None, or with `needs_truth` an error says why.
     `decimal` and `dates` are as in `ogive.frames.read_table`.
 
     >>> import pathlib, tempfile
@@ -80,7 +81,7 @@ def read_hub(
     Forecasts(1 tasks by origin_date; 1 models)
     """
     folder = HubFolder(path, decimal, dates)
-    return folder.read(folder.choose_target(target), truth)
+    return folder.read(folder.choose_target(target), truth, needs_truth=needs_truth)
 
 
 class HubFolder:
@@ -136,7 +137,7 @@ class HubFolder:
         """The user's own table of observations."""
         return Truth.from_table(truth, **self._stated)
 
-    def read(self, target: str, truth: Any) -> Hub:
+    def read(self, target: str, truth: Any, *, needs_truth: bool) -> Hub:
         """One target's forecasts, with `truth` or else with the hub's observations."""
         long = replace(self._long, notes=(notes := list(self._long.notes)))
         others = ~_rows_of(self._targets[target], long)
@@ -146,7 +147,7 @@ class HubFolder:
         long = long.without(others, f"of targets other than {target!r}{named}")
         forecasts = self._forecasts(target, long)
         if self.config.rounds and forecasts.last_rules().levels is None:
-            notes.append(NO_QUANTILES)
+            notes.append("The hub does not take quantiles for this target.")
         if outsiders := own_models(self.path, self._admin, forecasts.models, notes):
             notes.append(
                 f"The hub's own models are no members unless included: {listed(outsiders, 12)}."
@@ -167,8 +168,10 @@ class HubFolder:
             return found
 
         keys = self._targets[target]
-        found = read_target_data(self.path, forecasts, keys, other_targets, self._stated, notes)
-        return Hub(forecasts, found)
+        found, search = read_target_data(self.path, forecasts, keys, other_targets, self._stated)
+        if found is None and needs_truth:
+            raise ValueError(f"{' '.join(search)} Name a file with --truth (truth=).")
+        return Hub(replace(forecasts, notes=notes + search), found)
 
     def _forecasts(self, target: str, long: LongTable) -> Forecasts:
         long, rules = usable_rows(long), HubRules()

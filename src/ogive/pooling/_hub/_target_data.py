@@ -27,9 +27,8 @@ def read_target_data(
     keys: Values,
     other_targets: Callable[[], dict[str, Forecasts]],
     stated: ReadOptions,
-    notes: list[str],
-) -> Truth | None:
-    """The observations of the target that `keys` picks out, or None with a note that says why.
+) -> tuple[Truth | None, list[str]]:
+    """The observations of the target that `keys` picks out, if any, and notes on the search.
 
     Where the hubverse's own files lack them, the other files are told apart by what they hold.
     `other_targets` gives the forecasts of the hub's other targets, if those are needed for that.
@@ -55,6 +54,7 @@ def read_target_data(
                 if np.isfinite(truth.values).any():
                     yield name, truth
 
+    notes: list[str] = []
     # The folder may hold any other table too, so those are named only if nothing is found.
     problems: list[str] = []
     standard_files = list(observations(official, notes))
@@ -62,14 +62,12 @@ def read_target_data(
         dict(observations(others, problems)), forecasts, keys, other_targets, problems
     )
     if found is None:
-        notes += [*problems, "Found no observations of this target in target-data."]
-        return None
+        return None, [*notes, *problems, "Found no observations of this target in target-data."]
     notes.append(f"Read the observations from {found[0]}.")
     for name, oracle in standard_files[1:]:
         if _stem(Path(name)) == _STANDARD[1]:
-            notes.append(f"Scores are against {name}.")
-            return replace(found[1], oracle=oracle)
-    return found[1]
+            return replace(found[1], oracle=oracle), [*notes, f"Scores are against {name}."]
+    return found[1], notes
 
 
 def _stem(path: Path) -> str:
