@@ -1,6 +1,5 @@
 """Threads, folds and atomic files, which every estimator leans on."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -90,12 +89,12 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 
 
 def test_a_fit_needs_no_folder_to_cache_in():
-    # As in a read-only install, Numba finds nowhere to write.
-    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     script = (
+        # As in a read-only install, Numba finds nowhere to write.
+        "from numba.core.caching import CacheImpl; CacheImpl._locator_classes.clear();"
         "import ogive; from ogive.cdf._integrals._normals import _add_own;"
         "assert _add_own.stats.cache_path is None;"
         "print(ogive.CDFMixture().fit([[0], [1], [2], [3]], [0, 2, 4, 6]).predict([[4]]).round())"
     )
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert done.stdout.strip() == b"[8.]", done.stderr

@@ -255,14 +255,16 @@ def test_version(ogive):
 
 
 def test_help_imports_nothing_heavy():
-    printed, imported = run_noting_imports("--help")
+    printed, imported = run_noting_imports("-m", "ogive", "--help")
     assert "predict" in printed
     assert "typer" in imported
     assert not imported & {"sklearn", "numba", "numpy", "duckdb", "matplotlib"}
 
 
 def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file, houses_csv):
-    printed, imported = run_noting_imports("predict", model_file, houses_csv)
+    printed, imported = run_noting_imports("-m", "ogive", "predict", model_file, houses_csv)
+    # Prediction needs SciPy's special functions, and in SciPy 1.15 they import scipy.sparse.
+    imported -= run_noting_imports("-c", "import scipy.special")[1]
     means = load(model_file).predict(pd.read_csv(houses_csv, dtype={"state": str}))
     assert pd.read_csv(io.StringIO(printed))["mean"].to_numpy() == pytest.approx(means)
     assert {"ogive.tabular._pricing", "ogive.tabular._survival"} <= imported
@@ -273,7 +275,7 @@ def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file
 
 
 def run_noting_imports(*arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "ogive", *arguments]
+    command = [sys.executable, "-X", "importtime", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     return result.stdout, {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 

@@ -225,8 +225,8 @@ def test_the_default_solves_the_stated_program_with_absent_members():
         loss = (trust * crps(w) + (1 - trust) * members @ w) / crps(np.full(4, 0.25))
         return loss + 0.8 / np.sqrt(6) * np.sum((w - 0.25) ** 2)
 
-    simplex = {"bounds": [(1e-12, 1)] * 4, "constraints": LinearConstraint(np.ones(4), 1, 1)}
-    best = minimize(objective, np.full(4, 0.25), method="SLSQP", tol=1e-12, **simplex)
+    simplex = LinearConstraint(np.ones(4), 1, 1), LinearConstraint(np.eye(4), 0)
+    best = minimize(objective, np.full(4, 0.25), method="SLSQP", tol=1e-12, constraints=simplex)
     assert_allclose(array(ForecastPool().fit(forecasts, y)), best.x, atol=1e-5)
 
 

@@ -30,9 +30,9 @@ class Database:
             [(threads,)] = self.fetch("SELECT current_setting('threads')")
             self.connection.execute(f"SET memory_limit = '{512 + threads * (128 + n_columns)}MiB'")
 
-    def fetch(self, query: str, *parameters: object) -> list[tuple]:
+    def fetch(self, query: str) -> list[tuple]:
         """Run a query, and give all of its rows."""
-        return self.connection.execute(query, parameters).fetchall()
+        return self.connection.execute(query).fetchall()
 
     def register(self, name: str, columns: Iterable[np.ndarray]) -> None:
         """Let queries read these arrays as a table, with columns v0, v1, ..."""
@@ -72,9 +72,15 @@ def local_path(path: Path) -> str:
     return os.fsencode(path.absolute()).decode()
 
 
-def only_file(path: Path) -> str:
-    """The pattern that matches this file alone. DuckDB reads every input path as a glob."""
-    return glob.escape(local_path(path))
+def literal(text: str) -> str:
+    """Text as SQL. To bind it as a parameter, DuckDB 1.5 would first import pandas."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def only_files(paths: Iterable[Path]) -> str:
+    """SQL for the list of these files alone. DuckDB reads every input path as a glob."""
+    patterns = (literal(glob.escape(local_path(path))) for path in paths)
+    return f"[{', '.join(patterns)}]"
 
 
 def first_line(error: Exception) -> str:

@@ -18,7 +18,13 @@ import duckdb
 from duckdb.sqltypes import BIGINT, DOUBLE, VARCHAR
 
 from ogive.columns import MISSING_TEXTS
-from ogive.frames._database import Database, TableFileError, first_line, only_file
+from ogive.frames._database import (
+    Database,
+    TableFileError,
+    first_line,
+    literal,
+    only_files,
+)
 from ogive.frames._sources._source import SAMPLE_ROWS, Row, Source, find_header, is_blank
 from ogive.frames._spellings import SPELLINGS, is_missing
 
@@ -150,12 +156,11 @@ class CsvSource(Source):
         self.database.fetch(
             f"""CREATE OR REPLACE TABLE cells AS
                 SELECT * {replaced}, file_index::UINTEGER AS file
-                FROM read_csv(?, delim = ?, columns = {{{", ".join(types)}}}, header = true,
+                FROM read_csv({only_files(self._paths)}, delim = {literal(self.separator)},
+                    columns = {{{", ".join(types)}}}, header = true,
                     quote = '"', escape = '"', auto_detect = false, hive_partitioning = false,
                     store_rejects = {not self._is_tidy}, max_line_size = {MAX_LINE_BYTES})
-                WHERE CASE {" ".join(f"WHEN {test} THEN true" for test in tests)} END""",
-            [only_file(path) for path in self._paths],
-            self.separator,
+                WHERE CASE {" ".join(f"WHEN {test} THEN true" for test in tests)} END"""
         )
         if not self._is_tidy:
             self._refuse_bad_lines()

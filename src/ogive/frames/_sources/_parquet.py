@@ -9,7 +9,7 @@ import duckdb
 import numpy as np
 
 from ogive.columns import PANDAS_EXTENSIONS, read_labels, saved_index
-from ogive.frames._database import Database, TableFileError, first_line, only_file
+from ogive.frames._database import Database, TableFileError, first_line, only_files
 from ogive.frames._sources._source import Source
 
 
@@ -41,7 +41,8 @@ class ParquetSource(Source):
         if self._is_loaded:
             return
         names = [f"c{i}" for i in range(len(self.names))]
-        rows = "SELECT *, file_index::UINTEGER FROM read_parquet(?, hive_partitioning = false)"
+        files = f"read_parquet({only_files(self._paths)}, hive_partitioning = false)"
+        rows = f"SELECT *, file_index::UINTEGER FROM {files}"
         rows = f"({rows}) AS stacked({', '.join(names)}, file)"
         if self._pandas_columns:
             self.database.register("spelt", map(self._spelt, self._pandas_columns.values()))
@@ -50,7 +51,7 @@ class ParquetSource(Source):
                 names[index] = f"nullif(v{place}::VARCHAR, '') AS c{index}"
         query = f"CREATE OR REPLACE TABLE cells AS SELECT {', '.join(names)}, file FROM {rows}"
         try:
-            self.database.fetch(query, [only_file(path) for path in self._paths])
+            self.database.fetch(query)
         except duckdb.Error as error:
             raise _unreadable(self.label, error) from None
         self._is_loaded = True
