@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.stats import norm
 
 LEVELS = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
+_SCORES = norm.ppf(LEVELS)
 FIRST = pd.Timestamp("2025-01-04")
 # Each member's bias and stated spread. The true error has spread 10.
 MEMBERS = {"team-good": (0, 10), "team-wide": (0, 30), "team-high": (25, 10), "team-low": (-12, 4)}
@@ -46,9 +47,6 @@ def season(n_rounds=8, locations=("06", "36", "US"), members=MEMBERS, seed=0):
     columns = "model_id reference_date target horizon location target_end_date"
     columns += " output_type output_type_id value"
     return pd.DataFrame(rows, columns=columns.split()), truth
-
-
-_SCORES = norm.ppf(LEVELS)
 
 
 def write_hub(folder, forecasts, truth=None, *, value=None, due=-3, round_id="reference_date"):

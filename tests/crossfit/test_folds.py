@@ -73,3 +73,19 @@ def test_out_of_fold_answers_come_in_the_order_of_the_rows():
         folds.out_of_fold(lambda fold, rows: 10 * rows + len(folds.train(fold))),
         [2, 12, 22, 32, 44, 54, 66, 76],
     )
+
+
+def test_groups_stay_whole_and_every_row_is_tested_once():
+    groups = np.random.default_rng(0).choice(list("abcdefg"), 60)
+    folds = make_folds(3, np.zeros(60), groups)
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(60))
+    assert not any(set(groups[train]) & set(groups[test]) for train, test in folds)
+
+
+@pytest.mark.parametrize(
+    ("cv", "message"),
+    [([([0], [9])], "names row 9"), ([([], [1])], "needs training rows"), (iter([]), "no folds")],
+)
+def test_bad_folds_are_named(cv, message):
+    with pytest.raises(ValueError, match=message):
+        make_folds(cv, np.zeros(4))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import RidgeCV
@@ -56,10 +57,11 @@ def test_many_small_effects_get_a_dense_part_as_good_as_ridge(shape, tmp_path):
     assert model.support_.tolist() == peers[0].support_.tolist()
     assert f"carry {model.dense_share_:.1%}" in model.summary()
     assert_allclose(model.predict(new), new @ model.coef_ + model.intercept_)
-    lower, upper = model.predict_interval(new).T
-    assert 0.84 < np.mean((lower < outcomes) & (outcomes < upper)) < 0.96
+    assert 0.84 < covered(model, new, outcomes) < 0.96
     model.save(tmp_path / "model.ogive")
-    assert_allclose(load(tmp_path / "model.ogive").predict_interval(new).T, [lower, upper])
+    assert_allclose(
+        load(tmp_path / "model.ogive").predict_interval(new), model.predict_interval(new)
+    )
 
 
 @SHAPES
@@ -74,8 +76,7 @@ def test_a_dense_part_ignores_units_containers_and_the_order_of_rows(shape):
 def test_copies_of_rows_are_not_taken_for_an_absence_of_noise():
     (X, y), (new, outcomes) = draw(80, 150), draw(2000, 150, seed=1)
     rows = np.r_[:80, :5]
-    lower, upper = HeteroscedasticLasso().fit(X[rows], y[rows]).predict_interval(new).T
-    assert 0.84 < np.mean((lower < outcomes) & (outcomes < upper)) < 0.96
+    assert 0.84 < covered(HeteroscedasticLasso().fit(X[rows], y[rows]), new, outcomes) < 0.96
 
 
 @pytest.mark.parametrize("survey", [False, True])

@@ -140,10 +140,26 @@ def test_blocks_give_wider_intervals_when_rounds_share_errors():
     assert np.isnan(BlockBootstrap(np.arange(6), 4, 0).ratio(np.ones(6), np.ones(6))[1]).all()
 
 
-def test_forecasts_whose_timing_is_unknown_are_refused():
-    with pytest.raises(ValueError, match="do not say when they were made"):
-        backtest(Normal(np.zeros((3, 2))), np.zeros(3))
-    undated = FORECASTS.merge(TRUTH).drop(columns="target_end_date")
-    truth = undated[["reference_date", "horizon", "location", "observation"]].drop_duplicates()
-    with pytest.raises(ValueError, match="not clear when each outcome became known"):
-        backtest(undated.drop(columns="observation"), truth)
+def test_a_minimum_and_a_maximum_are_written_but_not_scored():
+    ends = FORECASTS.replace({"output_type_id": {0.025: 0.0, 0.975: 1.0}})
+    result = backtest(ends, TRUTH)
+    assert set(result.pooled()["output_type_id"]) == set(ends.output_type_id)
+    assert result.scores["trained pool"].wis == pytest.approx(
+        backtest(ends, TRUTH, levels=LEVELS[1:-1]).scores["trained pool"].wis
+    )
+
+
+def test_members_are_compared_on_the_tasks_that_they_share():
+    # The worse member forecasts only the easy half, and so has the lower mean score.
+    size = np.tile([1.0, 100.0], 4)[:, None]
+    batch, present = Normal(size * [1.0, 2.0], size), np.c_[np.ones(8, bool), size == 1]
+    tasks = {"round": np.arange(8) // 2, "location": size[:, 0]}
+    result = backtest(Forecasts.from_batch(batch, "ab", present=present, tasks=tasks), np.zeros(8))
+    a, b = result.members.values()
+    assert list(result.members) == ["a", "b"]
+    assert (a.n_tasks, b.n_tasks) == (8, 4)
+    assert a.wis > b.wis
+    assert a.relative_skill < 1 < b.relative_skill
+    ratio = result.scores["trained pool"].wis / a.wis
+    assert f"is a. On its tasks, the trained pool's WIS is {ratio:.3f}" in str(result)
+    assert "top-ten pool" not in result.scores

@@ -9,14 +9,10 @@ from pooling_cases import season, week
 import ogive
 from ogive import ForecastPool, backtest
 from ogive.distributions import Normal, Samples
+from ogive.metrics import coverage
 
 FORECASTS, TRUTH = season(8, locations=tuple("abcdefghijkl"))
 POINTS = FORECASTS[FORECASTS.output_type_id == 0.5].assign(output_type="mean", output_type_id=None)
-
-
-def coverage(distribution, y):
-    low, high = distribution.quantiles([0.05, 0.95]).T
-    return np.mean((low <= y) & (y <= high))
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
@@ -25,7 +21,7 @@ def test_one_biased_point_forecast_is_calibrated(unit):
     signal = random.normal(0, 10, 2000)
     y, points = unit * (signal + random.normal(size=2000)), unit * (signal + 5)
     pooled = ForecastPool().fit(points[:90], y[:90]).predict(points[90:])
-    assert coverage(pooled, y[90:]) == pytest.approx(0.9, abs=0.05)
+    assert coverage(y[90:], pooled).mean() == pytest.approx(0.9, abs=0.05)
     assert pooled.crps(y[90:]).mean() < 1.08 * unit * Normal(signal).crps(y / unit).mean()
 
 
@@ -51,7 +47,7 @@ def test_an_error_that_all_runs_share_is_corrected_and_the_pool_is_saved(tmp_pat
     pooled = pool.predict(runs[300:])
     assert pool.weights_["ogive-corrected"] > 0.85
     assert pooled.crps(y[300:]).mean() < 1.15 * Normal(signal).crps(y)[300:].mean()
-    assert coverage(pooled, y[300:]) == pytest.approx(0.9, abs=0.06)
+    assert coverage(y[300:], pooled).mean() == pytest.approx(0.9, abs=0.06)
     assert list(ForecastPool(calibrate=False).fit(runs[:300], y[:300]).weights_) == ["0"]
 
 

@@ -2,15 +2,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose
-from pooling_cases import season, week
+from numpy.testing import assert_allclose, assert_array_equal
+from pooling_cases import LEVELS, season, week
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.base import clone
 
 import ogive
 from ogive import ForecastPool
+from ogive.cdf import component_distances
 from ogive.distributions import Gamma, Mixture, Normal, Quantiles, Samples, stack
 from ogive.pooling import Forecasts, histogram
+from ogive.pooling._data._members import member_distances
 from ogive.pooling._learning import _record
 
 FORECASTS, TRUTH = season(8)
@@ -253,3 +255,46 @@ def test_by_default_last_season_fades_over_the_break():
         return ForecastPool().fit(forecasts, y).weights_["is"]
 
     assert weight(0) < 0.5 < 0.7 < weight(30)
+
+
+def test_an_update_says_if_its_observations_match_nothing():
+    pool = (
+        ForecastPool()
+        .fit(FORECASTS, TRUTH)
+        .update(truth=TRUTH.assign(location=TRUTH.location + "x"))
+    )
+    assert pool.notes_ == ["None of the observations is about a task of the pool."]
+
+
+def test_several_targets_in_one_pool_are_noted():
+    both = [pd.concat([each.assign(target=t) for t in "ab"]) for each in (FORECASTS, TRUTH)]
+    assert "share one set of weights" in ForecastPool().fit(*both).notes_[0]
+
+
+@pytest.mark.parametrize("part", ["model_id == 'team-good'", "location == '06'"])
+def test_a_late_file_joins_its_round(part):
+    late = FORECASTS.eval(part) & (FORECASTS.reference_date == week(1))
+    pool = ForecastPool().fit(FORECASTS[~late], TRUTH).update(FORECASTS[late])
+    whole = ForecastPool().fit(FORECASTS, TRUTH)
+    assert pool.n_outcomes_ == whole.n_outcomes_
+    assert pool.weights_ == pytest.approx(whole.weights_, abs=1e-9)
+
+
+def test_costly_members_are_measured_apart_to_the_same_result():
+    random = np.random.default_rng(0)
+    usual = [Quantiles(LEVELS, np.sort(random.normal(size=(4, 7)))) for _ in range(3)]
+    batch = stack([Samples(random.normal(size=(4, 99))), *usual, Normal(np.arange(4.0))], axis=1)
+    present = np.arange(20).reshape(4, 5) % 7 > 0
+    distances = member_distances(Forecasts.from_batch(batch, present=present).members)
+    expected = component_distances(batch) * (present[:, :, None] & present[:, None, :])
+    assert_allclose(distances, expected, atol=1e-7)
+
+
+def test_members_may_come_as_a_dict_or_a_list():
+    members = {"near": Normal(np.zeros(9)), "far": Normal(np.full(9, 3.0))}
+    pool = ForecastPool().fit(members, np.zeros(9))
+    assert pool.weights_["near"] > 0.9
+    assert pool.weights_for("far") == {"far": 1.0}
+    assert_array_equal(pool.predict(members, [0.5]), pool.predict(list(members.values()), [0.5]))
+    with pytest.raises(TypeError, match="Samples"):
+        pool.predict(np.zeros((9, 2, 5)))

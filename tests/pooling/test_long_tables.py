@@ -153,3 +153,9 @@ def test_the_truth_matches_however_it_spells_its_labels():
     assert ForecastPool().fit(CLEAN, TRUTH.query("location != 'US'")).notes_ == [
         "The truth has nothing for location 'US'."
     ]
+
+
+def test_levels_in_percent_are_not_read_as_the_level_one():
+    table = {"model_id": ["a"] * 3, "quantile": [1, 50, 99], "value": [1.0, 2.0, 3.0]}
+    with pytest.raises(ValueError, match="no level from 0 to 1"):
+        Forecasts.from_table(table)

@@ -1,6 +1,5 @@
 """Forecasts as other tools write them, and rounds as teams date them."""
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,7 +7,6 @@ from pooling_cases import season, values_of, week
 
 from ogive import ForecastPool, backtest
 from ogive.cli import main
-from ogive.distributions import Normal
 from ogive.pooling import Forecasts, read_forecasts, write_submission
 
 FORECASTS, TRUTH = season(5)
@@ -114,22 +112,6 @@ def test_a_wrong_unit_in_a_pool_of_two_is_named():
     with pytest.warns(UserWarning, match="On 6 tasks .* 'team-good' and 'team-high' .* wrong unit"):
         pool.predict(wrong)
     assert any("wrong unit" in note for note in backtest(wrong, TRUTH).notes)
-
-
-def test_members_are_compared_on_the_tasks_that_they_share():
-    # The worse member forecasts only the easy half, and so has the lower mean score.
-    size = np.tile([1.0, 100.0], 4)[:, None]
-    batch, present = Normal(size * [1.0, 2.0], size), np.c_[np.ones(8, bool), size == 1]
-    tasks = {"round": np.arange(8) // 2, "location": size[:, 0]}
-    result = backtest(Forecasts.from_batch(batch, "ab", present=present, tasks=tasks), np.zeros(8))
-    a, b = result.members.values()
-    assert list(result.members) == ["a", "b"]
-    assert (a.n_tasks, b.n_tasks) == (8, 4)
-    assert a.wis > b.wis
-    assert a.relative_skill < 1 < b.relative_skill
-    ratio = result.scores["trained pool"].wis / a.wis
-    assert f"is a. On its tasks, the trained pool's WIS is {ratio:.3f}" in str(result)
-    assert "top-ten pool" not in result.scores
 
 
 def test_a_submission_notes_a_wrong_unit_and_does_not_warn_of_it_too(tmp_path):

@@ -5,16 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
-@pytest.fixture(scope="module")
-def audit():
+def benchmark(name):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(BENCHMARKS)
-        return importlib.import_module("tables_audit")
+        return importlib.import_module(name)
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return benchmark("tables_audit")
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +32,10 @@ def test_the_promises_hold_on_the_first_tables(audit, cases, number):
     assert audit.broken(audit.audit(cases[number])) == {}
 
 
-def test_a_spoilt_forecast_is_caught(audit):
+def test_a_spoilt_forecast_is_caught(audit, cases):
     rng = np.random.default_rng(0)
-    X = audit.pd.DataFrame({"x": rng.normal(size=400)})
-    case = replace(next(audit.real_tables(1)), X=X, y=X["x"].to_numpy() + rng.normal(size=400))
+    X = pd.DataFrame({"x": rng.normal(size=400)})
+    case = replace(cases[0], X=X, y=X["x"].to_numpy() + rng.normal(size=400))
     trial = audit.Trial.of(case)
     dist, mean = trial.dist, trial.dist.mean()
     for spoilt, checks in [
@@ -42,9 +47,6 @@ def test_a_spoilt_forecast_is_caught(audit):
         assert len(audit.broken({check.__name__: check(trial) for check in checks})) == len(checks)
 
 
-def test_every_switch_of_the_ablation_names_a_part_that_exists(audit):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(BENCHMARKS)
-        switches = importlib.import_module("tables_ablation").SWITCHES
-    for switch in switches.values():
+def test_every_switch_of_the_ablation_names_a_part_that_exists():
+    for switch in benchmark("tables_ablation").SWITCHES.values():
         assert switch.off().get_original()[0] is not switch.value

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import PredefinedSplit
 
@@ -127,9 +128,8 @@ def test_signal_is_found_among_5000_columns():
     y = X[:, [5, 900, 4000]] @ [2, -1.5, 1] + 0.5 * rng.standard_normal(500)
     model = DistributionRegressor().fit(X[:200], y[:200])
     assert list(model.effects())[:3] == ["x5", "x900", "x4000"]
-    low, high = model.predict_interval(X[200:]).T
-    assert 0.82 < np.mean((low <= y[200:]) & (y[200:] <= high)) < 0.97
-    assert np.mean(high - low) < 2.1
+    assert 0.82 < covered(model, X[200:], y[200:]) < 0.97
+    assert np.diff(model.predict_interval(X[200:])).mean() < 2.1
 
 
 def test_every_spelling_of_missing_is_alike():
@@ -246,8 +246,7 @@ def test_weights_tilt_the_distribution():
 def test_copied_rows_do_not_make_it_overconfident():
     (X, y), (new, truth) = curved(200), curved(1000, seed=1)
     model = DistributionRegressor().fit(np.tile(X, (3, 1)), np.tile(y, 3))
-    low, high = model.predict_interval(new).T
-    assert np.mean((low <= truth) & (truth <= high)) > 0.84
+    assert covered(model, new, truth) > 0.84
 
 
 @pytest.mark.parametrize("bend", [lambda y: y, np.exp, lambda y: np.sinh(2 * y) ** 3])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import TimeSeriesSplit
@@ -21,11 +22,6 @@ def fit(X, y, experts="additive", **options):
 
 def dates(count, freq="D"):
     return pd.DataFrame({"when": pd.date_range("2001-01-01", periods=count, freq=freq)})
-
-
-def covered(model, X, y):
-    low, high = model.predict_interval(X, 0.9).T
-    return np.mean((low <= y) & (y <= high))
 
 
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit()])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
@@ -65,12 +66,6 @@ def test_fractions_keep_below_one():
     assert fit(X, y).predict_quantiles(X, [0.999]).max() <= 1
 
 
-def test_a_table_of_frequencies_gives_its_own_shares():
-    X, y, counts = [[0]] * 3 + [[1]] * 3, [0, 1, 2] * 2, np.array([900, 90, 10, 500, 300, 200])
-    dist = DistributionRegressor(weighting="frequency").fit(X, y, counts).predict_distribution(X)
-    assert_allclose(dist.mass(y), counts / 1000, atol=0.02)
-
-
 def test_an_amount_below_every_claim_so_far_is_possible_but_no_zero():
     X, y = table("claims", 1000)
     dist = fit(X, y + 500 * (y > 0)).predict_distribution(X)
@@ -123,13 +118,12 @@ def test_one_more_row_moves_every_cdf_only_slightly(edge):
 
 @pytest.mark.parametrize("n", [8, 20])
 def test_a_few_rows_give_honest_intervals(n):
-    rng, covered = np.random.default_rng(0), []
+    rng, shares = np.random.default_rng(0), []
     for _ in range(20):
         X = rng.normal(size=(n + 100, 3))
         y = X[:, 0] + rng.normal(size=n + 100)
-        low, high = DistributionRegressor().fit(X[:n], y[:n]).predict_interval(X[n:]).T
-        covered.append(np.mean((low <= y[n:]) & (y[n:] <= high)))
-    assert 0.85 < np.mean(covered) < 0.96
+        shares.append(covered(DistributionRegressor().fit(X[:n], y[:n]), X[n:], y[n:]))
+    assert 0.85 < np.mean(shares) < 0.96
 
 
 def test_a_lattice_fills_gaps_goes_past_the_data_and_bears_a_stray():
@@ -153,8 +147,7 @@ def test_one_giant_outcome_leaves_the_other_rows_covered():
     rng = np.random.default_rng(0)
     X = rng.random((1200, 2))
     y = rng.normal(100 + 20 * X[:, 0], 10)
-    low, high = fit(X[:200], np.append(y[:199], 1e7)).predict_interval(X[200:]).T
-    assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.85
+    assert covered(fit(X[:200], np.append(y[:199], 1e7)), X[200:], y[200:]) > 0.85
 
 
 def test_an_outcome_that_dwarfs_its_forecast_still_counts_in_the_total():

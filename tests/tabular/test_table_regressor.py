@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import BayesianRidge, LinearRegression
@@ -24,11 +25,6 @@ def uneven(n, seed):
     X = rng.uniform(-1, 1, (n, 4))
     truth = Normal(np.sin(3 * X[:, 0]) + 2 * X[:, 0] * X[:, 1], 0.3 * np.exp(X[:, 2]))
     return X, truth.sample(random_state=rng), truth
-
-
-def covered(model, X, y):
-    low, high = model.predict_interval(X).T
-    return np.mean((low <= y) & (y <= high))
 
 
 @parametrize_with_checks([DistributionRegressor(weighting="frequency")])

@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from interval_checks import covered
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
@@ -20,11 +21,6 @@ def fit(X, y):
 
 def widths(model, X):
     return np.ptp(model.predict_interval(X, 0.9), axis=1)
-
-
-def coverage(model, X, y, level=0.9):
-    low, high = model.predict_interval(X, level).T
-    return np.mean((low <= y) & (y <= high))
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +45,8 @@ def test_an_unknown_value_gives_the_distribution_of_a_model_without_it(flats, ch
     without = fit(X.drop(columns=list(change)), y).predict_distribution(X).crps(y).mean()
     changed = X.assign(**change)
     assert model.predict_distribution(changed).crps(y).mean() < 1.05 * without
-    assert 0.86 < coverage(model, changed, y) < 0.98
-    assert coverage(model, changed, y, 0.99) > 0.98
+    assert 0.86 < covered(model, changed, y) < 0.98
+    assert covered(model, changed, y, 0.99) > 0.98
 
 
 @pytest.mark.parametrize("value", [np.nan, 6.0])
@@ -66,7 +62,7 @@ def test_other_columns_stand_in_for_a_blank():
     X = pd.DataFrame({"size": size, "proxy": size + random.normal(0, 0.3, 800)})
     y = size + random.normal(0, 0.05, 800)
     model, blank = fit(X, y), X.assign(size=np.nan)
-    assert coverage(model, blank, y) > 0.88
+    assert covered(model, blank, y) > 0.88
     assert widths(model, blank).mean() < 1.5  # 0.96 is the least, and 3.3 ignores the proxy
 
 
@@ -78,7 +74,7 @@ def test_width_grows_from_the_edge_of_the_range_without_a_step(flats):
     width = widths(model, far)
     assert np.abs(np.diff(width)).max() < 0.05 * width[0]
     assert width[-1] > 3 * width[0]
-    assert coverage(model, far, areas**2 / 40 + 100 * (far.town == "Rye")) > 0.9
+    assert covered(model, far, areas**2 / 40 + 100 * (far.town == "Rye")) > 0.9
     assert np.isfinite(model.predict(X[:2].assign(area=[1e300, -1e300]))).all()
 
 
