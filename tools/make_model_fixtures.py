@@ -134,6 +134,30 @@ def network() -> dict:
     return fitted(ogive.DistributionRegressor(), X, y)
 
 
+def priced(experts: str, in_money: bool) -> dict:
+    """Claims that are proportional to an exposure, which is column 0."""
+    random = np.random.default_rng(0)
+    X = random.uniform(0.1, 2, (4 * ROWS, 3))
+    counts = random.poisson(X[:, 0] * np.exp(X[:, 1] * X[:, 2] / 2 - 1))
+    y = random.gamma(2 * counts, 500) if in_money else counts
+    return fitted(ogive.DistributionRegressor(experts, exposure=0, monotone={1: 1}), X, y)
+
+
+def monotone() -> dict:
+    """A monotone effect with no exposure."""
+    _, X, y = cases()["CDFMixture"]
+    return fitted(ogive.DistributionRegressor(monotone={0: 1}), X, y)
+
+
+def censored(estimator) -> dict:
+    """Times to an event, of which about a third are censored."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4 * ROWS, 3))
+    life = np.exp(np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 2) * random.weibull(2, len(X))
+    end = random.exponential(2.5, len(X))
+    return predictions(estimator.fit(X, np.minimum(life, end), event=life <= end), X[:KEPT_ROWS])
+
+
 def unsaved_splitter() -> dict:
     """A model whose `cv` option was a generator, which no file can hold."""
     _, X, y = cases()["CDFMixture"]
@@ -195,6 +219,7 @@ def batches() -> dict:
         "Quantiles": Quantiles([0.1, 0.5, 0.9], np.sort(draws[:, :3])),
         "LocationScale": families.LocationScale(families.Gamma(2.0), loc, scale),
         "Censored": families.Censored(Normal(loc), 0, 2),
+        "Rounded": families.Rounded(Normal(loc), [-1, 0, 0.5, 3]),
         "Joined": unlike,
         "Mixture": families.Mixture(unlike, [1, 2, 3]),
         "histogram": pooling.histogram([0, 1, 3], [[0.5, 0.5], [0.1, 0.9]]),
@@ -228,6 +253,11 @@ def main() -> None:
     known = {name: partial(fitted, *case) for name, case in cases().items()} | {
         "DistributionRegressor-network": network,
         "DistributionRegressor-command": from_command_line,
+        "DistributionRegressor-counts": partial(priced, "additive", in_money=False),
+        "DistributionRegressor-amounts": partial(priced, "auto", in_money=True),
+        "DistributionRegressor-monotone": monotone,
+        "DistributionRegressor-censored": partial(censored, ogive.DistributionRegressor()),
+        "CDFMixture-censored": partial(censored, ogive.CDFMixture()),
         "CDFMixture-generator": unsaved_splitter,
         "ForecastPool-tables": pool_of_long_tables,
         "distributions": batches,

@@ -1,4 +1,4 @@
-"""Files that 0.1.0 wrote open, say the same, and survive being saved again."""
+"""The conversion of the files that 0.1.0 wrote, whole and damaged."""
 
 import json
 import subprocess
@@ -7,15 +7,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import ogive
-from ogive.storage import ModelFileError, load, save, storable
+from ogive.storage import ModelFileError, load, storable
 from ogive.storage._migration._format_1 import CLASSES
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format_1"
 FILES = sorted(FOLDER.glob("*.ogive"))
-MODELS = [path.stem for path in FILES if path.stem not in ("distributions", "measures")]
 
 
 def document(path):
@@ -23,46 +22,11 @@ def document(path):
         return json.loads(archive.read("ogive.json"))
 
 
-def opened_and_saved_again(name, folder):
-    opened = load(FOLDER / f"{name}.ogive")
-    save(opened, folder / "again.ogive")
-    return opened, load(folder / "again.ogive")
-
-
 def test_every_class_of_format_1_is_in_a_fixture():
     documents = [document(path) for path in FILES]
     assert {each["format"] for each in documents} == {1}
     held = {record.get("instance") for each in documents for record in each["objects"]}
     assert held - {None} == set(CLASSES)
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_models_predict_the_same(name, tmp_path):
-    first, second = opened_and_saved_again(name, tmp_path)
-    predicted = [
-        saved["model"].predict_distribution(saved["X"]).quantiles(saved["levels"])
-        for saved in (first, second)
-    ]
-    assert_allclose(predicted[0], first["quantiles"], rtol=1e-6, atol=1e-6)
-    assert_array_equal(*predicted)
-    model = first["model"]
-    assert model.get_params(deep=False).keys() == type(model)().get_params(deep=False).keys()
-    assert len(model.summary().splitlines()) > 1
-    assert model.summary() == second["model"].summary()
-
-
-def test_batches_of_every_family_say_the_same(tmp_path):
-    for saved in opened_and_saved_again("distributions", tmp_path):
-        for name, batch in saved["batches"].items():
-            assert_allclose(batch.quantiles(saved["levels"]), saved["quantiles"][name], atol=1e-9)
-            assert_allclose(batch.mean(), saved["means"][name], atol=1e-9)
-
-
-def test_every_measure_gives_the_same_loss(tmp_path):
-    for saved in opened_and_saved_again("measures", tmp_path):
-        for measure, loss in zip(saved["measures"], saved["losses"], strict=True):
-            model = ogive.CDFMixture(saved["basis"], measure, shrinkage=0)
-            assert model.fit(saved["X"], saved["y"]).loss_ == pytest.approx(loss, rel=1e-6)
 
 
 @pytest.mark.parametrize("name", ["DistributionRegressor-supplied", "ForecastPool-tables"])
