@@ -55,6 +55,7 @@ def cases() -> dict[str, tuple]:
         heteroscedastic.BlockVolatility("town"),
         heteroscedastic.PeriodicVolatility("day", 90, harmonics=1),
     ]
+    history = {"ds": table["day"], "y": np.cumsum(y), "visits": np.roll(y, -1)}
     constant_noise = [
         "WeightedLasso",
         "DantzigSelector",
@@ -98,7 +99,7 @@ def cases() -> dict[str, tuple]:
         "DiffusionLasso": (ogive.DiffusionLasso(), X, np.cumsum(y) - y),
         **{name: (getattr(ogive, name)(), X, y) for name in constant_noise},
         "ConformalRegressor": (ogive.ConformalRegressor(ogive.ScaledLasso(), by="town"), table, y),
-        "Forecaster": (ogive.Forecaster(horizon=3), {"ds": table["day"], "y": np.cumsum(y)}, None),
+        "Forecaster": (ogive.Forecaster(horizon=3, past="visits", max_rows=300), history, None),
         "ForecastPool": (ogive.ForecastPool(), forecasts, y),
     }
 
