@@ -7,17 +7,15 @@ series, and others, which times pool, backtest and reproduce. The output is a Ma
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from measuring import run_process
+from printing import print_heading, print_row
 
-import ogive
 from ogive.frames import write_table
 
 CASES = ["cold", "small", "million", "stream", "pricing", "series", "others"]
@@ -56,52 +54,9 @@ def series(n_rows: int) -> dict[str, np.ndarray]:
     return {"unique_id": np.repeat(np.arange(count), 250), "ds": dates, "y": y.ravel()}
 
 
-def heading(*names: str) -> None:
-    print("\n| " + " | ".join(names) + " |\n|---|" + "---:|" * (len(names) - 1))
-
-
-def row(*cells: str | float) -> None:
-    """Floats get two significant digits, and at least all before the point."""
-    texts = [
-        (f"{cell:,.0f}" if cell >= 9.95 else f"{cell:#.2g}") if isinstance(cell, float) else cell
-        for cell in cells
-    ]
-    print("| " + " | ".join(map(str, texts)) + " |", flush=True)
-
-
-class Run(NamedTuple):
-    clock: float
-    processor: float
-    megabytes: float
-    output: bytes
-
-
-def run(command: list, empty_cache: str | None = None) -> Run:
-    """Run a process, and again if it had to compile, unless it is given an `empty_cache` to."""
-    environment = os.environ | ({"NUMBA_CACHE_DIR": empty_cache} if empty_cache else {})
-    before, start = last_compiled(), time.perf_counter()
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        clock = time.perf_counter() - start
-        if status:
-            errors.seek(0)
-            raise SystemExit(f"Failed: {' '.join(map(str, command))}\n{errors.read().decode()}")
-        if last_compiled() > before:
-            return run(command)
-        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        output.seek(0)
-        return Run(clock, usage.ru_utime + usage.ru_stime, megabytes, output.read())
-
-
-def last_compiled() -> float:
-    folder = os.environ.get("NUMBA_CACHE_DIR") or Path(ogive.__file__).parent
-    return max((path.stat().st_mtime for path in Path(folder).rglob("*.nbz")), default=0)
-
-
 def measure(label: str, command: list, empty_cache: str | None = None) -> None:
-    found = run(command, empty_cache)
-    row(label, found.clock, found.processor, round(found.megabytes))
+    found = run_process(command, empty_cache)
+    print_row(label, found.clock, found.processor, round(found.megabytes), digits=2)
 
 
 def in_child(module: str, function: str, path: Path, *arguments: int) -> Path:
@@ -141,7 +96,7 @@ def pricing(folder: Path) -> None:
 
 
 def time_commands(folder: Path, cases: list[str]) -> None:
-    heading("Command", "Seconds", "Processor seconds", "Peak MB")
+    print_heading("Command", "Seconds", "Processor seconds", "Peak MB")
     model = folder / "model.ogive"
     folder.mkdir(parents=True, exist_ok=True)
 

@@ -6,11 +6,11 @@ python benchmarks/conformal.py mapie [--tables 60]      # needs mapie, lightgbm 
 
 import argparse
 import logging
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
+from measuring import cpu_timed
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
@@ -88,9 +88,7 @@ def against_mapie(n_tables):
         for name, method in rivals.items():
             if not number:
                 method(*problem)  # loads compiled code
-            start = time.process_time()
-            ends = method(*problem)
-            seconds = time.process_time() - start
+            ends, seconds = cpu_timed(method, *problem)
             scores = np.diff(ends), interval_score(y[n:], ends), coverage(y[n:], ends)
             rows.append((case.name, name, seconds, *map(np.mean, scores)))
     results = pd.DataFrame(rows, columns=["table", "method", "time", "width", "score", "coverage"])

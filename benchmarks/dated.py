@@ -9,12 +9,12 @@ nothing, and its CRPS is divided by that of a fit without them.
 """
 
 import argparse
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
 from dated_tables import dated_tables
+from measuring import cpu_timed
 
 from ogive import DistributionRegressor
 from ogive.metrics import pit
@@ -33,9 +33,7 @@ def trial(case, cut, form):
     end = int(cut / 0.8 * (places[-1] + 1))
     start = int(0.8 * end)
     train, test = places < start, (start <= places) & (places < end)
-    began = time.process_time()
-    model = DistributionRegressor(n_jobs=1).fit(X[train], case.y[train])
-    seconds = time.process_time() - began
+    model, seconds = cpu_timed(DistributionRegressor(n_jobs=1).fit, X[train], case.y[train])
     dist, y = model.predict_distribution(X[test]), case.y[test]
     surprise = np.abs(pit(y, dist) - 0.5)  # an atom counts in part
     rows = pd.DataFrame({"in 90%": surprise <= 0.45, "in 99%": surprise <= 0.495})

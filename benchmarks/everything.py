@@ -10,14 +10,14 @@ import argparse
 import json
 import sys
 import tempfile
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import command_line
 import numpy as np
-from command_line import heading, row
+from measuring import cpu_timed, run_process, timed
+from printing import print_heading, print_row
 
 import ogive
 
@@ -30,10 +30,7 @@ LEVELS = [0.05, 0.5, 0.95]
 
 
 def seconds(job, options):
-    clock = time.process_time if options.cpu else time.perf_counter
-    start = clock()
-    job()
-    return clock() - start
+    return (cpu_timed if options.cpu else timed)(job)[1]
 
 
 def sizes(name):
@@ -101,21 +98,21 @@ def time_one(options):
 
 def estimators(options):
     small = ["Cold fit", "Cold predict", "Fit", "Predict"]
-    heading("Seconds", *small, "Large size", "Large fit", "Large predict", "Peak MB")
+    print_heading("Seconds", *small, "Large size", "Large fit", "Large predict", "Peak MB")
     further = {}
     for name in options.only or ESTIMATORS:
         if name not in ESTIMATORS:
             continue
         command = [sys.executable, __file__, "--one", name, *["--cpu"] * options.cpu]
         with tempfile.TemporaryDirectory() as cache:
-            run = command_line.run(command, cache if options.compile else None)
+            run = run_process(command, cache if options.compile else None)
         times, others = json.loads(run.output)
         size = ("{:,}" if name == "Forecaster" else "{:,} x {}").format(*sizes(name)[1])
-        row(name, *times[:4], size, *times[4:], round(run.megabytes))
+        print_row(name, *times[:4], size, *times[4:], round(run.megabytes), digits=2)
         further |= {f"{name}: {label}": each for label, each in others.items()}
-    heading("After the large fit", "Seconds")
+    print_heading("After the large fit", "Seconds")
     for label, each in further.items():
-        row(label, each)
+        print_row(label, each, digits=2)
 
 
 def families(n):
@@ -142,7 +139,7 @@ def distributions(options):
     calls = dict.fromkeys(["cdf", "sf", "logpdf", "crps"], (1.0,))
     calls |= {"ppf": (0.9,), "cvar": (0.9,), "mean": (), "std": (), "sample": ()}
     for n, repeats in (100, 5), (100_000, 2):
-        heading(f"ms, {n:,} rows", *calls, "Peak MB")
+        print_heading(f"ms, {n:,} rows", *calls, "Peak MB")
         for name, batch in families(n).items():
             if options.only and name not in options.only:
                 continue
@@ -153,7 +150,7 @@ def distributions(options):
                 job()
             peak = tracemalloc.get_traced_memory()[1] / 2**20
             tracemalloc.stop()
-            row(name, *1e3 * times, peak)
+            print_row(name, *1e3 * times, peak, digits=2)
 
 
 def commands(options):

@@ -7,12 +7,11 @@ FOLDER has a Parquet file for each set and `peers.csv`.
 """
 
 import argparse
-import resource
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import cpu_timed, peak_bytes
 from scipy import stats
 
 from ogive import Forecaster
@@ -20,11 +19,6 @@ from ogive.metrics import coverage, pinball_loss, pit, weighted_interval_score
 
 DECILES = np.arange(1, 10) / 10
 PEERS = ["auto_ets", "auto_arima", "auto_theta", "chronos_bolt_base", "tirex"]
-
-
-def timed(work, *arguments):
-    start = time.process_time()
-    return work(*arguments), time.process_time() - start
 
 
 def held_out(data, name, horizon):
@@ -66,8 +60,8 @@ def speed(options):
         series = [y.to_numpy() for _, y in history.groupby("unique_id").y]
         ets(series[:1], horizon), deciles(history[:200], horizon)
         some = series[:: options.every]
-        theirs = timed(ets, some, horizon)[1] * len(series) / len(some)
-        ours = timed(deciles, history, horizon)[1]
+        theirs = cpu_timed(ets, some, horizon)[1] * len(series) / len(some)
+        ours = cpu_timed(deciles, history, horizon)[1]
         print(
             f"{name}: {ours:.1f} s, AutoETS {theirs:.0f} s from {len(some)}: {theirs / ours:.1f}x"
         )
@@ -81,8 +75,8 @@ def scale(options):
         )
         ids, times = np.repeat(np.arange(count), 100), np.tile(months, count)
         history = pd.DataFrame({"unique_id": ids, "ds": times, "y": np.exp(y).ravel()})
-        seconds = timed(deciles, history, 12)[1]
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        seconds = cpu_timed(deciles, history, 12)[1]
+        peak = peak_bytes() / 1e9
         print(f"{count:,} series: {seconds:.1f} s, and a peak of {peak:.2f} GB for the process")
 
 

@@ -11,6 +11,7 @@ import argparse
 import numpy as np
 from heteroscedastic_problems import SCENARIOS, SHAPES, fit_lasso_cv, fit_ondil
 from joblib import Memory
+from printing import print_heading, print_row
 
 from ogive import HeteroscedasticLasso
 
@@ -65,14 +66,14 @@ def main():
     cached = Memory(options.cache, verbose=0).cache(peer_scores)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     header = ["Scenario", "T, p", "Called constant", "Exact support", "No dense part", "ogive"]
-    print("|", " | ".join([*header, *options.peers]), "|")
+    print_heading(*header, *options.peers)
     for name in options.scenarios:
         for shape in SHAPES:
             ours = np.array([our_scores(name, shape, seed) for seed in seeds])
             shares = [f"{share:.0%}" for share in ours[:, 2:].mean(axis=0)]
             cells = [name, "{:,}, {:,}".format(*shape), *shares, cell(ours)]
             cells += [cell([cached(p, name, shape, seed) for seed in seeds]) for p in options.peers]
-            print("|", " | ".join(cells), "|", flush=True)
+            print_row(*cells)
 
 
 if __name__ == "__main__":

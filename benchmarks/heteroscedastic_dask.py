@@ -4,11 +4,11 @@ python benchmarks/heteroscedastic_dask.py [--rows 1000000] [--columns 400] [--vo
 """
 
 import argparse
-import time
 
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
+from measuring import timed
 
 from ogive import HeteroscedasticLasso
 from ogive.heteroscedastic import HatVolatility
@@ -29,9 +29,7 @@ def on_cluster(model, workers, X, y):
         X, y = client.persist([X, y])
         wait([X, y])
         model.fit(X[:, :8], y)  # the workers import what they need
-        start = time.perf_counter()
-        model.fit(X, y)
-        return time.perf_counter() - start
+        return timed(model.fit, X, y)[1]
 
 
 def main():
@@ -45,9 +43,8 @@ def main():
     one, two = (on_cluster(model, workers, X, y) for workers in (1, 2))
     print(f"One worker {one:.2f} s, two {two:.2f} s: {one / two:.2f}x", flush=True)
     coef, (X, y) = model.coef_, da.compute(X, y)
-    start = time.perf_counter()
-    model.fit(X, y)
-    seconds, difference = time.perf_counter() - start, np.abs(model.coef_ - coef).max()
+    _, seconds = timed(model.fit, X, y)
+    difference = np.abs(model.coef_ - coef).max()
     print(f"In memory {seconds:.2f} s, with coefficients at most {difference:.0e} away")
 
 

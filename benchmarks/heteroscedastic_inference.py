@@ -10,6 +10,7 @@ import argparse
 
 import numpy as np
 from heteroscedastic_problems import SLOPES, Scenario
+from printing import print_heading, print_row
 from scipy.stats import kstest
 
 from ogive import HeteroscedasticLasso, SqrtLasso
@@ -33,7 +34,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     runs = range(parser.parse_args().runs)
-    print("| Estimator | Effects | T, p | Nonzero | Zero | p < 0.05 | p < 0.5 | Kolmogorov |")
+    print_heading(
+        "Estimator", "Effects", "T, p", "Nonzero", "Zero", "p < 0.05", "p < 0.5", "Kolmogorov"
+    )
     for kind in (HeteroscedasticLasso, SqrtLasso):
         for name, slopes in EFFECTS.items():
             for shape in SHAPES:
@@ -43,7 +46,7 @@ def main():
                 cells = [kind.__name__, name, "{:,}, {:,}".format(*shape)]
                 cells += [f"{share.mean():.1%}" for share in shares]
                 cells.append(f"{kstest(nulls, 'uniform').statistic:.3f}")
-                print("|", " | ".join(cells), "|", flush=True)
+                print_row(*cells)
 
 
 if __name__ == "__main__":

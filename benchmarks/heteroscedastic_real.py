@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from heteroscedastic_problems import fit_lasso_cv, fit_ondil
 from joblib import Memory
+from printing import print_heading, print_row
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -61,13 +62,13 @@ def main():
     parser.add_argument("--cache", help="a folder that keeps the peers' scores between runs")
     options = parser.parse_args()
     cached = Memory(options.cache, verbose=0).cache(score)
-    print("| Table | T, p | LassoCV's CRPS |", " | ".join(options.methods), "|")
+    print_heading("Table", "T, p", "LassoCV's CRPS", *options.methods)
     for name in options.tables:
         reference = cached("LassoCV", name, options.data)
         scores = [(cached if m in PEERS else score)(m, name, options.data) for m in options.methods]
         shape = "{:,}, {:,}".format(*next(splits(name, options.data))[0].shape)
         cells = [f"{value / reference:.3f}" if np.isfinite(value) else "fails" for value in scores]
-        print(f"| {name} | {shape} | {reference:.4g} |", " | ".join(cells), "|", flush=True)
+        print_row(name, shape, reference, *cells)
 
 
 if __name__ == "__main__":

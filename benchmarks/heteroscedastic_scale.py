@@ -7,12 +7,12 @@ The peak is that of the whole process, with X and the interpreter in it.
 
 import argparse
 import multiprocessing
-import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from heteroscedastic_problems import Scenario
+from measuring import peak_bytes, timed
+from printing import print_heading, print_row
 
 import ogive
 
@@ -33,17 +33,10 @@ MODELS = {
 def measure(name, rows, columns):
     rng = np.random.default_rng(0)
     small = Scenario().draw(200, 100, rng)[:2]
-    start = time.perf_counter()
-    model = MODELS[name]().fit(*small)
-    first = time.perf_counter() - start
+    model, first = timed(MODELS[name]().fit, *small)
     X, y, _ = Scenario().draw(rows, columns, rng)
-    start = time.perf_counter()
-    model.fit(X, y)
-    fitted = time.perf_counter()
-    model.predict_interval(X)
-    seconds = first, fitted - start, time.perf_counter() - fitted
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / X.nbytes
-    return *(f"{value:.2f}" for value in (*seconds, peak)), str(model.support_.size)
+    fit, predict = timed(model.fit, X, y)[1], timed(model.predict_interval, X)[1]
+    return first, fit, predict, peak_bytes() / X.nbytes, model.support_.size
 
 
 if __name__ == "__main__":
@@ -51,9 +44,11 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--shapes", nargs="*", default=["1000x100000", "1000000x100"])
     options = parser.parse_args()
-    print("| Model | T x p | First small fit, s | Fit, s | Predict, s | Peak / X | Columns |")
+    print_heading(
+        "Model", "T x p", "First small fit, s", "Fit, s", "Predict, s", "Peak / X", "Columns"
+    )
     for name in options.models:
         for shape in options.shapes:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 cells = pool.submit(measure, name, *map(int, shape.split("x"))).result()
-            print(f"| {name} | {shape} |", " | ".join(cells), "|", flush=True)
+            print_row(name, shape, *cells, digits=3)

@@ -11,22 +11,15 @@ from functools import partial
 import numpy as np
 from heteroscedastic_problems import SHAPES, Scenario, fit_lasso_cv, fit_ondil
 from heteroscedastic_programs import Program
+from measuring import timed
+from threadpoolctl import threadpool_limits
 
 from ogive import HeteroscedasticDantzig, HeteroscedasticLasso, SqrtLasso
 
 # What our solvers certify: a share of T for ScHeL, and of the objective for the square-root lasso.
 # A peer runs at the loosest tolerance that brings it this near to the optimum.
 ACCURACY = 1e-8
-
-
-def timed(function, *arguments, **options):
-    """The result and the best time of up to 15 runs, stopping once a second is spent."""
-    times = []
-    while len(times) < 15 and sum(times) < 1:
-        start = time.perf_counter()
-        result = function(*arguments, **options)
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+best_of = partial(timed, runs=15, budget=1)
 
 
 def report(label, ours, theirs, note=""):
@@ -38,7 +31,7 @@ def at_accuracy(solve, error, loosest=2):
     """The time and the error of a peer at its loosest sufficient tolerance."""
     for tolerance in 10.0 ** -np.arange(loosest, 13):
         with warnings.catch_warnings(action="ignore"):
-            result, seconds = timed(solve, tolerance)
+            result, seconds = best_of(solve, tolerance)
         if (found := error(result)) <= ACCURACY:
             return seconds, found
     raise RuntimeError(f"The peer ends {found:.1e} from the optimum.")
@@ -47,7 +40,7 @@ def at_accuracy(solve, error, loosest=2):
 def fit_program(program, kind, **options):
     model = program.estimator(kind, **options)
     model.fit(program.X, program.y)  # compiles
-    return timed(model.fit, program.X, program.y)
+    return best_of(model.fit, program.X, program.y)
 
 
 def cvxpy(forms=(("gram", "CLARABEL"), ("gram", "SCS"))):
@@ -92,7 +85,7 @@ def _against_celer(size, active, correlation, share):
 def scheds():
     for size, q, correlation, share in [(1, 1, 0.0, 1.0), (5, 3, 0.0, 1.0), (1, 3, 0.5, 0.5)]:
         program = Program.draw(200, 1000, size, q, 3, correlation, share)
-        point, theirs = timed(program.cvxpy_dantzig)
+        point, theirs = best_of(program.cvxpy_dantzig)
         optimum, broken = program.dantzig_objective_and_violation(*point)
         for solver in ("auto", "first-order", "interior-point"):
             model, ours = fit_program(program, HeteroscedasticDantzig, solver=solver)
@@ -109,7 +102,7 @@ def scaling(cases=((200, 100_000, 3), (20_000, 1000, 30), (8000, 4000, 150))):
     for rows, columns, active in cases:
         program = Program.draw(rows, columns, 5, 3, active, share=0.8)
         model, ours = fit_program(program, HeteroscedasticDantzig, solver="first-order")
-        other, theirs = timed(
+        other, theirs = best_of(
             program.estimator(HeteroscedasticDantzig, solver="interior-point").fit,
             program.X,
             program.y,
@@ -133,7 +126,7 @@ def _against_skglm(order, active, correlation, share):
     X, y = np.asarray(program.Q, order=order), program.y
     penalty = share * np.sqrt(2 * np.log(5000) / 500)
     model = SqrtLasso(penalty, fit_intercept=False).fit(X, y)
-    ours = timed(model.fit, X, y)[1]
+    ours = best_of(model.fit, X, y)[1]
 
     def objective(coef):
         return np.linalg.norm(y - X @ coef) + penalty * np.abs(coef).sum()
@@ -147,14 +140,15 @@ def _against_skglm(order, active, correlation, share):
     report(label, ours, theirs, note)
 
 
+@threadpool_limits.wrap(1)
 def default_fit(name, peer, penalty="chi2"):
+    """In one thread's processor time."""
     for shape in SHAPES:
         X, y, _ = Scenario().draw(*shape, np.random.default_rng(0))
         peer(X[:100, :10], y[:100])  # compiles
-        ours = timed(HeteroscedasticLasso(penalty).fit(X, y).fit, X, y)[1]
-        report(
-            f"penalty={penalty}; {name}, {shape[0]:,} x {shape[1]:,}", ours, timed(peer, X, y)[1]
-        )
+        model = HeteroscedasticLasso(penalty, n_jobs=1).fit(X, y)
+        ours, theirs = (best_of(fit, X, y, clock=time.process_time)[1] for fit in (model.fit, peer))
+        report(f"penalty={penalty}; {name}, {shape[0]:,} x {shape[1]:,}", ours, theirs)
 
 
 PARTS = {part.__name__: part for part in (cvxpy, celer, scheds, scaling, skglm)} | {

@@ -11,20 +11,20 @@ python benchmarks/pooling.py simulated                 the same methods on simul
 
 import argparse
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from measuring import cpu_timed
 from pooling_data import OWN, REFERENCE, SEASONS, SIMULATIONS, read_season, read_truth, simulate
 from scipy.optimize import minimize
-from scipy.stats import logistic
+from scipy.stats import gmean, logistic
 
 from ogive import ForecastPool, backtest
 from ogive._estimator import format_table
 from ogive.cdf import component_distances, mixture_weights
 from ogive.distributions import Logistic, Quantiles, Samples
-from ogive.metrics import weighted_interval_score
+from ogive.metrics import coverage, weighted_interval_score
 from ogive.pooling import read_forecasts, read_hub
 from ogive.pooling._data._truth import MatchedTruth
 from ogive.pooling._learning._weights import linear_pool
@@ -44,10 +44,6 @@ SETTINGS = {
 }
 
 
-def geometric_mean(values, axis=None):
-    return np.exp(np.log(values).mean(axis=axis))
-
-
 def show(header, rows):
     cells = [[cell if isinstance(cell, str) else f"{cell:.3f}" for cell in row] for row in rows]
     print(format_table(header, cells))
@@ -59,11 +55,8 @@ def pairwise(result, truth, even_out=False):
     With `even_out`, each entry is divided by how hard those rows were for the equal pool.
     """
     forecasts = result.forecasts
-    times, present, outcomes = (
-        forecasts.round_times(),
-        forecasts.present,
-        MatchedTruth(forecasts, truth),
-    )
+    times, present = forecasts.round_times(), forecasts.present
+    outcomes = MatchedTruth(forecasts, truth)
     apart = component_distances(forecasts.batch())
     apart *= present[:, :, None] & present[:, None, :]
     count, weights = present.sum(axis=1), np.zeros(present.shape)
@@ -122,21 +115,20 @@ def on_rain():
     days, y = rain["date"].to_numpy("datetime64[D]"), rain["rain"].to_numpy()
     runs, test = rain.filter(like="rainfc").to_numpy(), days >= np.datetime64("2010")
     angle = 2 * np.pi * days.astype(float) / 365.25
-    start = time.process_time()
-    pool = ForecastPool().fit(read_forecasts(rain[~test], outcome_column="rain"))
-    print(f"{pool.summary()}\nfitted in {time.process_time() - start:.1f} CPU-seconds\n")
+    pool, seconds = cpu_timed(
+        ForecastPool().fit, read_forecasts(rain[~test], outcome_column="rain")
+    )
+    print(f"{pool.summary()}\nfitted in {seconds:.1f} CPU-seconds\n")
     methods = {
         "raw runs": Samples(runs[test]),
         "censored EMOS": censored_emos(runs, [], y, ~test)[test],
         "with seasons": censored_emos(runs, [np.sin(angle), np.cos(angle)], y, ~test)[test],
         "pool": pool.predict_distribution(rain[test].drop(columns="rain")),
     }
-    rows = []
-    for name, each in methods.items():
-        low, high = each.quantiles([0.05, 0.95]).T
-        rows.append(
-            [name, each.crps(y[test]).mean(), np.mean((low <= y[test]) & (y[test] <= high))]
-        )
+    rows = [
+        [name, each.crps(y[test]).mean(), coverage(y[test], each).mean()]
+        for name, each in methods.items()
+    ]
     show(["2010-2013", "CRPS", "90% coverage"], rows)
 
 
@@ -168,8 +160,8 @@ def on_flusight(job, data, names):
         return
     if job == "points":
         for name, forecasts in zip(SEASONS, seasons, strict=True):
-            start, result = time.process_time(), run(medians_only(forecasts))
-            print(f"{name}, in {time.process_time() - start:.1f} CPU-seconds\n{result}\n")
+            result, seconds = cpu_timed(run, medians_only(forecasts))
+            print(f"{name}, in {seconds:.1f} CPU-seconds\n{result}\n")
         return
     if job == "settings":
         rows = {
@@ -182,7 +174,7 @@ def on_flusight(job, data, names):
             "pairwise": [pairwise(each, vintages) for each in results],
             "pairwise, evened out": [pairwise(each, vintages, even_out=True) for each in results],
         }
-    show(["", *SEASONS, "geometric mean"], [[k, *v, geometric_mean(v)] for k, v in rows.items()])
+    show(["", *SEASONS, "geometric mean"], [[k, *v, gmean(v)] for k, v in rows.items()])
 
 
 def on_simulations(seeds):
@@ -199,7 +191,7 @@ def on_simulations(seeds):
             }
             median = each.pop("equal median")
             scores.append([value / median for value in each.values()])
-        rows.append([name, *geometric_mean(np.array(scores), axis=0)])
+        rows.append([name, *gmean(scores)])
     show(["WIS over the equal median's", *each], rows)
 
 

@@ -5,14 +5,13 @@ python benchmarks/pooling_speed.py weights --data FOLDER     one round, against 
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from measuring import run_process, timed
 from pooling_data import OWN, REFERENCE, read_season, read_truth, season_rows
 
 from ogive import ForecastPool
@@ -41,14 +40,8 @@ def time_commands(data, folder):
     for source in ("season.parquet", "hub"):
         for name, options in (("backtest", ["--reference", REFERENCE]), ("pool", [])):
             line = [sys.executable, "-m", "ogive", name, folder / source, *truth, *options]
-            start, quiet = time.perf_counter(), subprocess.DEVNULL
-            child = subprocess.Popen(
-                [*line, "-o", folder / "out.parquet"], stdout=quiet, stderr=quiet
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
-                raise SystemExit(f"ogive {name} failed on {source}.")
-            seconds, peak = time.perf_counter() - start, usage.ru_maxrss / 2**20
+            run = run_process([*line, "-o", folder / "out.parquet"])
+            seconds, peak = run.clock, run.megabytes / 1024
             print(f"ogive {name} {source}: {seconds:.1f} s, {peak:.2f} GiB", flush=True)
 
 
@@ -90,26 +83,17 @@ def sampled_weights(forecasts, y, pairs):
     return w.value
 
 
-def best_of(repeats, function):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
 def time_weights(data, folder):
     season = members_only(read_season(data, "2024-25", folder), OWN, None)[0]
     final = read_truth(data)[0]
     one = season.select(reference_date="2025-01-18")
     y = MatchedTruth(one, final).latest()
     pool = ForecastPool(shrinkage=SHRINKAGE, scale="plain")
-    ours, _ = best_of(5, lambda: pool.fit(one, y))
+    _, ours = timed(pool.fit, one, y, runs=5)
     exact = np.array(list(pool.weights_.values()))
     print(f"{len(one)} tasks, {len(one.models)} members\nogive: {ours:.3f} s")
     for pairs, repeats in ((sorted_pairs, 2), (all_pairs, 1)):
-        seconds, weights = best_of(repeats, lambda pairs=pairs: sampled_weights(one, y, pairs))
+        weights, seconds = timed(sampled_weights, one, y, pairs, runs=repeats)
         error = abs(weights - exact).max()
         print(
             f"{pairs.__name__}: {seconds:.2f} s, {seconds / ours:.0f}x, weights off by {error:.4f}"
@@ -117,9 +101,9 @@ def time_weights(data, folder):
 
     *_, (_, last) = season.rounds()
     earlier, newest = season.take(np.arange(last[0])), season.take(last)
-    whole, pool = best_of(2, lambda: ForecastPool().fit(earlier, final))
-    update, _ = best_of(3, lambda: pool.update(newest, final))
-    predict, _ = best_of(3, lambda: pool.predict(newest))
+    pool, whole = timed(ForecastPool().fit, earlier, final, runs=2)
+    _, update = timed(pool.update, newest, final, runs=3)
+    _, predict = timed(pool.predict, newest, runs=3)
     print(f"fit a season {whole:.2f} s, add a round {update:.3f} s, predict it {predict:.3f} s")
 
 

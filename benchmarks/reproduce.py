@@ -7,9 +7,9 @@ the clock, and is timed twice: in a plain loop, and with one Gram matrix shared 
 """
 
 import argparse
-import time
 
 import numpy as np
+from measuring import timed
 from sklearn.linear_model import ElasticNet, Lasso, Ridge
 
 from ogive._estimator import format_table
@@ -47,11 +47,6 @@ def scikit_learn(point, draws, X, share_gram):
         ElasticNet(alpha, l1_ratio=penalty / 2 / alpha, **options),
     )
     return [[model.fit(X, y.astype(float)).coef_.copy() for model in models] for _, y in draws]
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def main():

@@ -4,12 +4,12 @@ python benchmarks/solvers.py [lasso] [simplex] [dantzig] [--size 1000] [--proble
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import highspy
 import numpy as np
 from by_hand import cholesky_nnls, node_quadratic
+from measuring import timed
 from sklearn.linear_model import lars_path_gram
 
 from ogive.datasets import make_normal_mixture
@@ -43,18 +43,9 @@ def independent(size, seed):
 PROBLEMS = {make.__name__: make for make in (normals, near_copies, bernoulli, independent)}
 
 
-def timed(function, *arguments):
-    """The result and the best time of up to seven runs, stopping once a second is spent."""
-    times = []
-    while len(times) < 7 and sum(times) < 1:
-        start = time.perf_counter()
-        result = function(*arguments)
-        times.append(time.perf_counter() - start)
-    return result, min(times)
-
-
 def compare(label, ours, peer, error, *arguments):
-    (mine, our_time), (theirs, peer_time) = timed(ours, *arguments), timed(peer, *arguments)
+    mine, our_time = timed(ours, *arguments, runs=7, budget=1)
+    theirs, peer_time = timed(peer, *arguments, runs=7, budget=1)
     print(
         f"{label:18}{np.count_nonzero(mine):9}{1e3 * our_time:10.2f}{1e3 * peer_time:10.1f}"
         f"{peer_time / our_time:8.1f}x{error(mine, *arguments):11.0e}"

@@ -8,12 +8,12 @@ CPU seconds on one thread. `speed` needs scikit-survival.
 """
 
 import argparse
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import cpu_timed
 
 from ogive import DistributionRegressor, UnfamiliarRowsWarning
 from ogive.metrics import Lifetimes, read_events
@@ -87,9 +87,7 @@ def speed(folder):
         seconds = {ours: [], survival_forest: []}
         for method, runs in 3 * list(seconds.items()):
             if sum(runs) < 1:
-                start = time.process_time()
-                method(X, train, new, published_grid(test))
-                runs.append(time.process_time() - start)
+                runs.append(cpu_timed(method, X, train, new, published_grid(test))[1])
         own, peer = map(min, seconds.values())
         print(f"{name:17} {own:6.3f} s {peer:6.3f} s {peer / own:5.1f}x", flush=True)
 

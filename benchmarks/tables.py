@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from printing import print_heading, print_row
 from scipy.stats import gmean
 from tables_data import HEADLINE, MESSY, STANDARD, load_table
 from tables_models import MODELS
@@ -41,14 +42,10 @@ def mean_crps(model, name, options):
     return np.mean([score(model, name, split, options)["crps"] for split in compared_splits(name)])
 
 
-def print_row(*cells):
-    print("|", " | ".join(c if isinstance(c, str) else f"{c:.4g}" for c in cells), "|", flush=True)
-
-
 def compare(names, options):
     models = [m for m in options.models if not (m == "ngboost-tuned" and names[0] in MESSY)]
     complete = {"ogive", "additive", *PEERS} <= set(models)
-    print_row("Table", *models, *["ogive / best peer"] * complete)
+    print_heading("Table", *models, *["ogive / best peer"] * complete)
     crps, ratios = {}, {}
     for name in names:
         crps[name] = {model: mean_crps(model, name, options) for model in models}
@@ -62,14 +59,14 @@ def compare(names, options):
 
 
 def coverage(names, options):
-    print_row("Table", "Splits", "Rows", "90% interval covers", "Binomial standard error")
+    print_heading("Table", "Splits", "Rows", "90% interval covers", "Binomial standard error")
     for name in names:
         table = load_table(name, options.data)
         splits = range(20) if len(table.y) < 2000 else compared_splits(name)
         scores = [score("ogive", name, split, options) for split in splits]
         rows = sum(s["rows"] for s in scores)
         covered = sum(s["covered"] for s in scores) / rows
-        print_row(name, str(len(splits)), str(rows), covered, np.sqrt(0.9 * 0.1 / rows))
+        print_row(name, len(splits), rows, covered, np.sqrt(0.9 * 0.1 / rows))
 
 
 def main():

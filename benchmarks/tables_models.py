@@ -12,6 +12,13 @@ from scipy.stats import norm
 from sklearn.model_selection import train_test_split
 
 
+def crps_from_quantiles(forecast, y):
+    """Each row's CRPS, as twice the mean pinball loss at 200 levels."""
+    levels = (np.arange(200) + 0.5) / 200
+    errors = y[:, None] - forecast.quantiles(levels)
+    return 2 * np.mean(errors * (levels - (errors < 0)), axis=1)
+
+
 @dataclass
 class NormalForecast:
     loc: np.ndarray
@@ -34,9 +41,7 @@ class ForestForecast:
         return self.forest.predict(self.X, quantiles=list(levels))
 
     def crps(self, y):
-        levels = (np.arange(200) + 0.5) / 200
-        errors = y[:, None] - self.quantiles(levels)
-        return 2 * np.mean(errors * (levels - (errors < 0)), axis=1)
+        return crps_from_quantiles(self, y)
 
 
 @dataclass

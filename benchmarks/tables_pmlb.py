@@ -10,21 +10,18 @@ import argparse
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from printing import print_heading, print_row
 from scipy.stats import gmean
-from tables import print_row
+from tables_models import crps_from_quantiles, fit_ogive
 
 import ogive
-
-LEVELS = (np.arange(200) + 0.5) / 200
 
 
 def crps_on_test_rows(frame):
     is_test, y = frame.pop("test").to_numpy(bool), frame.pop("target").to_numpy(float)
-    model = ogive.DistributionRegressor().fit(frame[~is_test], y[~is_test])
-    errors = y[is_test, None] - model.predict_quantiles(frame[is_test], LEVELS)
-    return 2 * np.mean(errors * (LEVELS - (errors < 0)))
+    forecast = fit_ogive(frame[~is_test], y[~is_test])(frame[is_test])
+    return crps_from_quantiles(forecast, y[is_test]).mean()
 
 
 def main():
@@ -32,7 +29,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     folder = parser.parse_args().data
     warnings.simplefilter("ignore", ogive.UnfamiliarRowsWarning)
-    print_row("Table", "CRPS", "Over NGBoost's", "Over RealMLP's")
+    print_heading("Table", "CRPS", "Over NGBoost's", "Over RealMLP's")
     ratios = []
     for peer in pd.read_csv(folder / "peers.csv").itertuples():
         crps = crps_on_test_rows(pd.read_parquet(folder / f"{peer.table}.parquet"))

@@ -4,13 +4,12 @@ python benchmarks/tables_scale.py --rows 10000 100000 1000000
 """
 
 import argparse
-import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
-from tables import print_row
+from measuring import peak_bytes, timed
+from printing import print_heading, print_row
 
 from ogive.distributions import Normal
 from ogive.tabular import DistributionRegressor
@@ -31,10 +30,8 @@ def simulate(n_rows, seed):
 def measure(experts, n_rows):
     DistributionRegressor(experts).fit(*simulate(2_000, 2)[:2])  # loads the compiled code
     X, y, _ = simulate(n_rows, 0)
-    start = time.perf_counter()
-    model = DistributionRegressor(experts).fit(X, y)
-    seconds = time.perf_counter() - start
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    model, seconds = timed(DistributionRegressor(experts).fit, X, y)
+    gigabytes = peak_bytes() / 1e9
     new, outcomes, truth = simulate(20_000, 1)
     excess = model.predict_distribution(new).crps(outcomes).mean() / truth.crps(outcomes).mean()
     return seconds, gigabytes, excess
@@ -45,7 +42,7 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--experts", default="auto")
     options = parser.parse_args()
-    print_row("Rows", "Seconds", "Peak memory, GB", "CRPS / the true model's")
+    print_heading("Rows", "Seconds", "Peak memory, GB", "CRPS / the true model's")
     for n_rows in options.rows:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             print_row(f"{n_rows:,}", *fresh.submit(measure, options.experts, n_rows).result())

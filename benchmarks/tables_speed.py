@@ -5,12 +5,12 @@ python benchmarks/tables_speed.py predict --data FOLDER   19 quantiles for 100,0
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
+from measuring import timed
+from printing import print_heading, print_row
 from scipy.stats import gmean
-from tables import print_row
 from tables_data import HEADLINE, load_table
 from tables_models import MODELS
 
@@ -21,12 +21,7 @@ OURS = ["ogive", "additive"]
 
 def seconds(job):
     """The median of up to five runs, or one run if it is slow."""
-    times = []
-    while len(times) < 5 and sum(times) < 1.5:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return np.median(times)
+    return timed(job, runs=5, budget=1.5, summary=np.median)[1]
 
 
 def fit_time(model, table):
@@ -58,7 +53,7 @@ def main():
         "predict": (predict_time, ["quantile-forest"]),
     }[options.task]
     peers = options.peers or peers
-    print_row("Table", *OURS, *peers, *(f"{peers[0]} / {model}" for model in OURS))
+    print_heading("Table", *OURS, *peers, *(f"{peers[0]} / {model}" for model in OURS))
     ratios = []
     for name in options.tables:
         table = load_table(name, options.data)

@@ -4,10 +4,10 @@ python benchmarks/theory.py [PART ...]
 """
 
 import argparse
-import time
 from collections import defaultdict
 
 import numpy as np
+from measuring import timed
 
 import ogive
 from ogive import datasets, theory
@@ -165,9 +165,7 @@ def timings():
     }.items():
         if name != "bootstrap":
             call(data.X, data.y)  # loads the compiled code
-        start = time.perf_counter()
-        call(data.X, data.y)
-        rows.append([name, time.perf_counter() - start])
+        rows.append([name, timed(call, data.X, data.y)[1]])
     print(format_table(["n=2,000, d=100", "seconds"], rows))
 
 
