@@ -150,12 +150,27 @@ def monotone() -> dict:
     return fitted(ogive.DistributionRegressor(monotone={0: 1}), X, y)
 
 
-def censored(estimator) -> dict:
-    """Times to an event, of which about a third are censored."""
+def seasonal() -> dict:
+    """Four years of weeks with a yearly season, and weeks after them to predict."""
+    weeks = np.arange(208 + KEPT_ROWS)
+    days, noise = np.datetime64("2020-01-06") + 7 * weeks, np.random.default_rng(0).normal(size=208)
+    y = 9 * (weeks[:208] % 52 == 2) + noise.cumsum() / 3 + noise[::-1]
+    model = ogive.DistributionRegressor().fit({"day": days[:208]}, y)
+    return predictions(model, {"day": days[208:]})
+
+
+def pool_of_points() -> dict:
+    """Point forecasts, which the pool turns into distributions by their past errors."""
+    _, X, y = cases()["CDFMixture"]
+    return fitted(ogive.ForecastPool(), 2 * X, y)
+
+
+def censored(estimator, follow_up: float) -> dict:
+    """Times to an event, of about 1. Each row is followed for `follow_up` on average."""
     random = np.random.default_rng(0)
     X = random.normal(size=(4 * ROWS, 3))
     life = np.exp(np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 2) * random.weibull(2, len(X))
-    end = random.exponential(2.5, len(X))
+    end = random.exponential(follow_up, len(X))
     return predictions(estimator.fit(X, np.minimum(life, end), event=life <= end), X[:KEPT_ROWS])
 
 
@@ -257,10 +272,13 @@ def main() -> None:
         "DistributionRegressor-counts": partial(priced, "additive", in_money=False),
         "DistributionRegressor-amounts": partial(priced, "auto", in_money=True),
         "DistributionRegressor-monotone": monotone,
-        "DistributionRegressor-censored": partial(censored, ogive.DistributionRegressor()),
-        "CDFMixture-censored": partial(censored, ogive.CDFMixture()),
+        "DistributionRegressor-censored": partial(censored, ogive.DistributionRegressor(), 2.5),
+        "DistributionRegressor-few-censored": partial(censored, ogive.DistributionRegressor(), 50),
+        "DistributionRegressor-seasonal": seasonal,
+        "CDFMixture-censored": partial(censored, ogive.CDFMixture(), 2.5),
         "CDFMixture-generator": unsaved_splitter,
         "ForecastPool-tables": pool_of_long_tables,
+        "ForecastPool-points": pool_of_points,
         "distributions": batches,
         "measures": all_measures,
     }

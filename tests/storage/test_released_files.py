@@ -1,5 +1,6 @@
 """The files of every released format open, say the same, and survive being saved again."""
 
+import inspect
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ def test_models_predict_the_same(file, tmp_path):
     assert_allclose(predicted[0], first["quantiles"], rtol=1e-6, atol=1e-6)
     assert_array_equal(*predicted)
     model = first["model"]
-    assert model.get_params(deep=False).keys() == type(model)().get_params(deep=False).keys()
+    assert set(inspect.signature(type(model)).parameters) <= set(vars(model))
     assert len(model.summary().splitlines()) > 1
     assert model.summary() == second["model"].summary()
 
