@@ -57,7 +57,7 @@ class CsvSource(Source):
     def __init__(
         self, database: Database, paths: Sequence[Path], label: str, lines: list[str]
     ) -> None:
-        self.separator = find_separator(lines)
+        self.separator: str = find_separator(lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         rows, starts = [], [0]
         try:
