@@ -274,6 +274,15 @@ def test_predict_imports_no_learner_and_answers_as_the_estimator_does(model_file
     assert not imported & set(unwanted.split())
 
 
+def test_tariff_imports_no_learner(tmp_path):
+    table = {"years": [1.0, 2.0] * 20, "town": ["Ely"] * 20 + ["Rye"] * 20}
+    model = DistributionRegressor("additive", exposure="years").fit(table, [0, 1, 1, 3] * 10)
+    model.save(tmp_path / "m.ogive")
+    printed, imported = run_noting_imports("tariff", tmp_path / "m.ogive")
+    assert printed.split() == repr(model.rating_table()).split()
+    assert not imported & {"sklearn", "ogive.tabular._experts", "ogive.tabular._stages"}
+
+
 def run_noting_imports(*arguments):
     command = [sys.executable, "-X", "importtime", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

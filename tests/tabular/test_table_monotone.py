@@ -3,6 +3,7 @@ import pytest
 
 import ogive
 from ogive import DistributionRegressor
+from ogive.tabular._pricing._monotone_model import _roots
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0, 1, (1200, 3))
@@ -44,6 +45,7 @@ def test_any_outcome_is_monotone_balanced_and_as_accurate(kind):
         np.testing.assert_allclose(areas, dist.mean(), rtol=1e-6, atol=1e-4 * y.std())
     assert model.predict(X[TRAIN]).mean() == pytest.approx(y[TRAIN].mean(), rel=1e-6)
     dist = model.predict_distribution(X[TEST])
+    np.testing.assert_array_equal(model.predict(X[TEST]), dist.mean())
     assert (
         dist.crps(y[TEST]).mean() < 1.05 * free.predict_distribution(X[TEST]).crps(y[TEST]).mean()
     )
@@ -85,3 +87,21 @@ def test_it_is_saved_explained_and_humble(tmp_path):
 @pytest.mark.parametrize("y", [np.full(len(X), 2.5), 3 * X[:, 0] - 1])
 def test_an_outcome_without_noise_is_predicted_exactly(y):
     np.testing.assert_allclose(fitted(y, "additive").predict(X[:50]), y[:50], atol=1e-3)
+
+
+def test_roots_are_found_past_kinks_and_plateaus_or_reported_missing():
+    curves = [
+        lambda x: x - 0.2,
+        lambda x: np.maximum(x - 40, 0) * 1e3 - 1,
+        lambda x: np.minimum(x, 0.5) + 1e-7 * x - 1.5,
+        lambda x: np.tanh(50 * (x - 3)),
+        lambda x: x * 0.0,
+        lambda x: -1 - np.exp(-x),
+    ]
+
+    def gaps(steps, rows):
+        return np.array([curves[row](step) for row, step in zip(rows, steps, strict=True)])
+
+    with np.errstate(all="ignore"):
+        roots = _roots(gaps, gaps(np.zeros(6), range(6)))
+    np.testing.assert_allclose(roots, [0.2, 40.001, 1e7, 3, 0, np.nan], rtol=1e-8)

@@ -27,17 +27,18 @@ def tariff(
 ) -> None:
     """List the rating factors of a model fitted with --experts additive and --exposure."""
     from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened
+    from ogive.tabular import FittedTable, rating_table
 
     if output:
         check_destination(output, TABLE, model_path, *([data] if data else []))
-    model = load_model(model_path)
-    if not hasattr(model, "rating_table"):
+    model = load_model(model_path, only_to_predict=True)
+    if not isinstance(model, FittedTable):
         raise ValueError(f"A rating table needs a table model, not a {type(model).__name__}.")
     rows = None
     if data:
         with opened(data, sheet, decimal, None) as cells:
             rows = as_rows(model, cells.read(feature_kinds(model, cells, ())))
-    table = model.rating_table(rows)
+    table = rating_table(model, rows)
     if output:
         table.to_csv(output)
         note(f"Saved {output}.")

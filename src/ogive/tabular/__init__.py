@@ -10,6 +10,7 @@ from ogive.tabular._effects import Effect
 from ogive.tabular._explain import Explanation
 from ogive.tabular._fitted import FittedTable as FittedTable
 from ogive.tabular._pricing import RatingTable
+from ogive.tabular._pricing import rating_table as rating_table
 from ogive.tabular._unfamiliar import UnfamiliarRowsWarning
 
 if TYPE_CHECKING:

@@ -24,6 +24,11 @@ class Explanation:
     columns: list[str]
 
 
+def read_mean(dist: Distribution) -> Floats:
+    """The reading that a model may be able to give without building its distributions."""
+    return dist.mean()
+
+
 def reading_of(of: Any) -> Callable[[Distribution], Floats]:
     """What to read from a distribution: its "mean", its "spread", or the quantile at a level."""
     if callable(of):
@@ -31,7 +36,7 @@ def reading_of(of: Any) -> Callable[[Distribution], Floats]:
     if isinstance(of, Real) and 0 < float(of) < 1:
         return lambda dist: dist.ppf(float(of))
     if isinstance(of, str) and of in ("mean", "spread"):
-        return lambda dist: dist.mean() if of == "mean" else dist.std()
+        return read_mean if of == "mean" else lambda dist: dist.std()
     raise ValueError(
         f'of must be "mean", "spread", a level between 0 and 1 or a function, got {of!r}.'
     )

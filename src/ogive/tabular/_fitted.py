@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from ogive._typing import Floats, Indices, Rows
 from ogive.columns import TableSchema, Values, is_table, listed_if_short, take_rows
 from ogive.distributions import Distribution
 from ogive.storage import fitted, optional, options, schema
-from ogive.tabular._explain import Explanation, reading_of, shapley_values
+from ogive.tabular._explain import Explanation, read_mean, reading_of, shapley_values
 from ogive.tabular._model import (
     Familiar,
     OutcomeModel,
@@ -109,7 +110,7 @@ class FittedTable:
 
         def predict(rows: Floats) -> Floats:
             features = np.ascontiguousarray(rows[:, :-1], dtype=np.float32)
-            return reading(model.distribution(model.parameters(features, rows[:, -1], None)))
+            return self._reading(reading, model.parameters(features, rows[:, -1], None))
 
         # The exposure rides along as a last feature, which is 1 if there is none.
         features = self.encoder_.features(inputs := self.encoder_.inputs(columns))
@@ -157,9 +158,13 @@ class FittedTable:
         warn: OneWarning | None = None,
     ) -> Floats:
         """Each chunk's distributions are read while they are in the cache, and then dropped."""
-        distribution = self.model_.distribution
-        parts = self._in_chunks(table, columns, lambda each: reading(distribution(each)), warn)
+        parts = self._in_chunks(table, columns, partial(self._reading, reading), warn)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def _reading(self, reading: Callable[[Distribution], Floats], parameters: Parameters) -> Floats:
+        if reading is read_mean and (known_means := getattr(self.model_, "known_means", None)):
+            return known_means(parameters)
+        return reading(self.model_.distribution(parameters))
 
     def _in_chunks(
         self,

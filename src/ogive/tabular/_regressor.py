@@ -29,6 +29,7 @@ from ogive.metrics import Lifetimes, concordance, is_censored
 from ogive.storage import options, schema
 from ogive.tabular._dask import learn_from_partitions
 from ogive.tabular._effects import Effect, partial_dependence
+from ogive.tabular._explain import read_mean
 from ogive.tabular._fitted import FittedTable
 from ogive.tabular._pricing import RatingTable, rating_table
 from ogive.tabular._pricing._learning import learn_constrained
@@ -205,6 +206,10 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
     def cv_curve_(self) -> CVCurve | None:
         return self.model_.cv_curve
 
+    def predict(self, X: Rows) -> Floats:
+        """The predicted means, of shape (n,)."""
+        return self._read(X, read_mean)
+
     def _read(self, X: Rows, reading: Callable[[Distribution], Floats]) -> Floats:
         if not is_partitioned(X):
             return self._read_rows(X, reading, OneWarning())
@@ -260,8 +265,7 @@ class DistributionRegressor(FittedTable, DistributionalRegressor):
         A table of cells may have labels that the model knows only by hash. `X` then names them.
         """
         check_is_fitted(self)
-        columns = None if X is None else self._columns(X)[1]
-        return rating_table(self.model_, self.encoder_, feature_names(self), columns)
+        return rating_table(self, X)
 
     def effects(self) -> dict[str, Effect]:
         """Each column's partial dependence, of the location and the scale, the largest first.

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive._estimator import format_table
-from ogive._typing import Floats
+from ogive._estimator import feature_names, format_table
+from ogive._typing import Floats, Rows
 from ogive.columns import Labels, Values
 from ogive.frames import write_table
-from ogive.tabular._model import TableEncoder
+from ogive.tabular._fitted import FittedTable
 from ogive.tabular._model._encoders import LevelEncoder, NumberEncoder
 from ogive.tabular._predictors import Interactions, Splines
 from ogive.tabular._pricing._rate_model import RateModel
@@ -61,13 +61,14 @@ class _Entries(NamedTuple):
     change: Floats
 
 
-def rating_table(
-    model: Any, encoder: TableEncoder, names: list[str], rows: list[Values] | None
-) -> RatingTable:
+def rating_table(table: FittedTable, X: Rows | None) -> RatingTable:
     """The base row has each column at its median or its first level, where every factor is 1.
 
-    The columns of some `rows` supply the labels that the model holds only as hashes.
+    The rows `X` supply the labels that the model holds only as hashes.
     """
+    model: Any = table.model_
+    encoder, names = table.encoder_, feature_names(table)
+    rows = None if X is None else table._columns(X)[1]
     experts = list(model.experts.values()) if isinstance(model, RateModel) else [None]
     curves: Any = [each.splines if isinstance(each, Interactions) else each for each in experts]
     if not all(isinstance(each, Splines) for each in curves):

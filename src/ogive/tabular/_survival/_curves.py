@@ -16,6 +16,8 @@ from ogive.tabular._predictors import Features, Splines, TreeSum
 
 Link: TypeAlias = Literal["cloglog", "logit", "probit"]
 
+_BLOCK = 256
+
 
 def cumulative_hazard(link: Link, z: Floats) -> Floats:
     """Minus the logarithm of the chance that the link's standard distribution exceeds z."""
@@ -29,8 +31,9 @@ def product_limit(counts: Floats, prior: float) -> Floats:
 
     Events of total weight `prior` are spread over the nodes, so that none is ruled out.
     """
-    at_risk = np.cumsum(counts.sum(axis=-1)[..., :0:-1], axis=-1)[..., ::-1]
-    events = counts[..., 1:, 1] + prior / at_risk.shape[-1]
+    censored, events = counts[..., 1:, 0], counts[..., 1:, 1]
+    at_risk = np.cumsum((censored + events)[..., ::-1], axis=-1)[..., ::-1]
+    events = events + prior / at_risk.shape[-1]
     return np.cumprod(1 - events / (at_risk + 2 * prior), axis=-1)
 
 
@@ -119,8 +122,8 @@ class BoostedCurves(SurvivalPredictor):
 
     def predict(self, features: Features) -> Floats:
         hazards = np.diff(self.start.cumulative_hazards(features), axis=1, prepend=0)
-        leaves = _leaves(self.trees, self.start.location, features)
-        shifts = self.steps.take(leaves, axis=0).sum(axis=0, dtype=float)
+        shifts = np.zeros((len(features), self.steps.shape[1]))
+        _add_steps(_leaves(self.trees, self.start.location, features), self.steps, shifts)
         return np.exp(-np.cumsum(hazards * np.exp(shifts)[:, self.periods], axis=1))
 
 
@@ -178,8 +181,20 @@ def _leaves(trees: TreeSum, index: Splines, features: Features) -> NDArray[np.in
 
 @kernel
 def _count_cells(leaves: Any, starts: Any, cells: Any, counts: Any) -> None:
-    for row in range(len(counts)):
-        for leaf in leaves[:, row]:
-            share = 1 / (len(leaves) * (starts[leaf + 1] - starts[leaf]))
-            for cell in cells[starts[leaf] : starts[leaf + 1]]:
-                counts[row, cell] += share
+    # A block of rows goes through one tree at a time, so that both stay in the cache.
+    for first in range(0, len(counts), _BLOCK):
+        for tree in range(len(leaves)):
+            for row in range(first, min(first + _BLOCK, len(counts))):
+                start, stop = starts[leaves[tree, row]], starts[leaves[tree, row] + 1]
+                share = 1 / (len(leaves) * (stop - start))
+                for k in range(np.uint64(start), np.uint64(stop)):
+                    counts[np.uint64(row), cells[k]] += share
+
+
+@kernel
+def _add_steps(leaves: Any, steps: Any, shifts: Any) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(shifts)):
+            leaf = np.uint64(leaves[tree, row])
+            for period in range(steps.shape[1]):
+                shifts[row, period] += steps[leaf, period]
