@@ -31,7 +31,8 @@ from ogive.tabular import DistributionRegressor
 Progress = Callable[[str, float], None]
 
 _ROWS = 8_000  # and as many again for each covariate that changes
-_MOST_ROWS = 60_000
+_LEAST_ROWS, _MOST_ROWS = 1_000, 60_000
+_ROWS_PER_OUTCOME = 4  # more forecasts of one outcome cost time, and add next to no evidence
 _MOST_ORIGINS = 6_000
 _LEAST_OUTCOMES = 40  # different ones, for a table model
 _COVARIATE_WEEKS = 13
@@ -91,6 +92,7 @@ def _learn_model(
     model = Model(horizon, size, named, curved, bool(y.min() >= 0), _count_grid(y), [])
     if max_rows is None:
         max_rows = min(_ROWS * (1 + len(layout.named("ahead", "past"))), _MOST_ROWS)
+        max_rows = min(max_rows, max(_ROWS_PER_OUTCOME * len(y), _LEAST_ROWS))
     progress("Fitting the local models", 0.0)
     sample = _sample(layout, panel, horizon, week * curved, max_rows, generator)
     cases = model.cases(layout, panel, *sample)
