@@ -2,6 +2,7 @@
 
 import datetime
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -33,6 +34,11 @@ def series(times, **columns):
         ("B", [5, 260]),
         ("W-WED", [52]),
         ("4W", [13]),
+        ("2W", [26]),
+        ("10D", [37]),
+        ("SMS", [2, 24]),
+        ("SMS-16", [2, 24]),
+        ("SME", [2, 24]),
         ("MS", [12]),
         ("ME", [12]),
         ("QE", [4]),
@@ -59,6 +65,71 @@ def test_a_stray_row_is_named_and_leaves_the_calendar_alone(frequency, stray):
     pd.testing.assert_frame_equal(model.predict(), expected)
     with pytest.warns(UserWarning, match="Left out 1 of the 1 rows of new_rows"):
         pd.testing.assert_frame_equal(model.update(extra).predict(), expected)
+
+
+def days_of_months(days, count=30):
+    months = pd.date_range("2022-01-01", periods=count, freq="MS")
+    return pd.DatetimeIndex([m.replace(day=min(d, m.days_in_month)) for m in months for d in days])
+
+
+@pytest.mark.parametrize("days", [(1, 15), (15, 31), (15, 30), (13, 28), (5, 20), (1, 11, 21)])
+@pytest.mark.parametrize("months", [3, 24])
+def test_the_same_days_of_each_month_go_on_and_keep_their_pattern(days, months):
+    times, known = days_of_months(days).tz_localize("Europe/Paris"), months * len(days)
+    table = series(times)
+    table["y"] += 30 * (np.arange(len(times)) % len(days))
+    model = fit(table[:known], 6)
+    assert model.predict().ds.tolist() == times[known : known + 6].tolist()
+    np.testing.assert_allclose(model.predict()["q0.5"], table.y[known : known + 6], atol=8)
+    assert model.update(table[known : known + 1]).predict().ds[0] == times[known + 1]
+
+
+@pytest.mark.parametrize(("days", "words"), [((1, 15), "1 and 15"), ((15, 31), "15 and the last")])
+def test_pay_days_that_weekends_move_are_twice_monthly(days, words):
+    times = days_of_months(days)
+    model = fit(series(times[:50].map(pd.offsets.BDay().rollback)), 4)
+    assert model.frequency_ == f"1/2 month, on days {words}"
+    assert model.predict().ds.tolist() == times[50:54].tolist()
+    with pytest.raises(ValueError, match=f"2024-03-08, which is off the steps of .* {words}"):
+        model.update(series([pd.Timestamp("2024-03-08")]))
+
+
+def test_dates_about_a_fortnight_apart_are_not_taken_for_days():
+    days = np.cumsum(np.random.default_rng(0).integers(12, 19, 40))
+    with pytest.raises(ValueError, match="not evenly spaced: they are 12 or more days apart"):
+        fit(series(np.datetime64("2022-01-01") + days))
+
+
+def towns():
+    days = pd.date_range("2024-01-01", periods=40)
+    table = pd.concat([series(days, unique_id=name, price=days.day) for name in ("Ely", "Rye")])
+    return table.reset_index(drop=True)
+
+
+@pytest.mark.parametrize("rows", [slice(40, 45), slice(70, 79), slice(40, None, 3)])
+def test_spellings_that_never_share_a_time_are_one_series(rows):
+    tidy, messy = towns(), towns()
+    messy.loc[rows, "unique_id"], messy.loc[0, "unique_id"] = " RYE", "Ely "
+    expected = fit(tidy[tidy.ds < "2024-02-05"], 2).update(tidy[tidy.ds == "2024-02-05"])
+    with pytest.warns(UserWarning, match="one series: 'RYE' is 'Rye'"):
+        model = fit(messy[messy.ds < "2024-02-05"], 2)
+    model.update(messy[messy.ds == "2024-02-05"])
+    pd.testing.assert_frame_equal(model.predict(messy), expected.predict(tidy))
+
+
+def test_spellings_that_share_their_times_are_two_series_or_an_error():
+    table = towns().drop(columns="price").replace({"Ely": "aa", "Rye": "AA"})
+    model = fit(table[table.ds < "2024-02-08"], 1).update(table.loc[[38, 79]])
+    assert model.predict().unique_id.tolist() == ["AA", "aa"]
+    assert model.predict().ds.dt.day.tolist() == [10, 9]
+    with pytest.raises(ValueError, match="'AA' and 'aa', which may be one series or two"):
+        fit(table.loc[np.r_[:21, 60:80]])
+
+
+def test_one_series_spelt_apart_in_two_partitions_is_an_error():
+    table = towns().drop(columns="price").loc[np.r_[:20, 60:80]].replace({"Ely": "RYE"})
+    with pytest.raises(ValueError, match="seem to be one series, but lie in different partitions"):
+        fit(dd.from_pandas(table, npartitions=2))
 
 
 def test_saturdays_that_have_lately_become_regular_are_forecast():

@@ -8,9 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ogive._typing import Rows
-from ogive.columns import column_names, find_names, name_key
+from ogive.columns import Labels, column_names, find_names, name_key
 from ogive.forecasting._layout import DEFAULT_SERIES, SeriesLayout
 from ogive.forecasting._panel import Panel
+from ogive.forecasting._spellings import joined_spellings
 
 _SAMPLED_SERIES = 6_000
 
@@ -40,6 +41,13 @@ def read_partitions(
         raise ValueError(
             f"Series {key!r} is spread over {times} partitions, but each must hold whole series. "
             f"Pass history.shuffle(on={series!r})."
+        )
+    owners, ticks = recent.cells()
+    seen = ~np.isnan(recent.y)
+    if joined := joined_spellings(Labels(recent.keys, owners[seen], series), ticks[seen])[1]:
+        raise ValueError(
+            f"{joined[0]!r} and {joined[1]!r} seem to be one series, but lie in different "
+            f"partitions. Spell them alike, and then pass history.shuffle(on={series!r})."
         )
     return layout, layout.read(sample, "history"), recent
 

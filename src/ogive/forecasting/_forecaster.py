@@ -75,7 +75,7 @@ class Forecaster(BaseEstimator):
         A table with no `unique_id` is one series. Every other column is a covariate.
     past : the covariates that are not known ahead. `future` must give the others, unless they
         never change within a series.
-    max_rows : how many past forecasts to learn from. None grows with the number of covariates.
+    max_rows : how many past forecasts to learn from. None grows with the outcomes and covariates.
     random_state : int, Generator or None
     n_jobs : the number of threads, which does not change the result. None is every core.
 
@@ -197,7 +197,7 @@ class Forecaster(BaseEstimator):
         """
         check_is_fitted(self)
         layout, model = self.layout_, replace(self.model_)
-        new = layout.read(_in_memory(new_rows), "new_rows")
+        new = layout.read(_in_memory(new_rows), "new_rows", known=self.history_.keys)
         panel, series, ticks = with_new_rows(layout, self.history_, new)
         _require_outcomes(panel, layout)
         widths = track_widths(model, layout, panel, series, ticks, self.widths_)[1][-1]

@@ -38,7 +38,7 @@ def with_future(layout: SeriesLayout, panel: Panel, future: Rows | None, horizon
             f"future must give {', '.join(map(repr, names))} for the steps ahead. If a "
             "covariate is not known ahead, list it in past."
         )
-    new = layout.read(future, "future", names)
+    new = layout.read(future, "future", names, panel.keys)
     owners = _owners(layout, panel, new, "future")
     sources = np.full(len(panel), -1)
     sources[owners[owners < len(panel)]] = np.flatnonzero(owners < len(panel))

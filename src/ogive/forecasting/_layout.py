@@ -31,6 +31,7 @@ from ogive.columns import (
     read_times,
 )
 from ogive.forecasting._panel import Panel, label_order
+from ogive.forecasting._spellings import joined_spellings, spelling_matters
 from ogive.storage import schema
 
 DEFAULT_SERIES = "unique_id"
@@ -122,6 +123,7 @@ class SeriesLayout:
                 f"Column {time!r} seems to hold dates as numbers, such as {stamps[0]}. Write them "
                 "as dates, such as 2024-01 or 2024-01-31."
             )
+        labels, _ = joined_spellings(labels, _elapsed(stamps))
         calendar = Calendar.learn(
             labels.codes,
             stamps,
@@ -148,8 +150,17 @@ class SeriesLayout:
         """The covariates that have these roles."""
         return [each.name for each in self.covariates if each.role in roles]
 
-    def read(self, table: Rows, label: str, needed: Sequence[str] | None = None) -> Panel:
-        """A table's series. It must have the `needed` columns: by default, all but fixed ones."""
+    def read(
+        self,
+        table: Rows,
+        label: str,
+        needed: Sequence[str] | None = None,
+        known: Sequence[str] = (),
+    ) -> Panel:
+        """A table's series. It must have the `needed` columns: by default, all but fixed ones.
+
+        `known` are the keys of the series that its rows are to join.
+        """
         needed = [self.target, *self.named("ahead", "past")] if needed is None else needed
         columns = _columns(table, label)
         keys = {name_key(name) for name in columns}
@@ -159,10 +170,17 @@ class SeriesLayout:
         places = find_names(wanted, list(columns), label)
         columns = {name: given[place] for name, place in zip(wanted, places, strict=True)}
 
-        labels = _series_labels(columns, self.series, self.time)
-        series, n_series = labels.codes, len(labels.names)
-        calendar = self.calendar
+        labels, calendar = _series_labels(columns, self.series, self.time), self.calendar
         stamps = _stamps(columns[self.time], self.time, calendar.unit == "number", calendar.zone)
+        if spelling_matters(labels.names) and not spelling_matters(known):
+            labels, joined = joined_spellings(labels, _elapsed(stamps))
+            if joined and not known:
+                warnings.warn(
+                    f"Spellings in column {self.series!r} of {label} that never share a time are "
+                    f"taken as one series: {joined[0]!r} is {joined[1]!r}.",
+                    stacklevel=4,
+                )
+        series, n_series = labels.codes, len(labels.names)
         ticks, phases, exists = calendar.locate(stamps)
         first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min() - 1)
         np.minimum.at(first, series, ticks)
@@ -173,10 +191,7 @@ class SeriesLayout:
             row = int(strays.argmax())
             raise self.out_of_step(label, _describe(labels.names[series[row]], stamps, row))
 
-        typed: list[Any] = [""]
-        if self.series:
-            codes, values = factorize(columns[self.series])
-            typed = [_plain(values[code]) for code in codes[example]]
+        typed = _as_typed(columns[self.series], labels) if self.series else [""]
         offsets, bounds = (
             calendar.offsets(stamps, series, n_series),
             np.zeros(n_series + 1, np.intp),
@@ -248,6 +263,20 @@ def _series_labels(columns: dict[str, Any], series: str | None, time: str) -> La
     labels = read_labels(columns[series], series)
     _require_present(labels, series)
     return labels
+
+
+def _as_typed(column: Any, labels: Labels) -> list[Any]:
+    """Each series' name as most of its rows have it."""
+    codes, values = factorize(column)
+    owners, commonest = np.empty(len(values), np.intp), np.empty(len(labels.names), np.intp)
+    owners[codes], sizes = labels.codes, np.bincount(codes)
+    rising = np.argsort(sizes, kind="stable")[np.sum(sizes == 0) :]
+    commonest[owners[rising]] = rising
+    return [_plain(values[code]) for code in commonest]
+
+
+def _elapsed(stamps: Stamps) -> Indices:
+    return stamps.instant.view(np.int64) if isinstance(stamps, Times) else stamps
 
 
 def _stamps(column: Any, name: str, is_numbered: bool, zone: str | None) -> Stamps:
