@@ -278,7 +278,7 @@ def test_tariff_imports_no_learner(tmp_path):
     table = {"years": [1.0, 2.0] * 20, "town": ["Ely"] * 20 + ["Rye"] * 20}
     model = DistributionRegressor("additive", exposure="years").fit(table, [0, 1, 1, 3] * 10)
     model.save(tmp_path / "m.ogive")
-    printed, imported = run_noting_imports("tariff", tmp_path / "m.ogive")
+    printed, imported = run_noting_imports("-m", "ogive", "tariff", tmp_path / "m.ogive")
     assert printed.split() == repr(model.rating_table()).split()
     assert not imported & {"sklearn", "ogive.tabular._experts", "ogive.tabular._stages"}
 
