@@ -11,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from llvmlite.binding import llvm_version_info
+from llvmlite.binding import create_pass_builder, create_pipeline_tuning_options, llvm_version_info
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
+_READS = {"getitem", "static_getitem", "getiter", "iternext", "exhaust_iter"}
 _signatures: dict[Any, Any] = {}
 
 
@@ -44,8 +45,9 @@ class QuickCompiler(CompilerBase):
         state.library.enable_object_caching()
         has_closures = any(map(inspect.iscode, state.func_id.code.co_consts))
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
+        ours = {NopythonRewrites: _FusingPass, NativeLowering: _LoweringPass}
         manager.passes = [
-            (_FusingPass if step is NopythonRewrites else step, description)
+            (ours.get(step, step), description)
             for step, description in manager.passes
             if has_closures or step is not InlineClosureLikes
         ]
@@ -65,8 +67,34 @@ class _FusingPass(NopythonRewrites):
         return has_arrays and super().run_pass(state)
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LoweringPass(NativeLowering):
+    """Counts no references in a function that only looks into the arrays that it was given."""
+
+    _name = "ogive_lowering"
+
+    def run_pass(self, state: Any) -> bool:
+        def holds_array(kind: Any) -> bool:
+            return state.targetctx.data_model_manager[kind].contains_nrt_meminfo()
+
+        def may_allocate(operation: Any, call: Any) -> bool:
+            if getattr(operation, "op", "") in _READS:  # a view, unless an array is the index
+                return any(map(holds_array, call.args[1:]))
+            return holds_array(call.return_type)
+
+        made = (
+            may_allocate(operation, call) for operation, call in state.calltypes.items() if call
+        )
+        if not holds_array(state.return_type) and not any(made):
+            state.targetctx = state.targetctx.subtarget(enable_nrt=False)
+            state.library.counts_references = False
+        return super().run_pass(state)
+
+
 class _Library(JITCodeLibrary):
     """Optimised once as a whole, and not function by function first."""
+
+    counts_references = True
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -76,6 +104,14 @@ class _Library(JITCodeLibrary):
             if function.name.startswith("_ZN7cpython"):  # long, and only unpacks the arguments
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
+
+    def _optimize_final_module(self) -> None:
+        if self.counts_references:  # Numba has passes of its own to prune the counting
+            super()._optimize_final_module()
+            return
+        tuning = create_pipeline_tuning_options(speed_level=2)
+        builder = create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _LinkedLibrary(_Library):

@@ -16,8 +16,6 @@ singular direction into a very long step, which ends where some coefficient reac
 
 import math
 
-import numpy as np
-
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices
 from ogive.solvers._cholesky import add_multiple, dot, remove_column, solve_lower, solve_upper
@@ -98,20 +96,22 @@ def descend(
     factor: Floats,
     active: Indices,
     progress: Floats,
+    scores: Floats,
+    queue: Indices,
+    scratch: Floats,
 ) -> int:
     """Improve `coef` in place for a bounded time, and say why it stopped.
 
     `gradient` is `b - (U + l2 I) coef` on entry, and is recomputed from `matrix` after any move.
     `active[:count]` lists R's columns; nonzero coefficients that it lacks are factored first.
+    The last three are room to work in: two as long as `coef`, and five rows as long as `active`.
     """
     size, capacity = coef.size, active.size
     count = int(progress[COUNT])
     shift = level if on_simplex else 0.0
     constrained = on_simplex or threshold > 0
-    scores, queue = np.empty(size), np.empty(size, np.intp)
-    solved = np.empty((2, capacity))
-    y, z = solved[0], solved[1]
-    signs, step, column = np.empty(capacity), np.empty(capacity), np.empty(capacity)
+    solved, y, z = scratch[:2], scratch[0], scratch[1]
+    signs, step, column = scratch[2], scratch[3], scratch[4]
     work = 0.0
 
     while work < _WORK_PER_CALL:

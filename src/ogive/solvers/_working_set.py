@@ -212,6 +212,9 @@ class ActiveSetSolver:
                 self._factor,
                 self._active,
                 self._progress,
+                np.empty(coef.size),
+                np.empty(coef.size, np.intp),
+                np.empty((5, self._active.size)),
             )
             if outcome == FINISHED:
                 return

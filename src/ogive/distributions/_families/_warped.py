@@ -116,11 +116,16 @@ class Warped(Piecewise):
         return flat(z, shape).reshape(-1, count), flat(p, shape).reshape(-1, count)
 
     def _mean(self) -> Floats:
-        return _means(*self._latent_rows(), *self._line()).reshape(self.shape)
+        means = np.empty(self.shape)
+        _fill_means(*self._latent_rows(), *self._line(), np.zeros(len(self.points)), means.ravel())
+        return means
 
     def _knots(self) -> Polyline:
-        x, p = _mapped_knots(*self._latent_rows(), *self._line())
-        return x.reshape(*self.shape, x.shape[-1]), p.reshape(*self.shape, p.shape[-1])
+        latent = self._latent_rows()
+        width = latent[0].shape[1] + len(self.points)
+        x, p = np.empty((*self.shape, width)), np.empty((*self.shape, width))
+        _map_knots(*latent, *self._line(), x.reshape(-1, width), p.reshape(-1, width))
+        return x, p
 
     def _cost(self) -> tuple[int, int]:
         members, knots = self.latent._cost()
@@ -180,9 +185,16 @@ def _map_values(
 
 
 @kernel
-def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats) -> Floats:
+def _fill_means(
+    z: Floats,
+    p: Floats,
+    points: Floats,
+    values: Floats,
+    slopes: Floats,
+    areas: Floats,
+    means: Floats,
+) -> None:
     """Each stretch of the latent CDF adds its mass times the mean of h over it."""
-    areas, means = np.zeros(len(points)), np.empty(len(z))
     # Measured from the middle, since the area out to a far end would swallow the others' digits.
     middle = len(points) // 2
     origin = values[middle]
@@ -213,14 +225,13 @@ def _means(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats)
             total += height * (p[row, k] - p[row, k - 1])
             first, start = last, end
         means[row] = origin + total
-    return means
 
 
 @kernel
-def _mapped_knots(z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats) -> Polyline:
+def _map_knots(
+    z: Floats, p: Floats, points: Floats, values: Floats, slopes: Floats, x: Floats, q: Floats
+) -> None:
     """Each row's knots and the map's points between them, merged. The last knot pads the rest."""
-    width = z.shape[1] + len(points)
-    x, q = np.empty((len(z), width)), np.empty((len(z), width))
     for row in range(len(z)):
         after, used = _points_below(points, z[row, 0]), 0
         for k in range(z.shape[1]):
@@ -234,6 +245,5 @@ def _mapped_knots(z: Floats, p: Floats, points: Floats, values: Floats, slopes: 
                 p[row, k],
             )
             used += 1
-        for k in range(used, width):
+        for k in range(used, x.shape[1]):
             x[row, k], q[row, k] = x[row, used - 1], q[row, used - 1]
-    return x, q

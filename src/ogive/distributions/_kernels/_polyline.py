@@ -59,7 +59,9 @@ def search(table: Floats, values: Any, right: bool) -> Indices:
         return (
             table.ravel().searchsorted(values.ravel(), "right" if right else "left").reshape(shape)
         )
-    return _search(*_table(table, shape), flat(values, shape), bool(right)).reshape(shape)
+    found = np.empty(shape, np.intp)
+    _search(*_table(table, shape), flat(values, shape), bool(right), found.ravel())
+    return found
 
 
 def pick(table: Floats, index: Indices) -> Floats:
@@ -85,8 +87,11 @@ def integrate(x: Floats, p: Floats, steps: bool, at: Floats, what: int, upper: b
     With `steps`, the CDF stays at `p[i]` from `x[i]` until the next knot.
     """
     shape = joint_shape(x.shape[:-1], p.shape[:-1], at.shape)
-    result = _integrate(*_table(x, shape), *_table(p, shape), steps, flat(at, shape), what, upper)
-    return result.reshape(shape)
+    lines, result = (*_table(x, shape), *_table(p, shape)), np.zeros(shape)
+    _integrate(
+        *lines, steps, flat(at, shape), what, upper, np.zeros((2, x.shape[-1])), result.ravel()
+    )
+    return result
 
 
 def merge_lines(terms: list[Term], shape: Shape) -> tuple[Floats, Floats]:
@@ -107,7 +112,8 @@ def merge_lines(terms: list[Term], shape: Shape) -> tuple[Floats, Floats]:
         p[:, start:stop].reshape(full)[...] = line.p
         weight[:, first:last].reshape(full[:-1])[...] = line.weight
         first, start = last, stop
-    _merge_rows(x, p, weight, np.array(lengths, np.intp))
+    work = np.empty((4, x.shape[1])), np.zeros(len(lengths) + 2, np.intp)
+    _merge_rows(x, p, weight, np.array(lengths, np.intp), *work)
     return x, p
 
 
@@ -124,11 +130,9 @@ def _count_below(table: Floats, row: int, value: float, right: bool) -> int:
 
 
 @kernel
-def _search(table: Floats, rows: Indices, values: Floats, right: bool) -> Indices:
-    found = np.empty(len(values), np.intp)
+def _search(table: Floats, rows: Indices, values: Floats, right: bool, found: Indices) -> None:
     for i in range(len(values)):
         found[i] = _count_below(table, rows[i], values[i], right)
-    return found
 
 
 @kernel
@@ -181,11 +185,12 @@ def _integrate(
     at: Floats,
     what: int,
     upper: bool,
-) -> Floats:
+    running: Floats,
+    result: Floats,
+) -> None:
     count = x.shape[1]
     origin, step = (count - 1, -1) if upper else (0, 1)
-    first, total, result = np.zeros(count), np.zeros(count), np.zeros(len(at))
-    done = 0
+    first, total, done = running[0], running[1], 0
     for i in range(len(at)):
         row, p_row = x_rows[i], p_rows[i]
         # Running sums carry over while the distribution stays the same.
@@ -210,7 +215,6 @@ def _integrate(
             start, end = _stretch(p, p_row, last, steps, upper)
             end = start + (end - start) * width / abs(x[row, place + step] - x[row, place])
         result[i] = total[last] + _advance(what, first[last], width, start, end)
-    return result
 
 
 @inline
@@ -227,11 +231,12 @@ def _between(x: Floats, p: Floats, start: int, stop: int, after: int, at: float)
 
 
 @kernel
-def _merge_rows(x: Floats, p: Floats, weights: Floats, lengths: Indices) -> None:
+def _merge_rows(
+    x: Floats, p: Floats, weights: Floats, lengths: Indices, work: Floats, edges: Indices
+) -> None:
     """Merge each row's polylines in place, in pairs, so that no sum ever cancels."""
     width = x.shape[1]
-    from_x, from_p, to_x, to_p = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
-    edges = np.zeros(len(lengths) + 2, np.intp)
+    from_x, from_p, to_x, to_p = work[0], work[1], work[2], work[3]
     for row in range(len(x)):
         runs, read, used = 0, 0, 0
         for line in range(len(lengths)):
@@ -249,14 +254,12 @@ def _merge_rows(x: Floats, p: Floats, weights: Floats, lengths: Indices) -> None
                 a, b = start, middle
                 for out in range(start, stop):
                     if b == stop or (a < middle and from_x[a] <= from_x[b]):
-                        to_x[out] = from_x[a]
-                        to_p[out] = from_p[a] + _between(from_x, from_p, middle, stop, b, from_x[a])
+                        to_x[out] = at = from_x[a]
+                        to_p[out] = from_p[a] + _between(from_x, from_p, middle, stop, b, at)
                         a += 1
                     else:
-                        to_x[out] = from_x[b]
-                        to_p[out] = from_p[b] + _between(
-                            from_x, from_p, start, middle, a, from_x[b]
-                        )
+                        to_x[out] = at = from_x[b]
+                        to_p[out] = from_p[b] + _between(from_x, from_p, start, middle, a, at)
                         b += 1
                 edges[run // 2] = start
             runs = (runs + 1) // 2

@@ -94,7 +94,9 @@ class StepwiseSearch:
             table[np.arange(size), np.arange(size)] += _RIDGE
             inside, members = np.isin(working.groups, start), working.groups
             ranks = self.ranks[members]
-            _stepwise(table, working.starts, ranks, bars[members], self.rows, self.most, inside)
+            scratch = np.empty((np.diff(working.starts).max(initial=1) + 1,) * 2)
+            limits = bars[members], self.rows, self.most
+            _stepwise(table, working.starts, ranks, *limits, inside, scratch)
             start, remaining = np.sort(members[inside]), max(table[size, size], _UNRESOLVED)
             if self.complete or (previous is not None and np.array_equal(start, previous)):
                 return start, remaining
@@ -127,18 +129,17 @@ def _stepwise(
     rows: float,
     most: int,
     inside: Mask,
+    scratch: Floats,
 ) -> None:
     """Drop the weakest group that fails, or else add the strongest that passes, until none does.
 
     `table` is the Gram matrix with the response last. It ends swept on the groups `inside`.
     """
-    last, used, widest = table.shape[0] - 1, 0, 1
+    last, used = table.shape[0] - 1, 0
     for k in range(ranks.size):
-        widest = max(widest, starts[k + 1] - starts[k])
         if inside[k]:
             used += ranks[k]
             _pivot(table, starts[k], starts[k + 1], 1.0)
-    scratch = np.empty((widest + 1, widest + 1))
     for _ in range(10 * ranks.size):
         remaining = max(table[last, last], _UNRESOLVED)
         drop, add, lowest, highest = -1, -1, 0.0, 0.0

@@ -5,11 +5,12 @@ residuals, which heavy tails upset far less than they do squares.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
-from ogive._jit import kernel
 from ogive._splines import hat_functions, quantile_knots
 from ogive._threads import row_slices
 from ogive._typing import Floats
@@ -202,7 +203,7 @@ class _Curve:
         sums *= np.exp(current) * total / sums.sum()
         best, misses = np.inf, 0
         for knots in self._choices:
-            heights, loss = _fit_heights(self._centres, knots, counts, sums)
+            heights, loss = _fit_heights(hat_functions(self._centres, knots), counts, sums)
             criterion = 2 * loss / dispersion + np.log(max(total, 3.0)) * knots.size
             if criterion < best - 1e-6:
                 best, self.knots, self.heights = criterion, knots, heights
@@ -216,64 +217,28 @@ class _Curve:
         return sizes
 
 
-@kernel
-def _fit_heights(x: Floats, knots: Floats, counts: Floats, sums: Floats) -> tuple[Floats, float]:
-    """Minimise `counts'f + sums'exp(-f)` by damped Newton steps, and return the least value too.
+def _fit_heights(hats: Floats, counts: Floats, sums: Floats) -> tuple[Floats, float]:
+    """Minimise `counts'f + sums'exp(-f)`, with `f = hats @ heights`, by damped Newton steps.
 
-    f is the polyline through the heights at `knots`, read at the rising `x`. A point touches two
-    neighbouring heights, so the Hessian is tridiagonal.
+    Returns the heights and the least value, with the prior's share in it.
     """
-    size, k = knots.size, 0
-    lows, shares = np.zeros(x.size, np.intp), np.zeros(x.size)
-    # One spare height lets a single knot be treated like the rest.
-    heights, slope = np.zeros(size + 1), np.zeros(size + 1)
-    diagonal, beside = np.zeros(size + 1), np.zeros(size + 1)
-    for i in range(x.size):
-        while k + 2 < size and x[i] > knots[k + 1]:
-            k += 1
-        if size > 1:
-            lows[i] = k
-            shares[i] = min(max((x[i] - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0)
-        for j, share in ((k, 1 - shares[i]), (k + 1, shares[i])):
-            slope[j] += share * sums[i]
-            diagonal[j] += share * counts[i]
-    for j in range(size):
-        heights[j] = np.log((slope[j] + 1e-9) / (diagonal[j] + 1e-9))
-    loss, longest = 0.0, np.inf
-    for turn in range(51):
-        loss = 0.0
-        for j in range(size + 1):
-            slope[j] = diagonal[j] = beside[j] = 0.0
-        for i in range(x.size):
-            j, share = lows[i], shares[i]
-            f = heights[j] + share * (heights[j + 1] - heights[j])
-            scaled = sums[i] * np.exp(-f)
-            loss += counts[i] * f + scaled
-            slope[j] += (1 - share) * (scaled - counts[i])
-            slope[j + 1] += share * (scaled - counts[i])
-            diagonal[j] += (1 - share) ** 2 * scaled
-            diagonal[j + 1] += share**2 * scaled
-            beside[j] += share * (1 - share) * scaled
-        for j in range(size - 1):
-            rise = heights[j + 1] - heights[j]
-            loss += _PRIOR_PRECISION * rise**2 / 2
-            slope[j] += _PRIOR_PRECISION * rise
-            slope[j + 1] -= _PRIOR_PRECISION * rise
-            diagonal[j] += _PRIOR_PRECISION
-            diagonal[j + 1] += _PRIOR_PRECISION
-            beside[j] -= _PRIOR_PRECISION
-        if longest < 0.02 or turn == 50:
+    prior, expected = _prior_precision(hats.shape[1]), counts @ hats
+    heights = np.log((sums @ hats + 1e-9) / (expected + 1e-9))
+    for _ in range(50):
+        scaled = sums / np.exp(hats @ heights)
+        slope = scaled @ hats - expected - prior @ heights
+        step = dposv(hats.T * scaled @ hats + prior, slope)[1]
+        longest = np.abs(step).max()
+        heights += step / max(1.0, longest)
+        if longest < 0.02:
             break
-        for j in range(1, size):
-            diagonal[j] -= beside[j - 1] ** 2 / diagonal[j - 1]
-            slope[j] -= beside[j - 1] * slope[j - 1] / diagonal[j - 1]
-        longest = 0.0
-        for j in range(size - 1, -1, -1):
-            slope[j] = (slope[j] - beside[j] * slope[j + 1]) / diagonal[j]
-            longest = max(longest, abs(slope[j]))
-        for j in range(size):
-            heights[j] += slope[j] / max(1.0, longest)
-    return heights[:size], loss
+    return heights, (expected + prior @ heights / 2) @ heights + sums @ np.exp(-(hats @ heights))
+
+
+@cache
+def _prior_precision(count: int) -> Floats:
+    steps = np.diff(np.eye(count), axis=0)
+    return _PRIOR_PRECISION * steps.T @ steps
 
 
 def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, float]:

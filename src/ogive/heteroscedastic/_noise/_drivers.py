@@ -51,8 +51,8 @@ class DriverTest:
         return excess
 
     @property
-    def _arguments(self) -> tuple[Floats, Floats, Floats]:
-        return self._weights, self._scores, self._bars
+    def _arguments(self) -> tuple[Floats, ...]:
+        return self._weights, self._scores, self._bars, np.empty((5, 6))
 
 
 def _squared_rank_scores(sizes: Floats, weights: Floats) -> Floats:
@@ -69,9 +69,14 @@ def _squared_rank_scores(sizes: Floats, weights: Floats) -> Floats:
 
 @kernel
 def _test_dense(
-    values: Floats, index: Indices, weights: Floats, scores: Floats, bars: Floats, excess: Floats
+    values: Floats,
+    index: Indices,
+    weights: Floats,
+    scores: Floats,
+    bars: Floats,
+    table: Floats,
+    excess: Floats,
 ) -> None:
-    table = np.empty((5, 6))
     for i in range(index.size):
         excess[i] = _test_column(values[index[i]], weights, scores, bars, table)
 
@@ -85,10 +90,11 @@ def _test_sparse(
     weights: Floats,
     scores: Floats,
     bars: Floats,
+    table: Floats,
     excess: Floats,
 ) -> None:
     """One last entry stands for all of a column's zeros."""
-    table, total = np.empty((5, 6)), 0.0
+    total = 0.0
     for weight in weights:
         total += weight
     x, w, s = np.empty(weights.size + 1), np.empty(weights.size + 1), np.empty(weights.size + 1)

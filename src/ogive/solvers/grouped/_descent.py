@@ -30,7 +30,7 @@ def descend(
     # Enough sweeps to cost about as much as the Newton step that follows them.
     budget = 25 + w.size // 16
     # Sweeps only stretch alpha, so with several entries their one job is to find the support.
-    limits = (budget, budget if alpha.size == 1 else 2, tolerance / 10)
+    limits = (budget, budget if alpha.size == 1 else 2, tolerance / 10, np.empty(w.size))
     for _ in range(_MOST_ROUNDS):
         g, pull = problem.residual_products(w, alpha)
         square = max(float(alpha @ pull - w @ g), 0.0)
@@ -69,7 +69,7 @@ def schel_on_gram(
         problem = Restricted(inner, cross, curvature, starts, penalties, log_term)
         g, pull = problem.residual_products(w, alpha)
         square = max(float(alpha @ pull - w @ g), 0.0)
-        limits = (_FEW_SWEEPS, _FEW_SWEEPS, _ROUGH / 10)
+        limits = (_FEW_SWEEPS, _FEW_SWEEPS, _ROUGH / 10, np.empty(w.size))
         stretch, made = _sweep(inner, starts, penalties, total or 0.0, square, w, g, *limits)
         alpha = alpha * stretch
         if made == _FEW_SWEEPS:
@@ -112,15 +112,15 @@ def _sweep(
     budget: int,
     calm: int,
     tolerance: float,
+    proposal: Floats,
 ) -> tuple[float, int]:
     """Update w and g in place. `square` is |z|^2, and `total` is T, or 0 if the noise is known.
 
     Each sweep ends with the best common stretch of w and alpha, the direction in which they are
     most tightly coupled. Stops after `budget` sweeps, or `calm` that leave the support as it is.
-    Returns the product of the stretches and the number of sweeps.
+    Returns the product of the stretches and the number of sweeps. `proposal` is room for a w.
     """
-    proposal, overall, made = np.empty(w.size), 1.0, 0
-    last_change = 0
+    overall, made, last_change = 1.0, 0, 0
     while made < min(budget, last_change + calm):
         made += 1
         moved, penalty = 0.0, 0.0

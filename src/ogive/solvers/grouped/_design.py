@@ -101,8 +101,9 @@ class Design:
         if self._whiteners.size == self.sizes.size:  # single columns are only rescaled
             matrix *= self._whiteners[groups, None]
             return matrix
-        _apply_blocks(self._whiteners, self._block_starts, self.sizes, groups, forward, matrix)
-        return matrix
+        out = np.zeros(matrix.shape)
+        _apply_blocks(self._whiteners, self._block_starts, self.sizes, groups, forward, matrix, out)
+        return out
 
     def _whiten_groups(self, removed: Floats) -> None:
         count = len(self.factors)
@@ -195,28 +196,16 @@ def _apply_blocks(
     groups: Indices,
     forward: bool,
     matrix: Floats,
+    out: Floats,
 ) -> None:
-    """Replace each group's rows of `matrix` by W' times them if `forward`, else by W times them."""
-    width, largest_size = matrix.shape[1], 1
-    for k in groups:
-        largest_size = max(largest_size, sizes[k])
-    step = min(width, 512)
-    scratch = np.empty((largest_size, step))
+    """Add to `out` each group's rows of `matrix`, times W' if `forward` and otherwise times W."""
     first = 0
     for k in groups:
         size, block = sizes[k], block_starts[k]
-        for left in range(0, width, step):
-            count = min(step, width - left)
-            for i in range(size):
-                for t in range(count):
-                    scratch[i, t] = 0.0
-                for j in range(size):
-                    entry = whiteners[block + (j * size + i if forward else i * size + j)]
-                    source, target = matrix[first + j, left:], scratch[i]
-                    for t in range(count):
-                        target[t] += entry * source[t]
-            for i in range(size):
-                source, target = scratch[i], matrix[first + i, left:]
-                for t in range(count):
-                    target[t] = source[t]
+        for i in range(size):
+            for j in range(size):
+                entry = whiteners[block + (j * size + i if forward else i * size + j)]
+                source, target = matrix[first + j], out[first + i]
+                for t in range(len(target)):
+                    target[t] += entry * source[t]
         first += size

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ogive._jit import kernel
+from ogive._typing import Indices
 from ogive.crossfit import Training
 from ogive.tabular._experts._early_stopping import STAGE, Boosting, Growth
 from ogive.tabular._predictors import BoostedTrees
@@ -40,7 +41,7 @@ class GradientBoosting(Boosting):
         self.rate = rate or float(np.clip(0.1 * (n_rows / 1000) ** 0.2, 0.06, 0.3))
         n_bins = int(np.clip(n_rows // (6 if depth is None else 40), 32, 255))
         most_trees = _MOST_TREES if self.depth == _DEEPEST else _MOST_SHALLOW_TREES
-        self.directions = np.zeros(training.features.shape[1], dtype=np.intp)
+        self.directions: Indices | None = None
         super().__init__(training, n_bins, most_trees, from_line)
 
     def next_stage(self, growth: Growth) -> BoostedTrees:
@@ -53,10 +54,11 @@ class GradientBoosting(Boosting):
         columns, bins = np.zeros((2, STAGE, self.depth), dtype=np.intp)
         values = np.zeros((STAGE, 2**self.depth), dtype=np.float32)
         rows = (growth.codes, self.n_bins, growth.residuals, growth.weights)
-        sums = np.empty(256, np.int64)
-        work = np.empty(256, np.float32), sums, sums.view(np.int32)
+        sums, cells = np.empty(256, np.int64), np.zeros(128 << self.depth, np.int64)
+        histograms = cells, np.empty(256, np.float32), sums, sums.view(np.int32)
+        work = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int64), np.empty((2**self.depth, 2))
         search = starts, block, candidates
-        _boost(*rows, *search, self.rate, self.directions, columns, bins, values, work)
+        _boost(*rows, *search, self.rate, self.directions, columns, bins, values, histograms, work)
         units = np.abs(values).max(axis=1) / np.float32(_STEPS) + np.float32(1e-30)
         steps = np.round(values / units[:, None]).astype(np.int8)
         return BoostedTrees(0.0, columns, self.edges[columns, bins], steps, units)
@@ -66,9 +68,9 @@ class GradientBoosting(Boosting):
 
 
 @kernel
-def _best_cut(cells: Any, n_leaves: int, width: int, n_bins: int, prior: Any, work: Any) -> Any:
+def _best_cut(histograms: Any, n_leaves: int, width: int, n_bins: int, prior: Any) -> Any:
     """The bin that gains most over all leaves. Clears `cells`, which has `width` for each leaf."""
-    gains, sums, halves = work
+    cells, gains, sums, halves = histograms
     for b in range(width):
         gains[b] = 0
     for leaf in range(n_leaves):
@@ -145,13 +147,12 @@ def _boost(
     columns: Any,
     bins: Any,
     values: Any,
+    histograms: Any,
     work: Any,
 ) -> None:
     """Fill in `columns`, `bins` and `values`, and take each tree off `residuals`."""
     n_rows, n_values = len(residuals), values.shape[1]
-    leaves, packed = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int64)
-    cells = np.zeros(128 * n_values, np.int64)
-    totals = np.empty((n_values, 2))
+    cells, (leaves, packed, totals) = histograms[0], work
     for tree in range(len(values)):
         prior = _pack(residuals, weights, packed)
         for i in range(n_rows):
@@ -166,7 +167,7 @@ def _boost(
                     first, code = np.uint64(starts[tree, run]), codes[column]
                     for i in range(first, first + np.uint64(block)):
                         cells[leaves[i] * np.uint64(width) + code[i]] += packed[i]
-                cut, gain = _best_cut(cells, 1 << level, width, n_bins[column], prior, work)
+                cut, gain = _best_cut(histograms, 1 << level, width, n_bins[column], prior)
                 if gain > most:
                     most, columns[tree, level], bins[tree, level] = gain, column, cut
             chosen, limit = codes[columns[tree, level]], np.uint8(bins[tree, level])
@@ -180,7 +181,8 @@ def _boost(
         steps, unit = values[tree], 1e-30
         for k in range(n_values):
             steps[k] = rate * totals[k, 0] / (totals[k, 1] + _LEAF_PRIOR)
-        _make_monotone(steps, totals, directions, columns[tree])
+        if directions is not None:  # or this is not even compiled
+            _make_monotone(steps, totals, directions, columns[tree])
         for k in range(n_values):
             unit = max(unit, abs(steps[k]) / _STEPS)
         for k in range(n_values):

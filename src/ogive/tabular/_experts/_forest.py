@@ -66,12 +66,15 @@ class ExtraTrees(Expert):
         columns, bins = np.empty(2 * size * count, np.int16), np.empty(size * count, np.uint16)
         members, means = np.empty(size * count, np.uint32), np.empty(size * count, np.float32)
         roots, nodes, leaves = np.empty(count, np.intp), 0, 0
+        by_row = (np.empty(size, kind) for kind in (np.uint16, np.float32, np.float32, np.uint32))
+        work = *by_row, np.empty((2 * size, 2), np.uint32)
         for tree in range(count):
             drawn = rows if size == len(rows) else np.sort(generator.choice(rows, size, False))
             state = generator.integers(1, 2**63, size=1, dtype=np.uint64)
             free = columns[nodes:], bins[nodes - leaves :], members[leaves:], means[leaves:]
+            rules = np.arange(n_features), self.tried, smallest
             used = _grow(
-                self.codes, y, weights, drawn.astype(np.uint32), self.tried, smallest, state, *free
+                self.codes, y, weights, drawn.astype(np.uint32), *rules, state, work, *free
             )
             roots[tree], nodes, leaves = nodes, nodes + used, leaves + (used + 1) // 2
         members = members[:leaves]
@@ -129,22 +132,22 @@ def _grow(
     y: Any,
     weights: Any,
     rows: Any,
+    order: Any,
     tried: int,
     smallest: int,
     state: Any,
+    work: Any,
     columns: Any,
     bins: Any,
     draws: Any,
     means: Any,
 ) -> int:
-    """Grow one tree on `rows`, level by level, and return its number of nodes."""
+    """Grow one tree on `rows`, level by level, and return its number of nodes.
+
+    `order` lists the features, and is shuffled as they are drawn.
+    """
     n_features, n_rows = len(codes), len(rows)
-    order = np.empty(n_features, np.intp)
-    for k in range(n_features):
-        order[k] = k
-    xs, ws = np.empty(n_rows, np.uint16), np.empty(n_rows, np.float32)
-    rs, spare = np.empty(n_rows, np.float32), np.empty(n_rows, np.uint32)
-    spans = np.empty((2 * n_rows, 2), np.uint32)
+    xs, ws, rs, spare, spans = work
     spans[0, 0], spans[0, 1] = 0, n_rows
     node, used = -1, 1
     while node + 1 < used:

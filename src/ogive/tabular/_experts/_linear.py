@@ -92,7 +92,10 @@ class SparseLine(PenalisedExpert):
     def _select(self, rows: Indices) -> tuple[Linear, Indices, Floats]:
         """ScHeL's line and support from these rows, and every row's inverse noise scale."""
         rows, data = rows[:: -(-len(rows) // _LEAST_ROWS)], self.training
-        X, counts = self.features[rows], as_counts(data.weights[rows], "relative")
+        X, counts = (
+            np.asfortranarray(self.features[rows]),
+            as_counts(data.weights[rows], "relative"),
+        )
         found = fit_arrays(Data(X, data.y[rows], counts, Groups.singletons(X.shape[1]), X))
         line = Linear(float(found.estimate.intercept[0]), found.estimate.coef)
         assert found.noise is not None

@@ -50,12 +50,14 @@ class NeuralNetwork(Expert):
         epochs = [generator.permutation(rows) for _ in range(steps * _BATCH // len(rows) + 1)]
         batches = np.concatenate(epochs)[: steps * _BATCH].reshape(steps, _BATCH)
         corrections = np.sqrt(1 - 0.99**clock)
+        work, scaled = np.empty((6, _BATCH, _WIDTH), np.float32), np.empty_like(layers[0][:-1])
         for start in range(0, steps, _STEPS_PER_CALL):
             now = slice(start, start + _STEPS_PER_CALL)
             batch = batches[now]
             inputs = np.clip(data.features[batch], -_REACH, _REACH)
             schedule = (rates[now], corrections[now], isinstance(data.loss, LogLoss))
-            _train(inputs, data.y[batch], data.weights[batch], *schedule, layers, gradients, state)
+            examples = inputs, data.y[batch], data.weights[batch]
+            _train(*examples, *schedule, layers, gradients, state, work, scaled)
         layers[0][:-1] *= _GAIN * state[0, ends[-1] :, None]
         return Network([layer.copy() for layer in layers], _REACH)
 
@@ -84,13 +86,13 @@ def _train(
     layers: Any,
     gradients: Any,
     state: Any,
+    work: Any,
+    scaled: Any,
 ) -> None:
-    work = np.empty((6, _BATCH, _WIDTH), np.float32)
     first, first_slopes, first_errors = work[0], work[1], work[2]
     second, second_slopes, second_errors = work[3], work[4], work[5]
     values, gradient, mean, square = state[0], state[1], state[2], state[3]
     entry, entry_gradient = layers[0], gradients[0]
-    scaled = np.empty((len(entry) - 1, _WIDTH), np.float32)
     gains, gain_gradient = values[-len(scaled) :], gradient[-len(scaled) :]
     end = len(values) - len(gains)
     last, last_gradient = values[end - _WIDTH - 1 : end], gradient[end - _WIDTH - 1 : end]

@@ -63,13 +63,13 @@ def select_groups(
     groups = Groups.of(np.repeat(np.arange(count), size))
     penalty = np.sqrt(chdtri(size, _FALSE_ALARM / count))
     chosen = np.empty(0, dtype=np.intp) if known is None else known
-    weights = as_counts(weights, "relative")
+    columns, weights = Columns(np.asfortranarray(design)), as_counts(weights, "relative")
     for _ in range(_ROUNDS):
         if size * len(chosen) > len(y) // 2:
             break
         try:
             problem = GroupedProblem(
-                Columns(design),
+                columns,
                 y,
                 groups=groups,
                 weights=weights,

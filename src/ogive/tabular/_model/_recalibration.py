@@ -54,7 +54,7 @@ class KnotAdjustment:
         knots, weights = np.ascontiguousarray(knots), np.array(weights, dtype=float, ndmin=2)
         _reread(knots, weights, self.places, self.stretches, levels, moved, means, deviations)
         sizes = map(float, (self.jitter, self.unit, self.floor, *self.support))
-        _skew(moved, means, self.anchors, self.shifts, levels, *sizes)
+        _skew(moved, means, np.ascontiguousarray(self.anchors), self.shifts, levels, *sizes)
         return moved, means, deviations
 
 
@@ -114,9 +114,6 @@ def _reread(
     """
     count, far = knots.shape[2], (knots.shape[2] - len(places)) // 2
     last = count - far - 1
-    masses = np.empty(count)
-    for k in range(count):
-        masses[k] = ((levels[k + 1] if k + 1 < count else 1.0) - (levels[k - 1] if k else 0.0)) / 2
     for row in range(knots.shape[0]):
         means[row], deviations[row] = 0.0, 0.0
         for component in range(knots.shape[1]):
@@ -133,8 +130,9 @@ def _reread(
                 new[count - 1 - k] = new[last] + (old[count - 1 - k] - old[last])
             median, excess, deviation = new[count // 2], 0.0, 0.0
             for k in range(count):
-                excess += masses[k] * (new[k] - median)
-                deviation += masses[k] * abs(new[k] - median)
+                mass = (levels[k + 1] if k + 1 < count else 1.0) - (levels[k - 1] if k else 0.0)
+                excess += mass / 2 * (new[k] - median)
+                deviation += mass / 2 * abs(new[k] - median)
             weight = weights[min(row, len(weights) - 1), component]
             means[row] += weight * (median + excess)
             deviations[row] += weight * deviation

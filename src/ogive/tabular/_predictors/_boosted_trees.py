@@ -42,8 +42,9 @@ class BoostedTrees(FeaturePredictor):
         return self.steps * self.units[:, None]
 
     def predict(self, features: Features) -> Floats:
-        out = np.zeros(len(features))
-        _add_trees(np.ascontiguousarray(features.T), self.columns, self.cuts, self.values, out)
+        out, leaves = np.zeros(len(features)), np.empty(_ROWS_AT_ONCE, np.uint32)
+        by_column = np.ascontiguousarray(features.T)
+        _add_trees(by_column, self.columns, self.cuts, self.values, leaves, out)
         return out + self.offset
 
     @classmethod
@@ -55,9 +56,8 @@ class BoostedTrees(FeaturePredictor):
 
 
 @kernel
-def _add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, out: Any) -> None:
+def _add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, leaves: Any, out: Any) -> None:
     """Add each tree's value for each row to `out`. `by_column` is (features, rows)."""
-    leaves = np.empty(_ROWS_AT_ONCE, np.uint32)
     for start in range(0, len(out), _ROWS_AT_ONCE):
         sums = out[start : start + _ROWS_AT_ONCE]
         for tree in range(len(values)):

@@ -58,8 +58,7 @@ class Forest(FeaturePredictor):
         return means, draws
 
     def _visit(self, features: Features) -> tuple[Floats, NDArray[np.int32]]:
-        sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
+        sums, rows = _walk(features, self.roots, self._nodes)
         return sums / len(self.roots), rows
 
     @cached_property
@@ -91,15 +90,11 @@ class TreeSum(FeaturePredictor):
     links: NDArray[np.int32]
 
     def predict(self, features: Features) -> Floats:
-        sums, no_rows = np.zeros(len(features)), np.empty((0, 0), np.int32)
-        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, no_rows)
-        return sums
+        return _walk(features, self.roots, self._nodes, with_links=False)[0]
 
     def leaves(self, features: Features) -> NDArray[np.int32]:
         """(trees, rows): the link of the leaf that each row falls in."""
-        sums, rows = np.zeros(len(features)), np.empty((len(self.roots), len(features)), np.int32)
-        _descend(np.ascontiguousarray(features), self.roots, *self._nodes, sums, rows)
-        return rows
+        return _walk(features, self.roots, self._nodes)[1]
 
     @cached_property
     def _nodes(self) -> tuple[Any, Any]:
@@ -114,25 +109,35 @@ def _side_by_side(columns: Any, cuts: Any, links: Any) -> tuple[Any, Any]:
     return table.ravel(), floats.ravel()
 
 
+def _walk(
+    features: Features, roots: Indices, nodes: tuple[Any, Any], with_links: bool = True
+) -> tuple[Floats, NDArray[np.int32]]:
+    """For each row the sum of its leaves, and their links as (trees, rows)."""
+    count, width = features.shape
+    sums, links = np.zeros(count), np.empty((len(roots) * with_links, count), np.int32)
+    _descend(features.ravel(), width, roots, *nodes, sums, links, np.empty((4, _BLOCK), np.uint32))
+    return sums, links
+
+
 @kernel
-def _descend(features: Any, roots: Any, table: Any, floats: Any, sums: Any, rows: Any) -> None:
+def _descend(
+    flat: Any, width: int, roots: Any, table: Any, floats: Any, sums: Any, rows: Any, work: Any
+) -> None:
     """Add each tree's leaf to `sums`, and note its link in `rows` unless that is empty.
 
     Many walkers move down one level at a time, so that their memory reads overlap. Each is a row in
     a tree: the fewer the rows, the more trees are walked together.
     """
-    flat, width = features.reshape(-1), features.shape[1]
-    nodes, active = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
-    offsets, together = np.empty(_BLOCK, np.uint32), max(_BLOCK // max(len(features), 1), 1)
-    goes_on = np.empty(_BLOCK, np.uint8)
+    nodes, active, offsets, goes_on = work[0], work[1], work[2], work[3]
+    together = max(_BLOCK // max(len(sums), 1), 1)
     row = 0
     for walker in range(_BLOCK):
         offsets[walker] = row * width
-        row = row + 1 if row + 1 < len(features) else 0
+        row = row + 1 if row + 1 < len(sums) else 0
     for first in range(0, len(roots), together):
         n_trees = min(together, len(roots) - first)
-        for start in range(0, len(features), _BLOCK):
-            size, block = min(_BLOCK, len(features) - start), flat[start * width :]
+        for start in range(0, len(sums), _BLOCK):
+            size, block = min(_BLOCK, len(sums) - start), flat[start * width :]
             count = np.uint64(0)
             for tree in range(n_trees):
                 root, base = 3 * roots[first + tree], np.uint64(tree * size)

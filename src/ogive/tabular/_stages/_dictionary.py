@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ogive._jit import inline, kernel
 from ogive._splines import hat_functions
 from ogive._typing import Floats, Indices
 from ogive.crossfit import Training
@@ -106,9 +105,24 @@ class QuantileWindows:
 
     def fit(self, weights: Floats) -> LocalQuantiles:
         """The quantiles under these weights. A window that has none takes every row."""
-        table = np.empty((len(self.anchors), len(LEVELS)))
-        _fill_quantiles(self.ordered, self.hats, weights[self.order], LEVELS, table)
-        return LocalQuantiles(self.anchors, table)
+        weights = weights[self.order]
+        windows = (masses if masses.any() else weights for masses in self.hats * weights)
+        return LocalQuantiles(self.anchors, np.array([self._quantiles(each) for each in windows]))
+
+    def _quantiles(self, masses: Floats) -> Floats:
+        """With exponential tails where the rows run out."""
+        rows = np.flatnonzero(masses > 0)
+        values, masses = self.ordered[rows], masses[rows]
+        ends, squares = masses.cumsum(), masses @ masses
+        # A new value falls outside all n of these about 2 / (n + 1) of the time.
+        rarest = squares / (ends[-1] ** 2 + squares)
+        positions = rarest / 2 + (1 - rarest) / ends[-1] * (ends - masses / 2)
+        edge = min(1.5 * rarest, 0.3)
+        inner = min(6 * edge, 0.5)
+        within = np.interp(LEVELS.clip(edge, 1 - edge), positions, values)
+        nearer = np.interp(np.where(LEVELS < 0.5, inner, 1 - inner), positions, values)
+        beyond = np.maximum(np.log(edge / np.minimum(LEVELS, 1 - LEVELS)), 0)
+        return within + (within - nearer) * beyond / np.log(inner / edge)
 
 
 def knot_layout(limits: tuple[float, float] = (-np.inf, np.inf)) -> KnotLayout:
@@ -119,43 +133,3 @@ def knot_layout(limits: tuple[float, float] = (-np.inf, np.inf)) -> KnotLayout:
 def window_count(n_rows: float) -> int:
     """How many local shapes so many rows can tell apart."""
     return min(round(n_rows) // _WINDOW_ROWS, _MOST_WINDOWS, round(n_rows ** (1 / 3)))
-
-
-@kernel
-def _fill_quantiles(
-    ordered: Floats, hats: Floats, weights: Floats, levels: Floats, table: Floats
-) -> None:
-    """Each window's weighted quantiles, with exponential tails where the rows run out."""
-    values, positions = np.empty(len(ordered)), np.empty(len(ordered))
-    for window in range(len(hats)):
-        count, total, squares = 0, 0.0, 0.0
-        for whole in (False, True):
-            for row in range(len(ordered) if count == 0 else 0):
-                mass = weights[row] * (1.0 if whole else hats[window, row])
-                if mass > 0:
-                    values[count], positions[count] = ordered[row], total + mass / 2
-                    count, total, squares = count + 1, total + mass, squares + mass * mass
-        # A new value falls outside all n of these about 2 / (n + 1) of the time.
-        rarest = squares / (total * total + squares)
-        for row in range(count):
-            positions[row] = rarest / 2 + (1 - rarest) * positions[row] / total
-        edge = min(1.5 * rarest, 0.3)
-        inner = min(6 * edge, 0.5)
-        for k, level in enumerate(levels):
-            value = _between(positions, values, count, min(max(level, edge), 1 - edge))
-            nearer = _between(positions, values, count, inner if level < 0.5 else 1 - inner)
-            beyond = max(np.log(edge / min(level, 1 - level)), 0.0)
-            table[window, k] = value + (value - nearer) * beyond / np.log(inner / edge)
-
-
-@inline
-def _between(positions: Floats, values: Floats, count: int, level: float) -> float:
-    """Linear interpolation in the first `count` entries."""
-    low, high = 0, count - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if positions[middle] <= level else (low, middle)
-    if level <= positions[low] or level >= positions[high]:
-        return values[low] if level <= positions[low] else values[high]
-    share = (level - positions[low]) / (positions[high] - positions[low])
-    return values[low] + share * (values[high] - values[low])

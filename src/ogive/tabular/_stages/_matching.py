@@ -8,6 +8,7 @@ evidence goes, so one more row moves it by about one row's worth.
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,8 @@ class Matching:
         squares = weights**2
 
         def pool(rows: slice) -> Floats:
-            cdfs = _cdfs(knots[rows], shares[rows], levels, self.grid)
+            cdfs = np.zeros((len(y[rows]), len(self.grid)))
+            _add_cdfs(knots[rows], shares[rows], levels, self.grid, cdfs)
             expected = weights[:, rows] @ cdfs
             cdfs -= cdfs * cdfs
             return np.array([expected, squares[:, rows] @ cdfs])
@@ -257,8 +259,7 @@ class Matching:
                     np.insert(outcomes, place, bound),
                 )
                 slopes[side] = 0.0
-        _keep_apart(points, self.error)
-        return OutcomeMap(points, outcomes, slopes)
+        return OutcomeMap(_kept_apart(points, self.error), outcomes, slopes)
 
     def _grid(self, knots: Floats) -> Floats:
         """Where to pool the CDFs: at the thresholds, among the forecasts, and far out."""
@@ -314,17 +315,15 @@ def _trust(observed: Floats, expected: Floats, n_rows: float) -> float:
     return float(softmax(evidence) @ (n_rows / (n_rows + strength)))
 
 
-@kernel
-def _keep_apart(points: Floats, unit: float) -> None:
-    """In place, make each point exceed the one before by a few units in the last place."""
-    for k in range(1, len(points)):
-        points[k] = max(points[k], points[k - 1] + 2e-15 * (abs(points[k - 1]) + unit))
+def _kept_apart(points: Floats, unit: float) -> Floats:
+    """The points, each made to exceed the one before by a few units in the last place."""
+    rising = accumulate(points.tolist(), lambda last, x: max(x, last + 2e-15 * (abs(last) + unit)))
+    return np.fromiter(rising, float)
 
 
 @kernel
-def _cdfs(knots: Floats, shares: Floats, levels: Floats, grid: Floats) -> Floats:
-    """(rows, grid): each row's mixture of piecewise-linear CDFs."""
-    cdfs = np.zeros((len(knots), len(grid)))
+def _add_cdfs(knots: Floats, shares: Floats, levels: Floats, grid: Floats, cdfs: Floats) -> None:
+    """Add each row's mixture of piecewise-linear CDFs to `cdfs`, which is (rows, grid)."""
     for row in range(len(knots)):
         for component in range(knots.shape[1]):
             x, share, place = knots[row, component], shares[row, component], 0
@@ -337,4 +336,3 @@ def _cdfs(knots: Floats, shares: Floats, levels: Floats, grid: Floats) -> Floats
                     place += 1
             for rest in range(place, len(grid)):
                 cdfs[row, rest] += share
-    return cdfs
