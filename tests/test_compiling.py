@@ -3,11 +3,13 @@
 import errno
 import gc
 import itertools
+import weakref
 from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
+from numba.core.runtime import _nrt_python
 from numpy.testing import assert_array_equal
 
 from ogive._jit import _pipeline, inline, kernel, watching_compiler
@@ -65,6 +67,48 @@ def test_a_helper_compiles_once_for_all_constants_and_python_can_call_it(quick_o
         assert kernel(lambda x: plus(x, 1) + plus(x, 2) + plus(x, x))(10) == 43
     assert seen == [True, True, True, False]
     assert plus(1, 2) == 3
+
+
+def views_only(table, index):
+    for row in table:
+        row[0] = first(table[1:], row)
+
+
+@kernel
+def first(table, row):
+    return table[0, 1] + row[1]
+
+
+@kernel
+def copy_of(table):
+    return table.copy()
+
+
+def through_a_callee(table, index):
+    table[0, 0] = copy_of(table)[1, 1]
+
+
+def through_an_index(table, index):
+    table[0, 0] = table[index][0, 1]
+
+
+def in_place(table, index):
+    table += 2 * table
+
+
+@pytest.mark.parametrize("function", [views_only, through_a_callee, through_an_index, in_place])
+def test_no_array_outlives_a_call_whether_references_are_counted_or_not(quick_only, function):
+    table, index = np.arange(4.0).reshape(2, 2), np.array([1])
+    expected, compiled, reference = table.copy(), kernel(function), weakref.ref(table)
+    _nrt_python.memsys_enable_stats()
+    before = _nrt_python.memsys_get_stats_alloc() - _nrt_python.memsys_get_stats_free()
+    compiled(table, index)
+    assert _nrt_python.memsys_get_stats_alloc() - _nrt_python.memsys_get_stats_free() == before
+    _nrt_python.memsys_disable_stats()
+    function(expected, index)
+    assert_array_equal(table, expected)
+    del table
+    assert reference() is None
 
 
 def test_numbas_own_compiler_takes_over_if_its_internals_change(monkeypatch):

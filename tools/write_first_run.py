@@ -13,6 +13,7 @@ from numba.core.dispatcher import Dispatcher
 from ogive import DistributionRegressor
 from ogive.cli._first_run import KERNELS
 
+# Importing these brings in scikit-learn, which takes as long as several kernels.
 LEARNERS = (".cdf.", ".heteroscedastic.", "._experts.", "._stages.")
 
 
@@ -47,22 +48,17 @@ def used_by_fit(n_rows, n_columns, experts):
     Dispatcher.compile = noting
     DistributionRegressor(experts=experts, n_jobs=1, random_state=0).fit(X, y).summary()
     Dispatcher.compile = compile_now
-    return [each for each in used if each[0].__module__.startswith("ogive.")]
+    own = (each for each in used if each[0].__module__.startswith("ogive."))
+    return [each for each in own if not any(name in each[0].__module__ for name in LEARNERS)]
 
 
 def main():
     last_stages = used_by_fit(300, 1, "additive")
     experts = used_by_fit(2_000, 20, "auto")
-    # Every fit ends with the same kernels, and the longest must be ready in time. The command meets
-    # the others in order, so they are taken from the far end: first the solvers, which come early.
-    last_stages.sort(key=lambda each: -len(each[0].__code__.co_code))
-    experts.reverse()
-    experts.sort(key=lambda each: ".solvers." not in each[0].__module__)
-    ordered = [last_stages[0], *experts, *last_stages[1:]]
-    # Importing scikit-learn takes as long as several kernels, so those that need it come last.
-    slow = [each for each in ordered if any(name in each[0].__module__ for name in LEARNERS)]
-    ordered = [each for each in ordered if each not in slow]
-    ordered += sorted(slow, key=lambda each: each not in last_stages)
+    # The experts' kernels are ready by the time that the command has imported all that it needs.
+    # Next is the longest. The command meets the others in order, so they come from the far end.
+    longest = max(last_stages, key=lambda each: len(each[0].__code__.co_code))
+    ordered = dict.fromkeys([*experts, longest, *reversed(last_stages)])
     lines = [
         json.dumps([function.__module__, function.__name__, *map(described, signature)])
         for function, signature in ordered

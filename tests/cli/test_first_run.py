@@ -40,7 +40,7 @@ def processes_started(n_jobs):
 
 
 def test_spare_cores_work_until_the_cache_is_filled(listed):
-    assert [processes_started(n_jobs) for n_jobs in (1, 2, 64)] == [0, 1, 3]
+    assert [processes_started(n_jobs) for n_jobs in (1, 2, 64)] == [0, 1, 2]
     _first_run.compile_listed(0, 1)
     assert processes_started(2) == 0
     values, later = np.ones(1, np.float32), kernel(first_of)

@@ -24,7 +24,7 @@ _signatures: dict[Any, Any] = {}
 
 
 class QuickCompiler(CompilerBase):
-    """Gives Numba's results in about three quarters of its time."""
+    """Gives Numba's results in about two thirds of its time."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

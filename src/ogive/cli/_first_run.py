@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 KERNELS = Path(__file__).with_name("first_run.jsonl")
-_MOST_PROCESSES = 3  # more would finish no sooner than the longest kernel
+_MOST_PROCESSES = 2  # with more, the command's own share would still take longest
 
 
 @contextmanager
