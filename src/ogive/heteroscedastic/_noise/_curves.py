@@ -232,7 +232,8 @@ def _fit_heights(hats: Floats, counts: Floats, sums: Floats) -> tuple[Floats, fl
         heights += step / max(1.0, longest)
         if longest < 0.02:
             break
-    return heights, (expected + prior @ heights / 2) @ heights + sums @ np.exp(-(hats @ heights))
+    loss = (expected + prior @ heights / 2) @ heights + sums @ np.exp(-(hats @ heights))
+    return heights, float(loss)
 
 
 @cache

@@ -51,7 +51,7 @@ class DriverTest:
         return excess
 
     @property
-    def _arguments(self) -> tuple[Floats, ...]:
+    def _arguments(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self._weights, self._scores, self._bars, np.empty((5, 6))
 
 
