@@ -101,6 +101,7 @@ class Stages:
         rest = replace(rest, y=outcomes, outcomes=outcomes)
         race = self._race(rest, self.bounds, progress)
         # Beside a heap of ties that has no model of its own, every other outcome would look gross.
+        # A hurdle is dropped only if the other rows' model predicts the heap, which is then safe.
         has_heap = table.directions is not None and spike_strengths(table.outcomes)
         if not has_heap and (drawn_in := _winsorised(race)) is not None:
             calmer, y = replace(rest, y=drawn_in, outcomes=drawn_in), drawn_in[rest.live]
