@@ -172,3 +172,26 @@ def test_large_jobs_take_compiled_paths_that_agree(df):
 def test_a_tail_is_found_when_half_the_mass_is_next_to_zero():
     single = Gamma(0.003, [1.0])
     assert Mixture(single).crps(0.0) == pytest.approx(single.crps(0.0)[0], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("mean", "size"), [(1e-6, 100), (0.3, 100), (30, 1e4), (30, 1e7), (400, 3), (400, 1e18)]
+)
+def test_negative_binomial_tails_are_exact_and_invert(mean, size):
+    dist = NegativeBinomial(mean, size)
+    counts = np.arange(dist.isf(1e-9) + 3)
+    with mpmath.workdps(80):
+        q = mean / (mpmath.mpf(size) + mean)
+        ratios = [q * (mpmath.mpf(size) + k) / (k + 1) for k in counts[:-1]]
+        below = np.cumsum(np.cumprod([(1 - q) ** size, *ratios]))
+        expected = below.astype(float), (1 - below).astype(float)
+    assert_allclose([dist.cdf(counts), dist.sf(counts)], expected, rtol=1e-12)
+    likely = counts[dist.mass(counts) > 1e-9]
+    assert_array_equal(dist.ppf(dist.cdf(likely)), likely)
+    assert_array_equal(dist.isf(dist.sf(likely)), likely)
+
+
+@pytest.mark.parametrize("df", [1, 1.5, 4, 30, 1000])
+def test_student_quantiles_have_all_their_digits(df):
+    levels = [1e-30, 1e-9, 1e-3, 0.05, 0.1, 0.2, 0.3]
+    assert_allclose(StudentT(df).cdf(StudentT(df).ppf(levels)), levels, rtol=2e-13)

@@ -14,6 +14,8 @@ from ogive.distributions._batch import Parameter, Shape, joint_shape, spread
 from ogive.distributions._checks import extremes, nonnegative, positive
 from ogive.distributions._kernels._special import gamma_tail, log_poisson, pearson_tail_moment
 
+_NEARLY_ONE = 1 - 1e-4
+
 
 def whole_quantile(
     dist: Distribution, level: Floats, upper: bool, guess: Floats, support: Bounds
@@ -22,13 +24,15 @@ def whole_quantile(
     shape = joint_shape(dist.shape, level.shape)
     result = spread(np.where((level == 0) == upper, support[1], support[0]), shape).flatten()
     which = spread((level > 0) & (level < 1), shape).ravel().nonzero()[0]
-    # The nearer tail is the one to read, so those that read the upper one go last.
-    from_top = (spread(level, shape).ravel()[which] > 0.5) != upper
+    # Two tails need not sum to 1 exactly, so a level meets the tail that it may have come from,
+    # unless it is so near 1 that only the other has the digits. Readers of the upper one go last.
+    from_top = (spread(level, shape).ravel()[which] > _NEARLY_ONE) != upper
     which, sign = which[from_top.argsort(kind="stable")], 1.0 - 2 * np.sort(from_top)
     rows = spread(np.arange(math.prod(dist.shape)).reshape(dist.shape), shape).ravel()[which]
     levels, trial, low, high = (spread(a, shape).ravel()[which] for a in (level, guess, *support))
     rest = 1 - levels
-    goal = sign * np.minimum(levels, rest) - np.minimum(ROUNDING * levels, rest / 2)
+    goal = sign * np.where(levels > _NEARLY_ONE, rest, levels)
+    goal -= np.minimum(ROUNDING * levels, rest / 2)
     trial = np.fmin(np.fmax(np.round(trial), low), high)
     trial[np.isinf(trial)] = 0.0
     cells, low, step = dist._flat(), low - 1, 1.0
@@ -168,16 +172,22 @@ class NegativeBinomial(_Counts):
         return self._mean() / self._own("size")
 
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
-        excess, size = self._overdispersion(), self._own("size")
-        a, b, x, rest = size, count + 1, 1 / (1 + excess), excess / (1 + excess)
-        if upper:
-            a, b, x, rest = b, a, rest, x
-        tail = np.asarray(scipy.special.betainc(a, b, x))
-        if extremes(rest)[0] < 1e-4:
-            rounded = np.broadcast_to(rest < 1e-4, tail.shape)
-            # x has lost the digits of 1 - x. The complement keeps them, but is slow.
+        rate, excess = self._mean(), self._overdispersion()
+        # Rounding p moves the mean by `size` times as much, so take the size that restores it.
+        p = np.minimum(1 / (1 + excess), 1 - 2.0**-53)
+        q = 1 - p
+        size = np.maximum(rate * p / q, 1e-300)
+        if not upper:
+            return scipy.special.betainc(size, count + 1, p)
+        # A rare event's far tail depends on the size itself, and has no need of p.
+        size = np.where(rate < 1, self._own("size"), size)
+        q = np.where(rate < 1, excess / (1 + excess), q)
+        tail = np.asarray(scipy.special.betainc(count + 1, size, q))
+        if extremes(p)[0] < 1e-4:
+            rounded = np.broadcast_to(p < 1e-4, tail.shape)
+            # q has lost the digits of p. The complement keeps them, but is slow.
             tail[rounded] = scipy.special.betaincc(
-                *(v[rounded] for v in np.broadcast_arrays(b, a, rest))
+                *(v[rounded] for v in np.broadcast_arrays(size, count + 1, p))
             )
         return tail
 

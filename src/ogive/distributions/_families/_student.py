@@ -16,6 +16,8 @@ from ogive.distributions._kernels._special import pearson_tail_moment
 from ogive.distributions._kernels._terms import Curves, Term
 
 _NEAR_CAUCHY = 1e-5
+# Before this version, `stdtrit` is a search that stops at about ten digits.
+_IS_INVERSE_ROUGH = np.lib.NumpyVersion(scipy.__version__) < "1.17.0"
 
 
 class _StudentForm(SymmetricForm):
@@ -30,7 +32,11 @@ class _StudentForm(SymmetricForm):
     def _inverse(self, p: Floats) -> Floats:
         df, tail = self.df, np.minimum(p, 1 - p)
         power_law = np.sqrt(df) * (tail * df * scipy.special.beta(df / 2, 0.5)) ** (-1 / df)
-        size = np.where(power_law > 1e9 * np.sqrt(df), power_law, -scipy.special.stdtrit(df, tail))
+        z = scipy.special.stdtrit(df, tail)
+        if _IS_INVERSE_ROUGH:
+            step = (self._lower(z) - tail) / np.exp(self._log_density(z))
+            z = np.where(abs(step) < 1e-6 * abs(z), z - step, z)
+        size = np.where(power_law > 1e9 * np.sqrt(df), power_law, -z)
         return np.where(p < 0.5, -size, size)
 
     def _log_density(self, x: Floats) -> Floats:
