@@ -1,17 +1,19 @@
 """Time ogive's distributions beside SciPy and scoringrules, and check that the answers agree.
 
-python benchmarks/distributions.py [small | families | mixtures | risk | memory]
+python benchmarks/distributions.py [small | composites | families | mixtures | risk | memory]
 """
 
 import argparse
 import time
 import tracemalloc
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import scoringrules
 from scipy import stats
 
+from ogive import metrics
 from ogive.distributions import (
     Bernoulli,
     Censored,
@@ -77,13 +79,19 @@ def scoring(name, *arguments):
 def microseconds(jobs):
     """Each job's best processor time for a call. They take turns, so that noise falls on all."""
     best = [np.inf] * len(jobs)
-    for _ in range(9):
+    for _ in range(25):
         for place, job in enumerate(jobs):
             start = time.process_time()
             for _ in range(8):
                 job()
             best[place] = min(best[place], (time.process_time() - start) / 8 * 1e6)
     return best
+
+
+def ratios(build, call, peers):
+    """The quickest peer's time over that of `call`: for a built batch, and with building it."""
+    built, whole, *others = microseconds([partial(call, build()), lambda: call(build()), *peers])
+    return f"{min(others) / built:7.1f}{min(others) / whole:6.2f}"
 
 
 def small_cases(n):
@@ -107,7 +115,7 @@ def small_cases(n):
 def small(n=100):
     """The peer's time over ours: for a batch that is built already, and with building it."""
     methods = "cdf", "sf", "ppf", "logpdf", "mean", "crps", "sample"
-    print(f"{'':17}{'build':>6}" + "".join(f"{method:>12}" for method in methods), " scoringrules")
+    print(f"{'':17}{'build':>6}" + "".join(f"{name:>13}" for name in (*methods, "log score")))
     for family, ours, source, theirs, name, scored in small_cases(n):
         dist, frozen = family(*ours), source(*theirs)
         y, level = dist.sample(random_state=rng), rng.random(n)
@@ -136,14 +144,55 @@ def small(n=100):
         build, *others = microseconds([partial(family, *ours), *builders])
         line = f"{family.__name__:17}{min(others) / build:6.0f}"
         for method in methods:
-            job = partial(getattr(dist, method), *arguments.get(method, (y,)))
+            call = methodcaller(method, *arguments.get(method, (y,)))
             if method != "sample":
-                np.testing.assert_allclose(job(), peers[method][0](), rtol=1e-7, atol=1e-9)
-            call, *others = microseconds([job, *peers[method]])
-            line += f"{min(others) / call:7.1f}{min(others) / (call + build):5.1f}"
+                np.testing.assert_allclose(call(dist), peers[method][0](), rtol=1e-7, atol=1e-9)
+            line += ratios(partial(family, *ours), call, peers[method])
         log_score = partial(getattr(scoringrules, f"logs_{name}"), y, *scored)
-        call, other = microseconds([partial(dist.logpdf, y), log_score])
-        print(line, f"  log score {other / call:.1f} {other / (call + build):.1f}", flush=True)
+        line += ratios(partial(family, *ours), lambda dist, y=y: -dist.logpdf(y), [log_score])
+        print(line, flush=True)
+
+
+def composites(n=100):
+    """The same ratios for scores of distributions that are made of parts."""
+    loc, scale, y = rng.normal(size=n), rng.lognormal(0, 0.3, n), abs(rng.normal(size=n))
+    draws, quantiles = rng.normal(size=(n, 50)), np.sort(rng.normal(size=(n, len(LEVELS))))
+    parts = rng.normal(size=(n, 3)), rng.lognormal(0, 0.3, (n, 3)), rng.dirichlet([1] * 3, n)
+
+    def mixture():
+        return Mixture(Normal(*parts[:2]), parts[2])
+
+    def show(label, build, call, peers):
+        peers = list(peers)
+        np.testing.assert_allclose(call(build()), peers[0](), rtol=1e-7)
+        print(f"{label:44}{ratios(build, call, peers)}")
+
+    crps = methodcaller("crps", y)
+    show(
+        "CRPS of 50 samples", partial(Samples, draws), crps, scoring("ensemble", y, draws).values()
+    )
+    show("CRPS of a mixture of 3 normals", mixture, crps, scoring("mixnorm", y, *parts).values())
+    log_score = partial(scoringrules.logs_mixnorm, y, *parts)
+    show("Its log score", mixture, lambda dist: -dist.logpdf(y), [log_score])
+    # scoringrules gives NaN for a logistic that has only one bound.
+    for name, family, form, bounds in (
+        ("cnormal", Normal, (), (0.0,)),
+        ("cnormal", Normal, (), (0.0, 5.0)),
+        ("clogistic", Logistic, (), (0.0, 5.0)),
+        ("ct", StudentT, (4.0,), (0.0, 5.0)),
+    ):
+        show(
+            f"CRPS of a {family.__name__} censored at {bounds}",
+            lambda f=family, form=form, bounds=bounds: Censored(f(*form, loc, scale), *bounds),
+            crps,
+            scoring(name, y, *form, loc, scale, *bounds).values(),
+        )
+    show(
+        "Weighted interval score of 19 quantiles",
+        lambda: quantiles,
+        lambda values: metrics.weighted_interval_score(y, values, LEVELS),
+        scoring("quantile", y, quantiles, LEVELS).values(),
+    )
 
 
 def families():
@@ -279,7 +328,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, families, mixtures, risk, memory)}
+    parts = {part.__name__: part for part in (small, composites, families, mixtures, risk, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -10,6 +10,7 @@ from ogive.distributions._batch import Parameter
 from ogive.distributions._batch import compact as compact
 from ogive.distributions._batch import spread as spread
 from ogive.distributions._batch import unchecked as unchecked
+from ogive.distributions._checks import finite as finite
 from ogive.distributions._checks import probabilities as probabilities
 from ogive.distributions._checks import random_generator as random_generator
 from ogive.distributions._checks import require_distribution as require_distribution

@@ -55,7 +55,18 @@ class Batch:
 
     def _store(self, **values: Any) -> None:
         """Broadcast the parameters against each other, and keep them without a copy."""
-        fields, state, shapes = self._fields, self.__dict__, []
+        fields, state, shape = self._fields, self.__dict__, None
+        for name, value in values.items():
+            if fields[name] or type(value) is not np.ndarray or 0 in value.strides:
+                break
+            if shape is None:
+                shape = value.shape
+            elif value.shape != shape:
+                break
+        else:  # Whole arrays of one shape have nothing to be fitted to.
+            state.update(values, shape=shape or ())
+            return
+        shapes = []
         for name, value in values.items():
             shapes.append(value.shape[: -fields[name]] if fields[name] else value.shape)
         try:

@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive._checks import chance, finite_floats, require
+from ogive._checks import chance, require
 from ogive._typing import Floats
-from ogive.distributions import Distribution, probabilities, random_generator, require_distribution
+from ogive.distributions import (
+    Distribution,
+    finite,
+    probabilities,
+    random_generator,
+    require_distribution,
+)
 
 
 def crps(y: ArrayLike, dist: Distribution) -> Floats:
@@ -44,7 +50,7 @@ def pinball_loss(y: ArrayLike, prediction: Distribution | ArrayLike, level: Arra
     if isinstance(prediction, Distribution):
         quantiles = prediction.quantiles(levels)
     else:
-        quantiles = finite_floats(prediction, "The predicted quantiles")
+        quantiles = finite(prediction, "The predicted quantiles")
         if levels.size == 1 and quantiles.ndim <= max(np.ndim(y), np.ndim(level) == 0):
             quantiles = quantiles[..., None]
         if quantiles.shape[-1:] != levels.shape:
@@ -125,7 +131,9 @@ def check_levels(level: ArrayLike) -> Floats:
 def _observed(y: ArrayLike, shape: tuple[int, ...]) -> Floats:
     if isinstance(y, Distribution):
         raise TypeError("The observations come first, and the predictions second.")
-    y = finite_floats(y, "y")
+    y = finite(y, "y")
+    if y.shape == shape:
+        return y
     if y.ndim == 2 and y.shape[1] == 1 and len(shape) == 1:
         y = y[:, 0]
     # Broadcasting is for one y against a row of rivals, never for rows against rows.
@@ -148,7 +156,7 @@ def _intervals(
     if isinstance(prediction, Distribution):
         ends = prediction.quantiles([outside, 1 - outside])
     else:
-        ends = finite_floats(prediction, "The predicted intervals")
+        ends = finite(prediction, "The predicted intervals")
         if ends.shape[-1:] != (2,):
             raise ValueError(f"The predicted intervals must have shape (n, 2), got {ends.shape}.")
     low, high = ends[..., 0], ends[..., 1]

@@ -23,6 +23,7 @@ from ogive.distributions._base._distortions import (
 from ogive.distributions._base._tail_integral import Weighting, integrate_crps, integrate_tail
 from ogive.distributions._base._tails import Bounds, Tails
 from ogive.distributions._checks import finite, positive, probabilities
+from ogive.distributions._kernels._bare_scores import Formula, bare_crps, bare_score
 
 _ZERO = np.zeros(())
 
@@ -43,8 +44,13 @@ class Distribution(Tails):
     _mixture: ClassVar[Callable[..., "Distribution"]]
     _total: ClassVar[Callable[..., "Distribution"]]
 
+    _bare_crps: ClassVar[Formula | None] = None
+
     def crps(self, y: ArrayLike) -> Floats:
         """The integral over t of (F(t) - 1{t >= y})^2, in the units of y. Lower is better."""
+        formula = self._bare_crps
+        if formula and (value := bare_score(bare_crps, formula, self, y)) is not None:
+            return value
         return self._at(lambda d, y: np.maximum(d._crps(y), _ZERO), y, np.inf, np.inf, whole=True)
 
     def mean(self) -> Floats:

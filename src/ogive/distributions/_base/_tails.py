@@ -8,7 +8,7 @@ that fit the cache, and share those among threads.
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from ogive._threads import map_threads
 from ogive._typing import Floats, Mask
 from ogive.distributions._batch import Batch, Key, Shape, as_shape, blocks, cut, joint_shape
 from ogive.distributions._checks import all_finite, probabilities, random_generator
+from ogive.distributions._kernels._bare_scores import Formula, bare_logpdf, bare_score
 from ogive.distributions._kernels._terms import ONE, Lines, Term
 
 Bounds = tuple[Floats, Floats]
@@ -43,6 +44,8 @@ def is_on_top(level: Floats, top: Floats) -> Mask:
 class Tails(Batch):
     """A batch of CDFs that can be read at any point, inverted and sampled."""
 
+    _bare_logpdf: ClassVar[Formula | None] = None
+
     def cdf(self, x: ArrayLike) -> Floats:
         """P(X <= x)."""
         return self._at(lambda d, x: d._tail(x, False), x, 0.0, 1.0)
@@ -57,6 +60,9 @@ class Tails(Batch):
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """The log mass at an atom, and the log density elsewhere."""
+        formula = self._bare_logpdf
+        if formula and (value := bare_score(bare_logpdf, formula, self, x)) is not None:
+            return value
         return self._at(lambda d, x: d._logpdf(x), x, -np.inf, -np.inf)
 
     def ppf(self, level: ArrayLike) -> Floats:

@@ -12,7 +12,7 @@ from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tail_integral import integrate_tail
 from ogive.distributions._base._tails import Bounds, Polyline, is_on_top
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import require_distribution
+from ogive.distributions._checks import greatest, least, require_distribution
 from ogive.distributions._families._piecewise import polyline_tail
 
 # A difference this much smaller than its terms has lost too many digits.
@@ -42,9 +42,10 @@ class Censored(Distribution):
         high = as_floats(np.inf if high is None else high, "high")
         self._store(dist=dist, low=low, high=high)
         low, high = self._bounds()
-        require(low < np.inf, low, "low", "a number or -inf (not NaN)")
-        require(high > -np.inf, high, "high", "a number or inf (not NaN)")
-        require(low <= high, low, "low", "at most high")
+        if not greatest(low) < least(high):
+            require(low < np.inf, low, "low", "a number or -inf (not NaN)")
+            require(high > -np.inf, high, "high", "a number or inf (not NaN)")
+            require(low <= high, low, "low", "at most high")
 
     def _bounds(self) -> Bounds:
         return self._own("low"), self._own("high")
@@ -99,7 +100,7 @@ class Censored(Distribution):
 
     def _mend(self, value: Floats, lost: Any, redo: Callable[..., Floats], *args: Floats) -> Floats:
         """Replace the values that have `lost` their digits by `redo(cells, *args)`."""
-        if not np.any(lost):
+        if not np.count_nonzero(lost):
             return value
         shape = np.broadcast_shapes(self.shape, np.shape(lost))
         lost, value = np.broadcast_to(lost, shape), np.broadcast_to(value, shape).copy()
@@ -107,28 +108,42 @@ class Censored(Distribution):
         value[lost] = redo(cells, *(np.broadcast_to(array, shape)[lost] for array in args))
         return value
 
+    def _inner_moment(self, start: Floats, order: int, upper: bool) -> tuple[Floats, Floats]:
+        """A tail moment from within the bounds, and the term that it is a difference of, or 0."""
+        whole, end = self.dist._tail_moment(start, order, upper), self._bounds()[upper]
+        if not np.count_nonzero(bounded := np.isfinite(end)):
+            return whole, np.zeros(())
+        stop = np.where(bounded, end, 0.0)
+        beyond = self.dist._tail_moment(stop, order, upper)
+        if order == 2:
+            beyond = beyond + 2 * abs(stop - start) * self.dist._tail_moment(stop, 1, upper)
+        value = np.where(start == end, 0.0, np.where(bounded, whole - beyond, whole))
+        return value, np.where(bounded & (start != end), whole, 0.0)
+
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
-        start, end = np.clip(x, *self._bounds()), self._bounds()[upper]
-        value = whole = self.dist._tail_moment(start, order, upper)
-        if (bounded := np.isfinite(end)).any():
-            stop = np.where(bounded, end, 0.0)
-            beyond = self.dist._tail_moment(stop, order, upper)
-            if order == 2:
-                beyond = beyond + 2 * abs(stop - start) * self.dist._tail_moment(stop, 1, upper)
-            value = np.where(start == end, 0.0, np.where(bounded, whole - beyond, whole))
-            lost = bounded & (start != end) & ~(value >= _CANCELLED * whole)
-            value = self._mend(value, lost, lambda d, x: integrate_tail(d, x, upper, order), start)
+        start = np.clip(x, *self._bounds())
+        value, term = self._inner_moment(start, order, upper)
+        lost = (term != 0) & ~(value >= _CANCELLED * term)
+        value = self._mend(value, lost, lambda d, x: integrate_tail(d, x, upper, order), start)
         gap = np.maximum(start - x if upper else x - start, 0.0)
         if order == 2 and gap.any():
             value = value + np.where(gap > 0, 2 * gap * self._tail_moment(start, 1, upper), 0.0)
         return value + gap**order
 
+    def _variance(self) -> Floats:
+        # The side towards a near bound often cancels, but then it adds little to the other.
+        mean = self._mean()
+        centre = np.where(np.isfinite(mean), mean, np.clip(0.0, *self._bounds()))
+        (below, first), (above, second) = (self._inner_moment(centre, 2, s) for s in (False, True))
+        lost = ~(below + above >= _CANCELLED * (first + second))
+        return self._mend(below + above, lost, Distribution._variance)
+
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
         low, high = self._bounds()
         if bounds is not None:
             low, high = np.clip(low, *bounds), np.clip(high, *bounds)
-        clipped = np.clip(y, low, high)
-        unbounded = np.isinf(low).all() and np.isinf(high).all()
+        clipped = np.minimum(np.maximum(y, low), high)
+        unbounded = greatest(low) == -np.inf and least(high) == np.inf
         inside = self.dist._exact_crps(clipped, None if unbounded else (low, high))
         return None if inside is None else inside + abs(y - clipped)
 
@@ -157,10 +172,10 @@ class Censored(Distribution):
     def _knots(self) -> Polyline:
         x, p = self.dist._knots()
         low, high = self._bounds()
-        least, most = (polyline_tail(x, p, bound, False)[..., None] for bound in (low, high))
-        x, p = np.clip(x, low[..., None], high[..., None]), np.clip(p, least, most)
+        first, last = (polyline_tail(x, p, bound, False)[..., None] for bound in (low, high))
+        x, p = np.clip(x, low[..., None], high[..., None]), np.clip(p, first, last)
         x = np.concatenate([x[..., :1], x, x[..., -1:]], axis=-1)
-        return x, np.concatenate([np.zeros_like(least + most), p, np.ones_like(least + most)], -1)
+        return x, np.concatenate([np.zeros_like(first + last), p, np.ones_like(first + last)], -1)
 
     def _cost(self) -> tuple[int, int]:
         members, knots = self.dist._cost()

@@ -1,6 +1,7 @@
 """The Poisson and negative binomial families."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import scipy
@@ -11,10 +12,15 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import ROUNDING, Bounds
 from ogive.distributions._batch import Parameter, Shape, joint_shape, spread
-from ogive.distributions._checks import extremes, nonnegative, positive
+from ogive.distributions._checks import greatest, least, nonnegative, positive
 from ogive.distributions._kernels._special import gamma_tail, log_poisson, pearson_tail_moment
+from ogive.distributions._kernels._terms import NEGATIVE_BINOMIAL
 
 _NEARLY_ONE = 1 - 1e-4
+# NumPy takes half as long again over a small array and a float as over two arrays.
+_ZERO, _TINY, _HALF, _BELOW_ONE, _ONE = map(np.array, (0.0, 1e-300, 0.5, 1 - 2.0**-53, 1.0))
+# An integrand has nothing left once it has fallen by exp(-_FADED).
+_FADED = np.array(32.0)
 
 
 def whole_quantile(
@@ -58,6 +64,17 @@ def whole_quantile(
     return result.reshape(shape)
 
 
+@lru_cache(maxsize=64)
+def _chebyshev_rule(count: int, ndim: int, at_once: int) -> list[tuple[Floats, Floats]]:
+    """Nodes in (0, 1) on an axis before `ndim` others, and weights over 2 pi, a few `at_once`.
+
+    The rule is for `sqrt(1 / t - 1)` times a smooth function.
+    """
+    angles = (np.arange(count) + 0.5) * (np.pi / (2 * count + 1))
+    nodes, weights = np.sin(angles).reshape(-1, *(1,) * ndim) ** 2, np.sin(2 * angles)
+    return [(nodes[few], weights[few] / (4 * count + 2)) for few in row_slices(count, at_once)]
+
+
 class _Counts(Distribution):
     """Counts with mean `rate` and variance `rate * (1 + overdispersion)`."""
 
@@ -88,29 +105,30 @@ class _Counts(Distribution):
     def _variance(self) -> Floats:
         return self._mean() * (1 + self._overdispersion())
 
-    def _pull(self, x: Floats) -> Floats:
-        count = np.floor(x)
-        return (self._mean() + self._overdispersion() * count) * np.exp(self._log_mass(count))
+    def _pull(self, count: Floats, log_mass: Floats) -> Floats:
+        return (self._mean() + self._overdispersion() * count) * np.exp(log_mass)
 
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
+        count = np.floor(x)
         return pearson_tail_moment(
             order,
             upper,
             offset=x - self._mean(),
             tail=self._tail(x, upper),
-            pull=self._pull(x),
-            lever=np.floor(x) + 1 - self._mean() + self._overdispersion(),
+            pull=self._pull(count, self._log_mass(count)),
+            lever=count + 1 - self._mean() + self._overdispersion(),
             variance=self._variance(),
         )
 
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
-        def whole(y: Floats) -> Floats:
-            distance = (y - self._mean()) * (2 * self._tail(y, False) - 1) + 2 * self._pull(y)
-            return distance - self._half_spread()
-
-        if bounds is None:
-            return whole(y)
-        return whole(y) if np.all((bounds[0] <= 0) & np.isinf(bounds[1])) else None
+        if bounds is not None and not np.all((bounds[0] <= 0) & np.isinf(bounds[1])):
+            return None
+        count = np.floor(np.maximum(y, _ZERO))
+        offset = y - self._mean()
+        below = offset * self._count_tail(count, False) + self._pull(count, self._log_count(count))
+        if least(y) < 0:
+            below = np.where(y < 0, 0.0, below)
+        return below - offset + below - self._half_spread()
 
     def _quantile(self, level: Floats, upper: bool) -> Floats:
         z = scipy.special.ndtri(level) * (-1 if upper else 1)
@@ -164,6 +182,7 @@ class NegativeBinomial(_Counts):
     """
 
     size = Parameter[Floats]()
+    _bare_logpdf = NEGATIVE_BINOMIAL, "rate", "size", None
 
     def __init__(self, mean: ArrayLike, size: ArrayLike) -> None:
         self._store(rate=nonnegative(mean, "mean"), size=positive(size, "size"))
@@ -174,16 +193,16 @@ class NegativeBinomial(_Counts):
     def _count_tail(self, count: Floats, upper: bool) -> Floats:
         rate, excess = self._mean(), self._overdispersion()
         # Rounding p moves the mean by `size` times as much, so take the size that restores it.
-        p = np.minimum(1 / (1 + excess), 1 - 2.0**-53)
-        q = 1 - p
-        size = np.maximum(rate * p / q, 1e-300)
+        p = np.minimum(_ONE / (_ONE + excess), _BELOW_ONE)
+        q = _ONE - p
+        size = np.maximum(rate * p / q, _TINY)
         if not upper:
-            return scipy.special.betainc(size, count + 1, p)
+            return scipy.special.betainc(size, count + _ONE, p)
         # A rare event's far tail depends on the size itself, and has no need of p.
         size = np.where(rate < 1, self._own("size"), size)
         q = np.where(rate < 1, excess / (1 + excess), q)
         tail = np.asarray(scipy.special.betainc(count + 1, size, q))
-        if extremes(p)[0] < 1e-4:
+        if least(p) < 1e-4:
             rounded = np.broadcast_to(p < 1e-4, tail.shape)
             # q has lost the digits of p. The complement keeps them, but is slow.
             tail[rounded] = scipy.special.betaincc(
@@ -194,9 +213,9 @@ class NegativeBinomial(_Counts):
     def _log_count(self, count: Floats) -> Floats:
         size, rate = self._own("size"), self._mean()
         total = size + count
-        if extremes(total)[1] < 1000:  # Larger terms cancel, and need the form below.
+        if greatest(total) < 1000:  # Larger terms cancel, and need the form below.
             ways = scipy.special.gammaln(total) - scipy.special.gammaln(size)
-            ways -= scipy.special.gammaln(count + 1)
+            ways -= scipy.special.gammaln(count + _ONE)
             return (
                 ways
                 + scipy.special.xlogy(count, rate / (size + rate))
@@ -207,25 +226,22 @@ class NegativeBinomial(_Counts):
         return both - log_poisson(total, total) + np.log(size / total)
 
     def _half_spread(self) -> Floats:
-        """variance * 2F1(size + 1, 1/2; 2; -c), by the trapezoid rule on Euler's integral.
+        """variance * 2F1(size + 1, 1/2; 2; -c), which SciPy's `hyp2f1` fails at for a large size.
 
-        SciPy's `hyp2f1` fails for a large size, while this converges geometrically for any.
+        With u = log(1 + c t) in Euler's integral, this is `size / (2 pi)` times the integral of
+        `exp(-size u) sqrt(c / expm1(u) - 1)`. Gauss-Chebyshev nodes take in the roots at its ends.
         """
-        size, step = self._own("size"), 0.15
-        c = 4 * self._overdispersion() * (1 + self._overdispersion())
-        stretch = 1 + c * (size + 1)
-        total = np.full(stretch.shape, 0.5)
-        nodes = np.arange(step, np.arcsinh(1e4 * np.sqrt(extremes(stretch)[1])), step)
-        for few in row_slices(len(nodes), 4096 // max(stretch.size, 1)):
-            node = nodes[few].reshape(-1, *(1,) * stretch.ndim)
-            squared = np.sinh(node) ** 2
-            inverse = 1 / (stretch + squared)
-            term = np.exp((-1 - size) * np.log1p(c * (squared * inverse)))
-            term *= np.cosh(node) * np.square(stretch * inverse)
-            total += term.sum(axis=0)
-            if extremes(term[-1])[1] < 1e-14:
-                break
-        return self._variance() * total * (4 * step / np.pi) / np.sqrt(stretch)
+        excess = np.maximum(self._overdispersion(), _TINY)
+        size, c = self._mean() / excess, 4 * (excess + excess * excess)
+        end = np.minimum(np.log1p(c), _FADED / (size + _HALF))
+        fall = size * end
+        # Enough for thirteen digits, over a long range or a steep fall.
+        count = 3 + int(math.sqrt(max(15 * greatest(end), 7.5 * greatest(fall))))
+        total = _ZERO
+        for nodes, weights in _chebyshev_rule(count, end.ndim, 8192 // max(end.size, 1)):
+            heights = np.sqrt(c / np.expm1(nodes * end) - _ONE) / np.exp(nodes * fall)
+            total = total + weights.dot(heights.reshape(len(weights), -1))
+        return fall * total.reshape(fall.shape)
 
     def _sample(self, generator: np.random.Generator, shape: Shape) -> Floats:
         rates = generator.gamma(self._own("size"), self._overdispersion(), shape)

@@ -106,7 +106,7 @@ class Shifted(Distribution):
         else:
             low, high = (bounds[0] - loc) / scale, (bounds[1] - loc) / scale
             value = standard._exact_crps(z, (np.fmin(low, z), np.fmax(high, z)))
-            loc = np.clip(loc, *bounds)
+            loc = loc if point is None else np.clip(loc, *bounds)
         if value is None:
             return None
         return scale * value if point is None else np.where(point, abs(y - loc), scale * value)

@@ -11,7 +11,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import NEVER, Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import all_finite, extremes, finite, nonnegative, positive
+from ogive.distributions._checks import all_finite, finite, least, nonnegative, positive
 from ogive.distributions._families._location_scale import Shifted
 from ogive.distributions._kernels._special import (
     LOG_ROOT_TWO_PI,
@@ -20,7 +20,15 @@ from ogive.distributions._kernels._special import (
     log_poisson,
     pearson_tail_moment,
 )
-from ogive.distributions._kernels._terms import LOGNORMAL, ONE, ZERO, Curves, Term, with_points
+from ogive.distributions._kernels._terms import (
+    GAMMA,
+    LOGNORMAL,
+    ONE,
+    ZERO,
+    Curves,
+    Term,
+    with_points,
+)
 
 _ORIGIN = np.zeros(())
 
@@ -39,7 +47,7 @@ class _GammaForm(Distribution):
 
     def _log_density(self, x: Floats) -> Floats:
         value = log_poisson(self.concentration - 1, x)
-        return value if extremes(x)[0] >= 0 else np.where(x < 0, -np.inf, value)
+        return value if least(x) >= 0 else np.where(x < 0, -np.inf, value)
 
     def _mean(self) -> Floats:
         return self.concentration
@@ -82,6 +90,7 @@ class Gamma(Shifted):
 
     concentration = Parameter[Floats]()
     scale = Parameter[Floats]()
+    _bare_crps = _bare_logpdf = GAMMA, "concentration", "scale", None
 
     def __init__(self, shape: ArrayLike, scale: ArrayLike = 1.0) -> None:
         self._store(concentration=positive(shape, "shape"), scale=nonnegative(scale, "scale"))
@@ -102,6 +111,7 @@ class LogNormal(Distribution):
 
     log_loc = Parameter[Floats]()
     log_scale = Parameter[Floats]()
+    _bare_crps = _bare_logpdf = LOGNORMAL, "log_loc", "log_scale", None
 
     def __init__(self, log_loc: ArrayLike = 0.0, log_scale: ArrayLike = 1.0) -> None:
         self._store(

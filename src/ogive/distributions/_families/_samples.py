@@ -1,18 +1,23 @@
 """Distributions on a few listed values."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._threads import map_threads, row_slices
 from ogive._typing import Floats
 from ogive.distributions._base._tails import NEVER, ROUNDING, Bounds, Polyline
-from ogive.distributions._batch import Parameter, Shape
+from ogive.distributions._batch import Parameter, Shape, joint_shape
 from ogive.distributions._checks import finite, probabilities, shares
 from ogive.distributions._families._piecewise import Piecewise
 from ogive.distributions._kernels._polyline import pick, search
+from ogive.distributions._kernels._terms import BERNOULLI
 
 
 def _sorted(values: Floats) -> Floats:
+    if values.size <= 1 << 14:  # Sorting these takes less time than planning to.
+        return np.sort(values)
     rows = values.reshape(-1, values.shape[-1])
     if all(np.all(few[:, 1:] >= few[:, :-1]) for few in (rows[:8], rows)):
         return values
@@ -65,8 +70,8 @@ class Samples(Piecewise):
         weights = self._own("weights")
         sums = np.zeros((*weights.shape[:-1], weights.shape[-1] + 1))
         # Equal weights become ones, whose sums are exact.
-        relative = weights / weights.max(axis=-1, keepdims=True)
-        np.cumsum(relative[..., ::-1] if upper else relative, axis=-1, out=sums[..., 1:])
+        relative = weights / np.maximum.reduce(weights, -1, keepdims=True)
+        np.add.accumulate(relative[..., ::-1] if upper else relative, -1, out=sums[..., 1:])
         sums /= sums[..., -1:].copy()
         return sums[..., ::-1] if upper else sums
 
@@ -103,12 +108,13 @@ class Samples(Piecewise):
 
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
         values, weights = self._own("values"), self._own("weights")
-        if bounds is not None or np.broadcast(values[..., 0], y).size > values[..., 0].size:
+        cells = values.shape[:-1]
+        if bounds is not None or math.prod(joint_shape(cells, y.shape)) > math.prod(cells):
             return super()._exact_crps(y, bounds)
         # With one outcome for each row of samples, a sum of pinball losses is quickest.
         error, levels = values - y[..., None], self._cumulative()[..., 1:] - weights / 2
-        total = np.vecdot(error, weights * levels)
-        return 2 * (np.vecdot(np.maximum(error, 0.0, out=error), weights) - total)
+        total = np.vecdot(error, weights * (2 * levels - 1))
+        return np.vecdot(np.abs(error, out=error), weights) - total
 
     @property
     def is_step(self) -> bool:
@@ -126,6 +132,7 @@ class Bernoulli(Piecewise):
     """
 
     p = Parameter[Floats]()
+    _bare_logpdf = BERNOULLI, "p", "p", None
 
     def __init__(self, p: ArrayLike) -> None:
         self._store(p=probabilities(p, "p"))

@@ -8,7 +8,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import extremes, finite, nonnegative, positive
+from ogive.distributions._checks import finite, least, nonnegative, positive
 from ogive.distributions._families._symmetric import Symmetric, SymmetricForm
 from ogive.distributions._kernels import _terms
 from ogive.distributions._kernels._compiled import LARGEST_DF, student_cdf, student_peak
@@ -16,6 +16,7 @@ from ogive.distributions._kernels._special import pearson_tail_moment
 from ogive.distributions._kernels._terms import Curves, Term
 
 _NEAR_CAUCHY = 1e-5
+_HALF, _ONE, _FOUR_PI = map(np.array, (0.5, 1.0, 4 * np.pi))  # quicker than floats
 # Before this version, `stdtrit` is a search that stops at about ten digits.
 _IS_INVERSE_ROUGH = np.lib.NumpyVersion(scipy.__version__) < "1.17.0"
 
@@ -50,7 +51,7 @@ class _StudentForm(SymmetricForm):
 
     def _pull(self, z: Floats, peak: Floats) -> Floats:
         df = self.df
-        return df / (df - 1) * peak * np.exp((0.5 - df / 2) * np.log1p(z * z / df))
+        return df / (df - _ONE) * peak * np.exp((_HALF - _HALF * df) * np.log1p(z * z / df))
 
     def _shortfall(self, z: Floats, order: int) -> Floats:
         df = self.df
@@ -68,8 +69,8 @@ class _StudentForm(SymmetricForm):
     def _half_spread(self, peak: Floats) -> Floats:
         """E|Z - Z'| / 2, continued to df < 1."""
         df = self.df
-        ratio = peak * peak / scipy.special.poch(df - 0.5, 0.5)
-        return np.sqrt(4 * np.pi * df) * df / (df - 1) * ratio
+        ratio = peak * peak / scipy.special.poch(df - _HALF, _HALF)
+        return np.sqrt(_FOUR_PI * df) * df / (df - _ONE) * ratio
 
     def _squared_area(self, z: Floats) -> Floats:
         df, tail, peak = self.df, self._lower(z), student_peak(self.df)
@@ -78,14 +79,16 @@ class _StudentForm(SymmetricForm):
 
     def _whole_crps(self, z: Floats) -> Floats:
         peak = student_peak(self.df)
-        value = z * (2 * self._lower(z) - 1) + 2 * self._pull(z, peak) - self._half_spread(peak)
-        return value if extremes(self.df)[0] > 0.5 else np.where(self.df > 0.5, value, np.inf)
+        below = z * self._lower(z) + self._pull(z, peak)
+        return below - z + below - self._half_spread(peak)
 
     def _exact_crps(self, y: Floats, bounds: Bounds | None) -> Floats | None:
         df = self.df
+        if least(df) > 1 + _NEAR_CAUCHY:
+            return self._bounded_crps(y, bounds)
         if bounds is not None and np.any(df <= 0.5):
             return None
-        value = self._bounded_crps(y, bounds)
+        value = np.where(df > 0.5, self._bounded_crps(y, bounds), np.inf)
         if np.count_nonzero(cauchy := abs(df - 1) < _NEAR_CAUCHY):
             # The formula is 0 / 0 at df = 1, but smooth across it.
             ends = (_StudentForm(np.array(1 + side * _NEAR_CAUCHY)) for side in (-1, 1))
@@ -111,6 +114,7 @@ class StudentT(Symmetric):
     """
 
     df = Parameter[Floats]()
+    _bare_logpdf = _terms.STUDENT, "loc", "scale", "df"
 
     def __init__(self, df: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         self._store(

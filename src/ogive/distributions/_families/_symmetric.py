@@ -11,7 +11,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite, nonnegative
+from ogive.distributions._checks import all_finite, finite, nonnegative
 from ogive.distributions._families._location_scale import Shifted
 from ogive.distributions._kernels import _terms
 from ogive.distributions._kernels._compiled import normal_distance
@@ -69,7 +69,9 @@ class SymmetricForm(Distribution):
         if bounds is None:
             return total
         for end in bounds[0], -bounds[1]:
-            if (bounded := np.isfinite(end)).any():
+            if all_finite(end):
+                total = total - self._squared_area(end)
+            elif np.count_nonzero(bounded := np.isfinite(end)):
                 total = total - np.where(bounded, self._squared_area(end), 0.0)
         return total
 
@@ -213,6 +215,7 @@ class Normal(Symmetric):
     """
 
     _form = _NormalForm()
+    _bare_crps = _bare_logpdf = _terms.NORMAL, "loc", "scale", None
 
 
 class Logistic(Symmetric):
@@ -223,6 +226,7 @@ class Logistic(Symmetric):
     """
 
     _form = _LogisticForm()
+    _bare_crps = _bare_logpdf = _terms.LOGISTIC, "loc", "scale", None
 
 
 class Laplace(Symmetric):
@@ -233,3 +237,4 @@ class Laplace(Symmetric):
     """
 
     _form = _LaplaceForm()
+    _bare_crps = _bare_logpdf = _terms.LAPLACE, "loc", "scale", None

@@ -7,7 +7,7 @@ import scipy
 
 from ogive._jit import inline, kernel
 from ogive._typing import Floats
-from ogive.distributions._checks import extremes
+from ogive.distributions._checks import least
 from ogive.distributions._kernels._fast_normal import normal_excess
 from ogive.distributions._kernels._polyline import frozen
 
@@ -15,6 +15,7 @@ from ogive.distributions._kernels._polyline import frozen
 WORTH_COMPILING = 4096
 # Past this the continued fraction loses digits.
 LARGEST_DF = 1e4
+_HALF, _PI = np.array(0.5), np.array(np.pi)
 _ROOT_HALF, _LOG_MEAN_SIZE = np.array(math.sqrt(0.5)), np.array(math.log(2 / math.pi) / 2)
 
 
@@ -28,14 +29,14 @@ def normal_distance(z: Floats) -> Floats:
 
 def student_peak(df: Floats) -> Floats:
     """Student's density at 0."""
-    return scipy.special.poch(df / 2, 0.5) / np.sqrt(np.pi * df)
+    return scipy.special.poch(df * _HALF, _HALF) / np.sqrt(_PI * df)
 
 
 def student_cdf(df: Floats, z: Floats) -> Floats:
     """Student's CDF, with full relative accuracy in the lower tail."""
-    if np.size(z) < WORTH_COMPILING or not np.all((df > 0) & (df <= LARGEST_DF)):
+    if z.size < WORTH_COMPILING or not np.all((df > 0) & (df <= LARGEST_DF)):
         # Past 1e100 the tail is a power law to full precision, and z squared would overflow.
-        if extremes(z)[0] > -1e100:
+        if least(z) > -1e100:
             return scipy.special.stdtr(df, z)
         far = np.maximum(-z / 1e100, 1.0)
         return scipy.special.stdtr(df, z / far) * far**-df

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from ogive._typing import Floats
-from ogive.distributions._checks import extremes
+from ogive.distributions._checks import greatest
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # From here on, SciPy's incomplete gamma function cuts its series short far below the mean.
@@ -37,7 +37,7 @@ def pearson_tail_moment(
 def log_poisson(count: Floats, rate: Floats) -> Floats:
     """log(rate^count exp(-rate) / count!) for real `count`, with no cancellation when large."""
     plain = scipy.special.xlogy(count, rate) - rate - scipy.special.gammaln(count + 1)
-    if extremes(count)[1] < 1000:
+    if greatest(count) < 1000:
         return plain
     stirling = (1 / 12 - 1 / (360 * count**2)) / count + LOG_ROOT_TWO_PI + 0.5 * np.log(count)
     return np.where((count < 1000) | (rate > 2 * count), plain, -stirling - _deviance(count, rate))
@@ -46,7 +46,7 @@ def log_poisson(count: Floats, rate: Floats) -> Floats:
 def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
     """P(X > x) if `upper`, else P(X <= x), for a gamma distribution of scale 1."""
     tail = (scipy.special.gammaincc if upper else scipy.special.gammainc)(shape, x)
-    if extremes(shape)[1] < _LARGE_SHAPE:
+    if greatest(shape) < _LARGE_SHAPE:
         return tail
     # The first term of Temme's expansion.
     offset = (x - shape) / shape
@@ -60,7 +60,7 @@ def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
 def gamma_quantile(shape: Floats, level: Floats, upper: bool) -> Floats:
     """The inverse of `gamma_tail`."""
     found = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(shape, level)
-    if extremes(shape)[1] < _LARGE_SHAPE:
+    if greatest(shape) < _LARGE_SHAPE:
         return found
     # Wilson and Hilferty's cube is nearly right, and is moved by its miss in normal scores.
     z = scipy.special.ndtri(1 - level if upper else level)

@@ -12,7 +12,8 @@ import numpy as np
 from ogive._typing import Floats
 from ogive.distributions._batch import Shape, spread, with_ndim
 
-NORMAL, LOGISTIC, LAPLACE, STUDENT, LOGNORMAL = range(5)
+# The families that kernels know. The first five can be `Curves`.
+NORMAL, LOGISTIC, LAPLACE, STUDENT, LOGNORMAL, GAMMA, NEGATIVE_BINOMIAL, BERNOULLI = range(8)
 
 # The rows of a `curve_table`, which are the fields of `Curves`.
 WEIGHT, FAMILY, LOC, SCALE, FORM = range(5)

@@ -1,6 +1,7 @@
 """The CRPS of a mixture, by the quickest route that its components allow."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import joint_shape
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import polyline_crps
+from ogive.distributions._families._symmetric import Normal
 from ogive.distributions._kernels._fast_normal import normal_excess
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, flat, rows_of
 from ogive.distributions._kernels._terms import (
@@ -31,19 +33,28 @@ from ogive.distributions._mixtures._march import marched_crps
 _MOST_NORMALS = 5000
 
 
-def mixture_crps(mixture: Distribution, y: Floats, bounds: Bounds | None) -> Floats | None:
+def mixture_crps(mixture: Any, y: Floats, bounds: Bounds | None) -> Floats | None:
     """The CRPS integral between `bounds`, or None if it is left to the general integral."""
     members, knots = mixture._cost()
     if mixture._is_polyline and knots <= MOST_MERGED_KNOTS:
-        return polyline_crps(*mixture._knots(), False, y, bounds)
+        x, p = mixture._knots()
+        return polyline_crps(x, p, False, y, bounds)
     if bounds is None and (members > _MOST_NORMALS or knots > MOST_MERGED_KNOTS):
         return _wide_crps(mixture, y)
+    if bounds is None and type(parts := mixture.components) is Normal:
+        return _of_normals(
+            mixture, [Curves(mixture._own("weights"), ZERO, *parts._placement(), ONE)], y
+        )
     terms = mixture._terms() if knots <= MOST_MERGED_KNOTS else None
     if terms is None:
         return None
     normals = _as_normals(terms) if bounds is None else None
     if normals is None:
         return _marched(mixture, terms, y, bounds)
+    return _of_normals(mixture, normals, y)
+
+
+def _of_normals(mixture: Distribution, normals: list[Term], y: Floats) -> Floats:
     shape = joint_shape(mixture.shape, y.shape)
     table, rows = curve_table(normals, mixture.shape), rows_of(mixture.shape, shape)
     return _normal_crps(table, rows, flat(y, shape)).reshape(shape)

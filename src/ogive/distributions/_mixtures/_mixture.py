@@ -20,7 +20,7 @@ from ogive.distributions._base._tails import (
     Polyline,
 )
 from ogive.distributions._batch import Parameter, Shape, joint_shape, spread, with_ndim
-from ogive.distributions._checks import all_finite, extremes, require_distribution, shares
+from ogive.distributions._checks import all_finite, greatest, least, require_distribution, shares
 from ogive.distributions._families._censored import Censored
 from ogive.distributions._families._piecewise import Merged, Piecewise, polyline_quantile
 from ogive.distributions._kernels._polyline import MOST_MERGED_KNOTS, merge_lines, search
@@ -45,6 +45,9 @@ def _average(values: Floats, weights: Floats) -> Floats:
 def _log_average(logs: Floats, weights: Floats) -> Floats:
     if logs is NEVER:
         return NEVER
+    plain = _average(np.exp(logs), weights)
+    if least(plain) > 1e-290 and all_finite(plain):
+        return np.log(plain)
     logs = np.where(weights > 0, logs + np.log(weights), -np.inf)
     peak = logs.max(axis=-1, keepdims=True)
     peak[~np.isfinite(peak)] = 0.0
@@ -116,8 +119,7 @@ class Mixture(Distribution):
             inner = self._with(self.shape, lambda value, _: getattr(value, "dist", value))
             low, high = (bound[..., 0] for bound in components._bounds())
             return Censored(inner, low, high)._quantile(level, upper)
-        least, most = extremes(level)
-        if least > 0 and most < 1:
+        if least(level) > 0 and greatest(level) < 1:
             return self._inner_quantile(level, upper)
         inside = (level > 0) & (level < 1)
         top = self._extreme_quantile(np.array(1.0), False, np.max)
@@ -136,9 +138,9 @@ class Mixture(Distribution):
         own = (1,) * (level.ndim - self.ndim) + self.shape
         shared = tuple(axis - len(own) for axis in range(len(own)) if own[axis] == 1)
         level = with_ndim(level, len(own))
-        least, most = level.min(shared, keepdims=True), level.max(shared, keepdims=True)
-        low = self._extreme_quantile(most if upper else least, upper, np.min)
-        high = self._extreme_quantile(least if upper else most, upper, np.max)
+        first, last = level.min(shared, keepdims=True), level.max(shared, keepdims=True)
+        low = self._extreme_quantile(last if upper else first, upper, np.min)
+        high = self._extreme_quantile(first if upper else last, upper, np.max)
         return invert(self, level, upper, low, high)
 
     def _extreme_quantile(self, level: Floats, upper: bool, extreme: Callable[..., Any]) -> Floats:
