@@ -382,9 +382,36 @@ def test_ctrl_c_during_a_query_stays_an_interrupt(tmp_path):
         signal.signal(signal.SIGINT, previous)
 
 
-def test_a_wide_table_is_surveyed_in_parts(read, monkeypatch):
-    monkeypatch.setattr("ogive.frames._survey._COLUMNS_AT_ONCE", 2)
-    assert_same(read(SPELLED["money"]))
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_each_column_of_a_wide_table_is_read_as_it_is_in_a_narrow_one(tmp_path, suffix):
+    frame = pd.DataFrame(
+        {
+            "code": ["06", "36", "12"],
+            "label": [" x", None, "NA"],
+            "money": ["$1,200.50", None, "$80"],
+            "whole": [2**53 + 2, 0, -4],
+            "decimal": [0.25, np.nan, 1e-9],
+            "truth": [True, False, True],
+            "gappy truth": [True, None, False],
+            "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"]),
+        }
+    )
+
+    def read_back(frame):
+        path = tmp_path / f"table{suffix}"
+        (frame.to_csv if suffix == ".csv" else frame.to_parquet)(path, index=False)
+        return read_table(path)
+
+    narrow = read_back(frame)
+    turns = [np.roll(range(3), copy) for copy in range(110)]
+    copies = [frame.iloc[rows].reset_index(drop=True) for rows in turns]
+    wide = read_back(pd.concat([each.add_suffix(f" {i}") for i, each in enumerate(copies)], axis=1))
+    expected = {
+        f"{name} {i}": narrow[name][rows] for i, rows in enumerate(turns) for name in narrow
+    }
+    assert list(wide) == list(expected)
+    for name, column in expected.items():
+        assert_array_equal(wide[name], column, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,6 @@ from ogive.frames._spellings import OFFSET, SPELLINGS, is_missing, tidy
 
 # With more distinct values than this, "12 kg" is a measurement and not the name of a class.
 _MOST_CLASSES = 10
-# Unnesting costs the square of the number of columns, but each query pays for the whole width.
-_COLUMNS_AT_ONCE = 1500
 # Plain numbers that agree in length, sign, leading zero and mark fit the same spellings. One stands
 # for them all, so a million ids cost little more than ten. Only 0 and 1 are truth values too.
 _SHAPE = r"""CASE WHEN regexp_full_match(written, ' ?-?\d+[.,]?\d*')
@@ -78,13 +76,13 @@ def survey_columns(database: Database, rows: Mapping[int, str]) -> dict[int, Sur
 def _count_cells(database: Database, rows: Mapping[int, str]) -> None:
     """Put the distinct cells of all columns in the table `counted`, so that one test serves all."""
     action = "CREATE OR REPLACE TABLE counted AS"
-    for (table, _), group in groupby(
-        sorted(rows, key=lambda index: (rows[index], index)),
-        lambda index: (rows[index], index // _COLUMNS_AT_ONCE),
-    ):
+    for table, group in groupby(sorted(rows, key=rows.__getitem__), rows.__getitem__):
         few = list(group)
-        columns = ", ".join(f"c{index}" for index in few)
-        long = f"SELECT unnest({few}) AS position, unnest([{columns}]) AS written, n FROM {table}"
+        lists = (
+            f"SELECT {few} AS places, [{', '.join(f'c{i}' for i in few)}] AS row, n FROM {table}"
+        )
+        # Unnesting a list in the query that makes it costs the square of its length.
+        long = f"SELECT unnest(places) AS position, unnest(row) AS written, n FROM ({lists})"
         database.fetch(
             f"""{action} SELECT position, any_value(written) AS example, {tidy("example")} AS cell,
                 sum(n)::BIGINT AS n

@@ -1,7 +1,7 @@
 """An open file, whose columns are read whole, in batches, or as codes."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -21,6 +21,8 @@ Kinds = Mapping[str, str | None]
 
 _BATCH_CELLS = 2**23
 _BATCH_ROWS = 100_000
+_MANY_COLUMNS = 100
+_COLUMN = re.compile(r"\bc(\d+)\b")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -188,15 +190,32 @@ class TableFile:
         return list(compress(texts, repeats))
 
     def _fetch(self, rows: str, chosen: Mapping[str, Conversion]) -> Columns:
-        if not chosen:
-            return {}
-        values = ", ".join(f"{each.sql} AS v{i}" for i, each in enumerate(chosen.values()))
         # `sql` hands rows over three times as fast as `execute`, but plans each column twice.
         connection, is_long = self.database.connection, self.n_rows > len(chosen)
         run = connection.sql if is_long else connection.execute
-        fetched = run(f"SELECT {values} FROM {rows}").fetchnumpy()
-        pairs = zip(chosen.items(), fetched.values(), strict=True)
-        return {name: conversion.to_array(column) for (name, conversion), column in pairs}
+        fetched = {}
+        for value, columns in () if is_long else self._read_alike(chosen):
+            listed = f"SELECT [{', '.join(columns.values())}] AS row FROM {rows}"
+            query = f"SELECT {value} AS v FROM (SELECT unnest(row) AS c0 FROM ({listed}))"
+            cells = run(query).fetchnumpy()["v"].reshape(-1, len(columns))
+            fetched.update(zip(columns, cells.T.copy(), strict=True))
+        if rest := [name for name in chosen if name not in fetched]:
+            values = ", ".join(f"{chosen[name].sql} AS v{i}" for i, name in enumerate(rest))
+            arrays = run(f"SELECT {values} FROM {rows}").fetchnumpy().values()
+            fetched.update(zip(rest, arrays, strict=True))
+        return {name: conversion.to_array(fetched[name]) for name, conversion in chosen.items()}
+
+    def _read_alike(self, chosen: Mapping[str, Conversion]) -> list[tuple[str, dict[str, str]]]:
+        """SQL that many columns share, written for c0, with those columns by their names.
+
+        In a wide table, planning it for each takes longer than running it on all their cells.
+        """
+        types, groups = self.source.types(), defaultdict[tuple[str, str], dict[str, str]](dict)
+        for name, conversion in chosen.items():
+            if len(used := set(_COLUMN.findall(conversion.sql))) == 1:
+                index = int(used.pop())
+                groups[_COLUMN.sub("c0", conversion.sql), str(types[index])][name] = f"c{index}"
+        return [(value, few) for (value, _), few in groups.items() if len(few) >= _MANY_COLUMNS]
 
     def _distinct(self, index: int, conversion: Conversion) -> np.ndarray:
         """The value for each of a column's codes, once `_encode` has made them."""

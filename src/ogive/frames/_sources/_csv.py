@@ -36,9 +36,9 @@ _LONG_COLUMN_BYTES = 10_000
 # What a column's first cells match, one a line, if DuckDB's cast can read it. A decimal mark must
 # show somewhere that it does not group thousands.
 _PLAIN_NUMBERS = {
-    "whole": re.compile(r"((0|-?[1-9]\d{0,17})\n)+"),
-    "point": re.compile(r"(?=[^,]*\.(\d\d?|\d{4,})\n)(-?\d+(\.\d+)?([eE][-+]?\d+)?\n)+"),
-    "comma": re.compile(r"(?=[^.]*,(\d\d?|\d{4,})\n)(-?\d+(,\d+)?([eE][-+]?\d+)?\n)+"),
+    "whole": re.compile(r"(?:(?:0|-?[1-9]\d{0,17}+)\n)++"),
+    "point": re.compile(r"(?=[^,]*\.(\d\d?|\d{4,})\n)(?:-?\d++(?:\.\d++)?+(?:[eE][-+]?\d+)?+\n)++"),
+    "comma": re.compile(r"(?=[^.]*,(\d\d?|\d{4,})\n)(?:-?\d++(?:,\d++)?+(?:[eE][-+]?\d+)?+\n)++"),
 }
 _FORM_TYPES = {None: VARCHAR, "whole": BIGINT, "point": DOUBLE, "comma": DOUBLE}
 _FAULTS = {
@@ -214,8 +214,10 @@ def _first_lines(file: IO[str], label: str) -> list[str]:
 
 
 def _plain_form(cells: Row) -> str | None:
-    present = [
-        cell for cell in cells if cell.isdigit() or cell.strip().lower() not in MISSING_TEXTS
-    ]
-    text = "\n".join(present) + "\n"
-    return next((form for form, lines in _PLAIN_NUMBERS.items() if lines.fullmatch(text)), None)
+    present = (cell for cell in cells if cell.strip().lower() not in MISSING_TEXTS)
+    # Looking for gaps takes longer than matching, and most columns have none.
+    for text in ("\n".join(each) + "\n" for each in (cells, present)):
+        for form, lines in _PLAIN_NUMBERS.items():
+            if lines.fullmatch(text):
+                return form
+    return None
