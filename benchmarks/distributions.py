@@ -1,6 +1,8 @@
 """Time ogive's distributions beside SciPy and scoringrules, and check that the answers agree.
 
 python benchmarks/distributions.py [small | composites | families | mixtures | risk | memory]
+
+Times are the processor's. Set OMP_NUM_THREADS=1 to hold ogive to one thread, as its peers are.
 """
 
 import argparse
@@ -36,22 +38,23 @@ LEVELS = np.arange(1, 20) / 20
 rng = np.random.default_rng(0)
 
 
-def best_time(job):
-    """The best of up to five runs, after one that loads or compiles."""
-    result, times = job(), []
-    while len(times) < 5 and sum(times) < 0.5:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+def best_seconds(jobs, rounds, calls=1):
+    """Each job's best processor time for a call. They take turns, so that noise falls on all."""
+    best = [np.inf] * len(jobs)
+    for _ in range(rounds):
+        for place, job in enumerate(jobs):
+            start = time.process_time()
+            for _ in range(calls):
+                job()
+            best[place] = min(best[place], (time.process_time() - start) / calls)
+    return best
 
 
 def race(name, ours, **peers):
-    seconds, expected = best_time(ours)
-    rivals = {label: best_time(job) for label, job in peers.items()}
-    label = min(rivals, key=lambda label: rivals[label][0])
-    theirs, found = rivals[label]
-    error = np.max(abs(found - expected) / (1 + abs(expected)))
+    seconds, *others = best_seconds([ours, *peers.values()], rounds=4)
+    theirs, label = min(zip(others, peers, strict=True))
+    expected = ours()
+    error = np.max(abs(peers[label]() - expected) / (1 + abs(expected)))
     print(
         f"{name:48}{seconds * 1e3:9.2f} ms  {label:19}{theirs * 1e3:9.2f} ms "
         f"{theirs / seconds:6.1f}x  differ by {error:.0e}"
@@ -63,9 +66,7 @@ def alone(name, job):
     job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    start = time.perf_counter()
-    job()
-    print(f"{name:60}{time.perf_counter() - start:7.2f} s  peak {peak / 1e6:4.0f} MB")
+    print(f"{name:60}{best_seconds([job], rounds=1)[0]:7.2f} s  peak {peak / 1e6:4.0f} MB")
 
 
 def scoring(name, *arguments):
@@ -76,21 +77,11 @@ def scoring(name, *arguments):
     }
 
 
-def microseconds(jobs):
-    """Each job's best processor time for a call. They take turns, so that noise falls on all."""
-    best = [np.inf] * len(jobs)
-    for _ in range(25):
-        for place, job in enumerate(jobs):
-            start = time.process_time()
-            for _ in range(8):
-                job()
-            best[place] = min(best[place], (time.process_time() - start) / 8 * 1e6)
-    return best
-
-
 def ratios(build, call, peers):
     """The quickest peer's time over that of `call`: for a built batch, and with building it."""
-    built, whole, *others = microseconds([partial(call, build()), lambda: call(build()), *peers])
+    built, whole, *others = best_seconds(
+        [partial(call, build()), lambda: call(build()), *peers], 25, 8
+    )
     return f"{min(others) / built:7.1f}{min(others) / whole:6.2f}"
 
 
@@ -141,7 +132,7 @@ def small(n=100):
             peers["sample"].append(partial(new.sample, rng=rng))
         if family is Bernoulli:  # scoringrules needs a count for each row
             peers["crps"] = list(scoring(name, y, np.ones(n), *ours).values())
-        build, *others = microseconds([partial(family, *ours), *builders])
+        build, *others = best_seconds([partial(family, *ours), *builders], 25, 8)
         line = f"{family.__name__:17}{min(others) / build:6.0f}"
         for method in methods:
             call = methodcaller(method, *arguments.get(method, (y,)))

@@ -45,11 +45,15 @@ def sales(path: Path, n_rows: int) -> None:
     write_table(columns, path)
 
 
-def wide(path: Path, n_rows: int, *, whole: bool = False) -> None:
-    """3,000 columns of decimals, or of whole numbers."""
+def wide(path: Path, n_rows: int, *, cells: str = "decimals") -> None:
+    """3,000 columns of decimals, whole numbers or labels."""
     random, shape = np.random.default_rng(0), (n_rows, 3000)
-    values = random.integers(1000, size=shape) if whole else random.normal(size=shape).round(4)
-    pd.DataFrame(values).add_prefix("x").to_csv(path, index=False)
+    values = {
+        "decimals": random.normal(size=shape).round(4),
+        "whole": random.integers(1000, size=shape),
+        "labels": random.choice(["AA", "AB", "BB"], shape),
+    }
+    pd.DataFrame(values[cells]).add_prefix("x").to_csv(path, index=False)
 
 
 def speed(folder: Path, repeats: int) -> None:
@@ -59,7 +63,9 @@ def speed(folder: Path, repeats: int) -> None:
         ("1,000,000 x 22, mostly numbers", simulate, 10**6, ["day"]),
         ("1,000,000 x 5, mostly text", sales, 10**6, ["day"]),
         ("100 x 3,000 decimals", wide, 100, None),
-        ("100 x 3,000 whole numbers", partial(wide, whole=True), 100, None),
+        ("100 x 3,000 whole numbers", partial(wide, cells="whole"), 100, None),
+        ("100 x 3,000 labels", partial(wide, cells="labels"), 100, None),
+        ("1,000 x 3,000 decimals", wide, 1000, None),
     ):
         write(path, n_rows)
         readers = {
