@@ -193,7 +193,7 @@ class TableFile:
         # `sql` hands rows over three times as fast as `execute`, but plans each column twice.
         connection, is_long = self.database.connection, self.n_rows > len(chosen)
         run = connection.sql if is_long else connection.execute
-        fetched = {}
+        fetched: Columns = {}
         for value, columns in () if is_long else self._read_alike(chosen):
             listed = f"SELECT [{', '.join(columns.values())}] AS row FROM {rows}"
             query = f"SELECT {value} AS v FROM (SELECT unnest(row) AS c0 FROM ({listed}))"
