@@ -11,7 +11,7 @@ from ogive._jit import kernel
 from ogive._typing import Floats, Indices, Rows
 from ogive.storage import schema
 from ogive.tabular._model._transforms import FeatureTransform, TargetTransform, within
-from ogive.tabular._predictors import FeaturePredictor, Features, Forest
+from ogive.tabular._predictors import FeaturePredictor, Features, Forest, added
 
 if TYPE_CHECKING:  # it needs scikit-learn, as the user's own models do
     from ogive.crossfit import FittedModel
@@ -146,7 +146,8 @@ class Stack:
 
     def blend(self, predictions: Predictions) -> Floats:
         """The weighted mean of the members' locations."""
-        return np.add.reduce(np.multiply(*self._blended(predictions)))
+        locations = predictions.locations
+        return added([weight * locations[name] for name, weight in self.weights.items()])
 
     def _blended(self, predictions: Predictions) -> tuple[Floats, Floats]:
         """(members, rows) locations, and a column of weights. In a fit each row may have one."""

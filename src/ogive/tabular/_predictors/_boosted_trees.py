@@ -16,6 +16,7 @@ from ogive.storage import schema
 from ogive.tabular._predictors._base import FeaturePredictor, Features
 
 _ROWS_AT_ONCE = 512  # so that they stay in the fastest cache
+_LANES = 16  # rows that vector instructions take together
 
 
 @schema(
@@ -58,8 +59,18 @@ class BoostedTrees(FeaturePredictor):
 @kernel
 def _add_trees(by_column: Any, columns: Any, cuts: Any, values: Any, leaves: Any, out: Any) -> None:
     """Add each tree's value for each row to `out`. `by_column` is (features, rows)."""
-    for start in range(0, len(out), _ROWS_AT_ONCE):
-        sums = out[start : start + _ROWS_AT_ONCE]
+    together = len(out) - len(out) % _LANES
+    for row in range(together, len(out)):
+        total = 0.0
+        for tree in range(len(values)):
+            leaf = 0
+            for level in range(columns.shape[1]):
+                x = by_column[np.uint64(columns[tree, level]), np.uint64(row)]
+                leaf = 2 * leaf + (x > cuts[tree, level])
+            total += values[tree, np.uint64(leaf)]
+        out[row] += total
+    for start in range(0, together, _ROWS_AT_ONCE):
+        sums = out[start : min(start + _ROWS_AT_ONCE, together)]
         for tree in range(len(values)):
             for i in range(len(sums)):
                 leaves[i] = 0
