@@ -69,6 +69,16 @@ def test_a_helper_compiles_once_for_all_constants_and_python_can_call_it(quick_o
     assert plus(1, 2) == 3
 
 
+def test_no_callee_leaves_unoptimised_code_for_a_kernel_to_run(quick_only):
+    middle = kernel(lambda x: plus(x, 1))
+    top = kernel(lambda x: middle(x) * 2)
+    assert top(3) == 8
+    (code,) = middle._callee.inspect_llvm().values()
+    definitions = [line for line in code.splitlines() if line.startswith("define")]
+    assert len(definitions) > 1
+    assert all("available_externally" in line for line in definitions)
+
+
 def views_only(table, index):
     for row in table:
         row[0] = first(table[1:], row)

@@ -106,6 +106,8 @@ class _Library(JITCodeLibrary):
                 function.add_function_attribute("optnone")
 
     def _optimize_final_module(self) -> None:
+        # Or the first copy of a callee to be loaded would serve every kernel.
+        _relink(self._final_module, "internal", "linkonce_odr")
         if self.counts_references:  # Numba has passes of its own to prune the counting
             super()._optimize_final_module()
             return
@@ -119,13 +121,14 @@ class _LinkedLibrary(_Library):
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),
-            (self._final_module, "available_externally"),
-        ):
-            for function in module.functions:
-                if not function.is_declaration and function.linkage.name == "external":
-                    function.linkage = linkage
+        _relink(self._shared_module, "linkonce_odr", "external")
+        _relink(self._final_module, "available_externally", "external", "linkonce_odr")
+
+
+def _relink(module: Any, new: str, *old: str) -> None:
+    for function in module.functions:
+        if not function.is_declaration and function.linkage.name in old:
+            function.linkage = new
 
 
 def _remembering(context: Any) -> Any:
