@@ -4,6 +4,7 @@ import atexit
 import gc
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -78,6 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _own_the_process() -> None:
     # A job that is killed removes its scratch files, as one stopped by Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *source, **more: note(f"warning: {message}")
     # Searching the libraries' objects for garbage, as they load and at exit, slows a small job.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

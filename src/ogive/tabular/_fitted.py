@@ -162,8 +162,8 @@ class FittedTable:
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def _reading(self, reading: Callable[[Distribution], Floats], parameters: Parameters) -> Floats:
-        if reading is read_mean and (known_means := getattr(self.model_, "known_means", None)):
-            return known_means(parameters)
+        if reading is read_mean:
+            return self.model_.means_of(parameters)
         return reading(self.model_.distribution(parameters))
 
     def _in_chunks(

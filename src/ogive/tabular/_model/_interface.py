@@ -46,6 +46,10 @@ class OutcomeModel(ABC):
     def describe(self, scores: Any, findings: ColumnFindings) -> Summary:
         """The model in words, with the out-of-fold `scores` of its fit."""
 
+    def means_of(self, parameters: Parameters) -> Floats:
+        """The rows' means, which a model may know without building their distributions."""
+        return self.distribution(parameters).mean()
+
     @property
     def needs_table(self) -> bool:
         """Whether it holds models of the user's, which take the rows as they were given."""

@@ -166,7 +166,7 @@ class TableModel(OutcomeModel):
         if chances.shape[1] < 2:
             return chances
         overall = chances.copy()
-        overall[:, 1:] *= np.cumprod(1 - chances, axis=1)[:, :-1]
+        overall[:, 1:] *= np.multiply.accumulate(1 - chances[:, :-1], axis=1)
         return overall
 
     def mixture(

@@ -1,6 +1,7 @@
 """Transforms of the outcome and of the features, on which experts learn."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
@@ -55,7 +56,7 @@ class TargetTransform:
             value = expit(value)
         return value if self._is_in_own_units else self.origin + self.unit * value
 
-    @property
+    @cached_property
     def _is_in_own_units(self) -> bool:
         return self.origin == 0 and self.unit == 1
 

@@ -73,8 +73,7 @@ class MonotoneModel(OutcomeModel):
         own = self.plain.mixture(knots, chances)
         return _moved(own, means) if len(means) else own
 
-    def known_means(self, parameters: Parameters) -> Floats:
-        """The means, without the cost of moving the distributions to them."""
+    def means_of(self, parameters: Parameters) -> Floats:
         return parameters[-1]
 
     def location_and_scale(self, features: Features) -> tuple[Floats, Floats]:
