@@ -8,9 +8,10 @@ import argparse
 import time
 
 import numpy as np
+from scipy import stats
 
 import ogive
-from ogive.cdf._integrals import _areas, _values
+from ogive.cdf._integrals import _leaves, _staircases, _tables
 from ogive.distributions import (
     Censored,
     Gamma,
@@ -19,11 +20,13 @@ from ogive.distributions import (
     Logistic,
     LogNormal,
     Mixture,
+    NegativeBinomial,
     Normal,
     Poisson,
     Quantiles,
     StudentT,
     concatenate,
+    from_scipy,
 )
 from ogive.measures import Discrete, Gaussian, Uniform, UpperTail
 
@@ -54,6 +57,13 @@ OTHER_FAMILIES = {
     "censored": lambda loc, scale: Censored(Normal(loc, scale), -1.0),
     "quantiles": lambda loc, scale: Quantiles(LEVELS, Normal(loc, scale).quantiles(LEVELS)),
     "Poisson": lambda loc, _: Poisson(np.exp(1 + loc / 2)),
+    "negative binomial": lambda loc, scale: NegativeBinomial(np.exp(2 + loc / 2), 2 / scale**2),
+    "mixtures": lambda loc, scale: Mixture(
+        Normal(loc[..., None], scale[:, None] * [1, 3]), [0.8, 0.2]
+    ),
+    "SciPy Gumbel": lambda loc, scale: from_scipy(stats.gumbel_r(loc, scale)),
+    "lognormal, long tails": lambda loc, scale: LogNormal(loc, 2 * scale),
+    "Student, df 1 to 3": lambda loc, scale: StudentT(np.linspace(1, 3, scale.size), loc, scale),
 }
 MEASURES = {
     "Uniform": Uniform(-2, 2),
@@ -61,14 +71,15 @@ MEASURES = {
     "soft tail": UpperTail(0.5, 0.5),
     "Discrete": Discrete(np.linspace(-2, 2, 9)),
 }
-VARIANTS = ["plain", "weights", "wide scales", "outliers", *MEASURES]
+LOG_SCALES = {"wide scales": (-4, 4), "narrow scales": (-3, -1.5)}
+VARIANTS = ["plain", "weights", *LOG_SCALES, "outliers", *MEASURES]
 
 
 def problem(family, variant, n, d, seed):
     """Locations are linear in 20 normal columns, and five components draw the outcome."""
     rng = np.random.default_rng(seed)
     X, W = rng.normal(size=(n, 20)), rng.normal(size=(20, d)) / np.sqrt(20)
-    scales = np.exp(rng.uniform(*((-4, 4) if variant == "wide scales" else (-1.2, 0)), d))
+    scales = np.exp(rng.uniform(*LOG_SCALES.get(variant, (-1.2, 0)), d))
     true = rng.choice(d, 5, replace=False)
 
     def basis(X):
@@ -85,8 +96,9 @@ def problem(family, variant, n, d, seed):
 def timed_fit(estimator, family, variant, n, d, seed):
     basis, data, true = problem(family, variant, n, d, seed)
     model = getattr(ogive, estimator)(basis, MEASURES.get(variant), n_jobs=1)
-    for tables in (_areas._staircase, _areas._blend_errors, _areas._stacked, _values._table):
-        tables.cache_clear()  # each fit pays for its own tables
+    for module in (_leaves, _staircases, _tables):  # each fit pays for its own tables
+        for function in vars(module).values():
+            getattr(function, "cache_clear", bool)()
     start = time.process_time()
     model.fit(*data)
     return time.process_time() - start, model.support_.size, model.weights_[true].sum()
@@ -106,7 +118,7 @@ def main():
     timed_fit("CDFMixture", "normal", "plain", 60, 3100, 0)
     size = options.rows, options.components, options.seed
     print(f"n = {options.rows:,}, d = {options.components:,}")
-    print(f"{'':50}seconds  over first family  over first estimator  kept  on the true five")
+    print(f"{'':51}seconds  over first family  over first estimator  kept  on the true five")
     for variant in options.variants:
         seconds = {}
         for family in options.families:
@@ -116,7 +128,7 @@ def main():
                 taken, kept, on_true = timed_fit(estimator, family, variant, *size)
                 seconds[family, estimator] = taken
                 print(
-                    f"{variant:13}{family:22}{estimator:15}{taken:7.2f}"
+                    f"{variant:14}{family:22}{estimator:15}{taken:7.2f}"
                     f"{taken / seconds[options.families[0], estimator]:19.1f}"
                     f"{taken / seconds[family, options.estimators[0]]:22.1f}"
                     f"{kept:6}{on_true:18.0%}",

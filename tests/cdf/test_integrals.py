@@ -178,6 +178,15 @@ def test_long_staircases_match_a_sum_over_the_integers(mean, measure):
     np.testing.assert_allclose(found, errors.T @ errors, atol=1e-7 * found.max())
 
 
+def test_a_long_stretch_that_ends_within_a_step_keeps_that_step():
+    batch, measure = (
+        stack([Poisson([2.0]), NegativeBinomial([300.0], 4)], axis=1),
+        Uniform(-500, 0.9),
+    )
+    found = cdf.quadratic(batch, [5.0], measure, "centred").matrix / measure.flat_density
+    assert found[0, 0] == pytest.approx(0.9 * np.exp(-4), rel=1e-7)
+
+
 def test_counts_in_the_millions():
     batch = NegativeBinomial([[5e5, 1e6, 2e9]], 2)
     losses = cdf.quadratic(batch, [1e6]).diagonal

@@ -7,7 +7,7 @@ from scipy import stats
 from ogive import CDFDantzig, CDFElasticNet, CDFLasso, CDFMixture, cdf
 from ogive.bases import Precomputed
 from ogive.cdf._estimators import _base
-from ogive.cdf._integrals import _areas, _values
+from ogive.cdf._integrals import _areas, _tables, _values, _walks
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection import _screening
 from ogive.cdf._sums import _components
@@ -20,6 +20,7 @@ from ogive.distributions import (
     Logistic,
     LogNormal,
     Mixture,
+    NegativeBinomial,
     Normal,
     Poisson,
     Quantiles,
@@ -28,6 +29,8 @@ from ogive.distributions import (
     concatenate,
     expected_excess,
     from_scipy,
+    stack,
+    standardised,
 )
 from ogive.measures import Discrete, Gaussian, Lebesgue, Uniform, UpperTail
 
@@ -46,6 +49,21 @@ FAMILIES = {
     "SciPy": lambda loc, scale: from_scipy(stats.gumbel_r(loc, scale)),
     "no formula": lambda loc, scale: from_scipy(stats.weibull_min(2 + np.tanh(scale), loc)),
     "censored": lambda loc, scale: Censored(Normal(loc, scale), -0.5),
+    "censored twice": lambda loc, scale: Censored(
+        Censored(Logistic(loc, scale), loc[:, :1] - 2, 3.0), -1.0, 1.5
+    ),
+    "censored apart": lambda loc, scale: Censored(Normal(loc, scale), -np.tanh(scale)),
+    "mixtures": lambda loc, scale: Mixture(
+        stack([Normal(loc, scale), Censored(Logistic(-loc), high=1.0)], axis=2), [0.7, 0.3]
+    ),
+    "weights by row": lambda loc, scale: Mixture(
+        Logistic(loc[..., None] * [1, -1], scale[:, None]), np.exp(loc[..., None] * [0, 1])
+    ),
+    "quantiles": lambda loc, scale: Quantiles(
+        [0.1, 0.3, 0.5, 0.9], loc[..., None] + scale[:, None] * [-1, 0, 0, 2]
+    ),
+    "many shapes": lambda loc, scale: StudentT(np.linspace(3, 4, scale.size), loc, scale),
+    "overdispersed": lambda loc, scale: NegativeBinomial(np.exp(1 + loc / 2), 0.5 + scale),
     "counts": lambda loc, scale: Poisson(np.exp(loc / 2) + np.tanh(scale)),
     "point masses": lambda loc, scale: Logistic(loc, scale * (np.arange(scale.size) % 3 > 0)),
     "mixed": lambda loc, scale: concatenate(
@@ -99,13 +117,22 @@ def test_bounds_hold_and_tighten(family):
             assert (exact >= estimates - errors).all()
             assert (exact <= estimates + 2 * errors).all() or not measure.is_probability
         assert np.median(np.abs(estimates - exact)) < 0.01 * np.abs(exact).max()
-        loosest = {"no formula": np.inf, "atoms": 0.5, "censored": 0.2}.get(family, 0.05)
+        loosest = {
+            "no formula": np.inf,
+            "atoms": 0.5,
+            "censored": 0.2,
+            "censored apart": 0.2,
+            "overdispersed": 0.1,
+        }.get(family, 0.05)
         assert np.median(errors) <= loosest * np.abs(exact).max()
 
 
-@pytest.mark.parametrize("family", ["Laplace", "Student", "gamma", "lognormal", "shifted", "atoms"])
+@pytest.mark.parametrize(
+    "family",
+    ["Laplace", "Student", "gamma", "lognormal", "shifted", "atoms", "many shapes", "mixtures"],
+)
 def test_a_staircase_is_within_its_stated_error(family):
-    batch = problem(family, 1, 12)[0]
+    batch = problem(family, 1, 20)[0]
     knots = np.sinh(np.linspace(-6, 6, 3001))[None]
     reading = _areas.read(batch, knots)
     errors = reading.areas - expected_excess(batch[:, None], knots[:, :, None], False)
@@ -115,11 +142,12 @@ def test_a_staircase_is_within_its_stated_error(family):
 
 @pytest.mark.parametrize(
     "family",
-    ["logistic", "Laplace", "Student", "Cauchy", "gamma", "SciPy", "point masses", "mixed"],
+    sorted(set(FAMILIES) - {"normal", "shifted", "atoms", "no formula", "quantiles"}),
 )
 def test_tabulated_cdfs_are_the_familys_own(monkeypatch, family):
     monkeypatch.setattr(_values, "_FEWEST_CELLS", 0)
-    monkeypatch.setattr(_values, "_FEWEST_ROWS_PER_TABLE", 0)
+    monkeypatch.setattr(_values, "_FEWEST_COLUMNS", 0)
+    monkeypatch.setattr(_tables, "_FEWEST_CELLS_PER_SHAPE", 0)
     batch, rows = problem(family, 2, 8, spread=2)[0], np.array([1, 0, 1])
     far = np.geomspace(1e-12, 1e14, 300)
     nodes = np.stack([far, -far, np.r_[np.linspace(-4, 4, 291), 0, batch[1].ppf(0.5)]])
@@ -128,9 +156,44 @@ def test_tabulated_cdfs_are_the_familys_own(monkeypatch, family):
     np.testing.assert_allclose(_values.cdf_reader(batch)(rows, nodes), expected, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_screened_mixture_is_the_dense_one(screen, family):
-    batch, y, weight = problem(family, 12, 40)
+@pytest.mark.parametrize(
+    "batch",
+    [
+        Gamma(np.geomspace([0.2, 5, 50], [0.3, 7, 90], 40), 3.0),
+        LogNormal(1.0, np.geomspace([0.1, 1.5], [0.14, 2], 40)),
+        StudentT(np.geomspace([0.9, 20], [1.1, 22], 40), 1.0, 2.0),
+    ],
+    ids=["gamma", "lognormal", "Student"],
+)
+def test_shapes_that_change_by_row_are_read_from_tables(monkeypatch, batch):
+    monkeypatch.setattr(_tables, "_FEWEST_CELLS_PER_SHAPE", 0)
+    nodes = np.sort(batch.quantiles(np.linspace(0.1, 0.999, 50)).reshape(40, -1))
+    expected = batch[:, None].cdf(nodes[:, :, None])
+    # With no batch to fall back on, a gap in a table would show.
+    read = _tables.reader(Samples([np.pi]).broadcast_to(batch.shape), standardised(batch))
+    np.testing.assert_allclose(read(np.arange(40), nodes), expected, rtol=0, atol=5e-9)
+
+
+@pytest.mark.parametrize("family", ["quantiles", "counts", "overdispersed"])
+def test_a_walk_is_exact(family):
+    batch = problem(family, 3, 5)[0]
+    knots = np.sort(np.hstack([batch.ppf(0.4), np.tile([-9, 0, 0.5, 7, 7, 90], (3, 1))]))
+    levels, areas = _walks.read(batch, knots)
+    each, at = batch[:, None], knots[:, :, None]
+    np.testing.assert_allclose(levels, each.cdf(at), atol=1e-13)
+    np.testing.assert_allclose(areas, expected_excess(each, at, False), atol=1e-11)
+
+
+def test_counts_too_large_to_walk_are_read_by_their_formulas():
+    batch, knots = Poisson([[2.0, 5000.0]]), np.array([[1.0, 4950.5]])
+    np.testing.assert_allclose(_areas.read(batch, knots).levels, batch.cdf(knots.T)[None])
+
+
+@pytest.mark.parametrize(
+    ("family", "spread"), [*((family, 0.4) for family in FAMILIES), ("logistic", 2.5)]
+)
+def test_a_screened_mixture_is_the_dense_one(screen, family, spread):
+    batch, y, weight = problem(family, 12, 40, spread)
     weight[0] = 0
     dense = cdf.quadratic(batch, y, sample_weight=weight)
     screen()

@@ -13,13 +13,14 @@ import numpy as np
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf._integrals import _areas
+from ogive.cdf._integrals._leaves import leaves, rough_quantiles
 from ogive.cdf._integrals._lobatto import lobatto
 from ogive.cdf._integrals._outcomes import GroupedOutcomes, labelled_groups
 from ogive.distributions import Distribution
 from ogive.measures import Measure
 
-_LEVELS = np.array([1e-4, 0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995, 0.9999])
-_MASSES = np.diff(np.r_[0, (_LEVELS[1:] + _LEVELS[:-1]) / 2, 1])
+_LEVELS = (1e-4, 0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995, 0.9999)
+_MASSES = np.diff(np.r_[0, np.add(_LEVELS[1:], _LEVELS[:-1]) / 2, 1])
 MOST_GUIDES = 16
 
 
@@ -44,10 +45,16 @@ class Cells(NamedTuple):
         """Cells that are short where a mixture of the `guides` rises: about `count` of them."""
         low, high = measure.support
         fixed = np.r_[[end for end in (low, high) if np.isfinite(end)], measure.breaks]
-        inner = _equal_errors(np.clip(guides.quantiles(_LEVELS), low, high), weights, count)
+        points, masses = _atoms(guides, weights)
+        inner = _equal_errors(np.clip(points, low, high), masses, count)
+        if guides.has_integer_atoms and guides.is_step and measure.flat_density is not None:
+            # Between two neighbouring whole numbers there is no error at all.
+            ranks = np.arange(count)
+            inner = np.maximum.accumulate(np.round(inner) - ranks, axis=1) + ranks
         # Other components may lie far outside the mixture.
         steps = np.ptp(inner, axis=1)[:, None] * np.geomspace(1 / 8, 32, max(count - 8, 0) // 4)
         parts = [inner[:, :1] - steps, inner, inner[:, -1:] + steps, y[:, None]]
+        parts += _censoring_points(guides)
         knots = np.hstack([*parts, np.tile(np.unique(fixed), (len(y), 1))])
         knots = np.sort(np.clip(knots, low, high), axis=1)
         after = knots[:, :-1] >= y[:, None]
@@ -62,12 +69,27 @@ class Cells(NamedTuple):
         return cls(knots, values @ shares, unevenness, after, gain)
 
 
-def _equal_errors(quantiles: Floats, weights: Floats, count: int) -> Floats:
+def _atoms(guides: Distribution, weights: Floats) -> tuple[Floats, Floats]:
+    """A mixture of the guides as points and their masses, each (n, m)."""
+    points, masses = [], []
+    for leaf in leaves(guides):
+        points.append(rough_quantiles(leaf, _LEVELS))
+        own = weights[leaf.columns] * (1.0 if leaf.share is None else leaf.share)
+        masses.append(np.broadcast_to(own[..., None] * _MASSES, points[-1].shape))
+    first, second = (np.concatenate(each, 1).reshape(len(guides), -1) for each in (points, masses))
+    return first, second
+
+
+def _censoring_points(guides: Distribution) -> list[Floats]:
+    """Where the first censored guide jumps: a jump inside a cell would make most of its error."""
+    bounds = next((leaf.bounds for leaf in leaves(guides) if leaf.bounds), ())
+    return [np.broadcast_to(end, (len(guides), 1)) for end in bounds if np.isfinite(end).all()]
+
+
+def _equal_errors(points: Floats, masses: Floats, count: int) -> Floats:
     """Knots for each row, between which width times the square of the rise is about the same."""
-    n_rows = len(quantiles)
-    points = quantiles.reshape(n_rows, -1)
-    order = points.argsort(axis=1)
-    points, masses = np.take_along_axis(points, order, 1), np.outer(weights, _MASSES).ravel()[order]
+    n_rows, order = len(points), points.argsort(axis=1)
+    points, masses = (np.take_along_axis(each, order, 1) for each in (points, masses))
     shares = np.zeros(points.shape)
     np.cumsum(
         np.cbrt(np.diff(points) * (masses[:, 1:] + masses[:, :-1]) ** 2), 1, out=shares[:, 1:]
@@ -92,7 +114,10 @@ def residual_functional(
     reading, widths = _areas.read(partners, cells.knots), np.diff(cells.knots)
     signed = np.stack([np.maximum(coef, 0), np.maximum(-coef, 0)], axis=1)
     levels = reading.levels @ signed
-    moments = _moments(cells.knots, levels, reading.areas @ signed, np.arange(len(levels)))
+    unchanged = np.zeros(widths.shape), np.ones(widths.shape)
+    moments = _moments(
+        cells.knots, levels, reading.areas @ signed, np.arange(len(levels)), *unchanged
+    )
     means, products = moments[:, 0], 3 * moments[:, 1] ** 2
     rises, masses = np.abs(np.diff(levels, axis=1)), widths * cells.density
     covariances = masses[:, :, None] * products / np.maximum(rises, 1e-200)
@@ -142,9 +167,8 @@ def everything(
     levels, areas, _ = _areas.read(components, cells.knots)
     for group, members in labelled_groups(outcomes.group):
         rows = np.arange(len(outcomes))[members]
-        features, after = _moments(cells.knots, levels, areas, rows), cells.after[rows]
-        features[:, 0] -= after[:, :, None]
-        features *= roots[rows, None, :, None]
+        after = cells.after[rows]
+        features = _moments(cells.knots, levels, areas, rows, after.astype(float), roots[rows])
         sides = np.zeros((2, *features.shape[:3]))
         sides[:, :, 0] = roots[rows] * ~after, -roots[rows] * after
         tall = features.reshape(-1, width)
@@ -156,10 +180,13 @@ def everything(
 
 
 @kernel
-def _moments(knots: Floats, levels: Floats, areas: Floats, rows: Indices) -> Floats:
+def _moments(
+    knots: Floats, levels: Floats, areas: Floats, rows: Indices, shifts: Floats, factors: Floats
+) -> Floats:
     """Rising functions' means and deviations on each cell of these rows: (rows, 2, cells, d).
 
     The square of a deviation is `(mean - low) * (high - mean) / 3`: a straight line's variance.
+    Means are lowered by `shifts`, and both are multiplied by `factors`, each (rows, cells).
     """
     moments = np.empty((len(rows), 2, knots.shape[1] - 1, levels.shape[2]))
     for place, row in enumerate(rows):
@@ -168,7 +195,11 @@ def _moments(knots: Floats, levels: Floats, areas: Floats, rows: Indices) -> Flo
             lows, highs = levels[row, k], levels[row, k + 1]
             before, after = areas[row, k], areas[row, k + 1]
             means, deviations = moments[place, 0, k], moments[place, 1, k]
+            shift, factor = shifts[place, k], factors[place, k]
             for i in range(len(lows)):
-                means[i] = mean = min(max((after[i] - before[i]) * rate, lows[i]), highs[i])
-                deviations[i] = np.sqrt(abs((mean - lows[i]) * (highs[i] - mean)) * (1 / 3))
+                mean = min(max((after[i] - before[i]) * rate, lows[i]), highs[i])
+                means[i] = factor * (mean - shift)
+                deviations[i] = factor * np.sqrt(
+                    abs((mean - lows[i]) * (highs[i] - mean)) * (1 / 3)
+                )
     return moments

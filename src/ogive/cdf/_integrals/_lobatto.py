@@ -10,8 +10,8 @@ from ogive._typing import Floats
 
 @cache
 def lobatto(order: int) -> tuple[Floats, Floats, Floats]:
-    """The nodes and weights on [0, 1], and the map from values to the top Legendre coefficients."""
+    """The nodes and weights on [0, 1], and the map from values to Legendre coefficients."""
     polynomial = legendre.Legendre.basis(order - 1)
     places = np.concatenate([[-1.0], np.sort(polynomial.deriv().roots().real), [1.0]])
     to_coefficients = np.linalg.inv(legendre.legvander(places, order - 1))
-    return (places + 1) / 2, to_coefficients[0], to_coefficients[-2 if order > 3 else -1 :]
+    return (places + 1) / 2, to_coefficients[0], to_coefficients

@@ -2,20 +2,33 @@
 
 The axis is cut at the outcome, at the measure's breaks and at every jump or kink. A panel is halved
 until each CDF on it is a polynomial, to within `TOLERANCE` of that component's loss in the row.
-A rule that includes its ends cannot miss a narrow component, because a CDF only rises.
+A rule that includes its ends cannot miss a narrow component, because a CDF only rises. Away from
+where the components crowd, nodes spread out in geometric progression, as tails do.
 """
 
 from collections import deque
 from collections.abc import Generator, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
+from ogive.cdf._integrals._leaves import leaves, rough_quantiles
 from ogive.cdf._integrals._lobatto import lobatto
 from ogive.cdf._integrals._values import Reader, cdf_reader
-from ogive.distributions import Distribution, compact, is_polyline
+from ogive.distributions import (
+    Distribution,
+    Gamma,
+    Laplace,
+    Logistic,
+    LogNormal,
+    Normal,
+    StudentT,
+    compact,
+    is_polyline,
+)
 from ogive.measures import Discrete, Measure
 
 TOLERANCE = 1e-7
@@ -24,6 +37,10 @@ _FLAT_TOLERANCE = 1e-11
 _SHORTEST_SMOOTHED = 128
 _SMOOTH_ORDER = 16
 _MANY_BREAKPOINTS = 24
+# The logarithm of the most by which the nodes' spacing grows across one panel.
+_MOST_GROWTH = 5.0
+_ANALYTIC = Normal, Logistic, Laplace, StudentT, Gamma, LogNormal
+_STEEPEST_FALL, _FALL_MARGIN = 1e-3, 4
 _VALUES_AT_ONCE = 1 << 17
 _MOST_VALUES_PER_CELL = 1 << 22
 _EPSILON = float(np.finfo(float).eps)
@@ -39,26 +56,74 @@ class Stretches(NamedTuple):
     def take(self, which: slice | Mask) -> "Stretches":
         return Stretches(self.rows[which], self.starts[which], self.ends[which])
 
-    def halves(self, at_integers: bool) -> "Stretches":
+    def halves(self, growth: Floats, at_integers: bool) -> "Stretches":
         rows, starts, ends = self
-        middles = starts + (ends - starts) / 2
+        middles = starts + (ends - starts) / (1 + np.exp(growth / 2))
         if at_integers:
             whole = np.round(middles)
             middles = np.where((starts < whole) & (whole < ends), whole, middles)
         return Stretches(np.tile(rows, 2), np.append(starts, middles), np.append(middles, ends))
 
 
-def first_stretches(components: Distribution, y: Floats, measure: Measure) -> Stretches:
+class Spacing(NamedTuple):
+    """Each row's nodes are spaced in proportion to `radius + |t - centre|`."""
+
+    centre: Floats
+    radius: Floats
+
+    @classmethod
+    def of(cls, quantiles: Floats, breakpoints: Floats) -> "Spacing":
+        """From every component's low, middle and high quantile, (n, d, 3), and the rows' kinks."""
+        lows, middles, highs = np.moveaxis(quantiles, 2, 0)
+        centre = np.median(middles, axis=1)
+        radius = 2 * np.median(np.abs(middles - centre[:, None]), axis=1) + (highs - lows).min(
+            axis=1
+        )
+        # Where they all start at one point, as positive families do, they differ by factors.
+        start = breakpoints[:, 0] if breakpoints.shape[1] == 1 else np.full(1, np.inf)
+        room, distance = lows.min(axis=1) - start, centre - start
+        starts_near = (room > -0.1 * distance) & (room < 0.1 * distance) & (room != 0)
+        radius = np.where(starts_near, np.maximum(room, 1e-4 * distance), radius)
+        return cls(np.where(starts_near, start, centre), np.where(radius > 0, radius, np.inf))
+
+    def growth(self, stretches: Stretches) -> Floats:
+        """The logarithm of the spacing at each stretch's end over that at its start."""
+        centre, radius = self.centre[stretches.rows], self.radius[stretches.rows]
+        first, last = (np.log1p(np.abs(at - centre) / radius) for at in stretches[1:])
+        return last - first
+
+
+def _first_stretches(
+    components: Distribution, y: Floats, measure: Measure, order: int
+) -> tuple[Stretches, Spacing]:
     low, high = measure.support
-    n_rows = len(y)
+    n_rows, breakpoints = len(y), distinct_breakpoints(components)
     cuts = [y[:, None], np.array([[end for end in (low, high) if np.isfinite(end)]])]
-    cuts += [measure.breaks[None], distinct_breakpoints(components)]
-    if not measure.is_probability:
-        cuts += _outer_cuts(components, y, low == -np.inf, high == np.inf)
+    cuts += [measure.breaks[None], breakpoints]
+    # Few nodes, or a density, leave no room for a change of variable.
+    is_graded = order == _SMOOTH_ORDER and measure.flat_density is not None
+    is_graded &= not components.has_integer_atoms
+    is_graded &= not measure.is_probability or _is_analytic(components)  # or quantiles may be dear
+    spacing = Spacing(np.zeros(n_rows), np.full(n_rows, np.inf))
+    if is_graded or not measure.is_probability:
+        parts = [rough_quantiles(leaf, (0.02, 0.5, 0.98)) for leaf in leaves(components, False)]
+        quantiles = np.concatenate(parts, axis=1)
+        if is_graded and np.isfinite(quantiles).all():
+            spacing = Spacing.of(quantiles, breakpoints)
+            cuts.append(spacing.centre[:, None])
+        if not measure.is_probability:
+            sides = low == -np.inf, high == np.inf
+            cuts += _outer_cuts(components, quantiles, y, sides, _MOST_GROWTH if is_graded else 1.1)
     edges = np.hstack([np.broadcast_to(cut, (n_rows, cut.shape[1])) for cut in cuts])
     edges = np.sort(np.clip(edges, low, high), axis=1)
+    if components.has_integer_atoms:  # a stretch that is smoothed must hold whole steps
+        starts, ends = edges[:, :-1], edges[:, 1:]
+        whole = np.where(
+            ends - starts >= _SHORTEST_SMOOTHED, [np.ceil(starts), np.floor(ends)], np.nan
+        )
+        edges = np.sort(np.hstack([edges, *whole]), axis=1)
     rows, places = np.nonzero(edges[:, 1:] > edges[:, :-1])
-    return Stretches(rows, edges[rows, places], edges[rows, places + 1])
+    return Stretches(rows, edges[rows, places], edges[rows, places + 1]), spacing
 
 
 def distinct_breakpoints(components: Distribution) -> Floats:
@@ -67,25 +132,26 @@ def distinct_breakpoints(components: Distribution) -> Floats:
     return points.reshape(len(points), -1)
 
 
-def _outer_cuts(components: Distribution, y: Floats, left: bool, right: bool) -> list[Floats]:
+def _outer_cuts(
+    components: Distribution, quantiles: Floats, y: Floats, sides: tuple[bool, bool], growth: float
+) -> list[Floats]:
     """Cuts that step outwards until what is left of every tail is negligible."""
-    quantiles = components.quantiles([0.02, 0.98])
     low = np.minimum(quantiles[:, :, 0].min(axis=1), y)
-    high = np.maximum(quantiles[:, :, 1].max(axis=1), y)
+    high = np.maximum(quantiles[:, :, -1].max(axis=1), y)
     sizes = np.abs(quantiles - y[:, None, None]).max(axis=2)
     span = np.where(high > low, high - low, 1.0)
     if not np.isfinite(span).all():
         raise ValueError("The basis must give CDFs that rise from 0 to 1, but one does not.")
     cuts = [low[:, None], high[:, None]]
-    for wanted, edge, direction in ((left, low, -1), (right, high, 1)):
-        step, open_rows = span / 2, np.full(len(y), wanted)
+    for wanted, edge, direction in zip(sides, (low, high), (-1, 1), strict=True):
+        step, open_rows, factor = span / 2, np.full(len(y), wanted), 3.0
         while open_rows.any():
             at = edge + direction * step
             cuts.append(np.where(open_rows, at, np.nan)[:, None])
             tails = (components.sf if direction > 0 else components.cdf)(at[:, None])
             open_rows &= (tails**2 * step[:, None] > 1e-13 * sizes + 1e-300).any(axis=1)
-            step = step * 3
-            if len(cuts) > 400:
+            step, factor = step * factor, min(factor**2, np.exp(growth))
+            if len(cuts) * growth > 440:
                 raise ValueError(
                     "A component's tail is too heavy for its CRPS to be finite. "
                     "Use a probability measure, such as ogive.measures.Uniform."
@@ -108,18 +174,22 @@ def panels(components: Distribution, y: Floats, measure: Measure) -> Iterator[Pa
     if isinstance(measure, Discrete):
         yield from _at_fixed_nodes(components, y, measure)
         return
-    stretches, losses = first_stretches(components, y, measure), np.zeros(components.shape)
+    order = _order(components, measure)
+    stretches, spacing = _first_stretches(components, y, measure, order)
+    refine = partial(_refine, components, y, measure, spacing, np.zeros(components.shape))
     if components.has_integer_atoms:
-        stretches = yield from _refine(components, y, measure, stretches, losses, smoothed=True)
-    yield from _refine(components, y, measure, stretches, losses, smoothed=False)
+        stretches = yield from refine(stretches, _SMOOTH_ORDER, smoothed=True)
+    yield from refine(stretches, order, smoothed=False)
 
 
 def _refine(
     components: Distribution,
     y: Floats,
     measure: Measure,
-    stretches: Stretches,
+    spacing: Spacing,
     losses: Floats,
+    stretches: Stretches,
+    order: int,
     smoothed: bool,
 ) -> Generator[Panels, None, Stretches]:
     """Halve the stretches until they are resolved. `losses` keeps each component's running total.
@@ -130,8 +200,10 @@ def _refine(
     If `smoothed`, a long staircase of small steps counts as the line through their middles, and
     the stretches that are too short for that are returned.
     """
-    order = _SMOOTH_ORDER if smoothed else _order(components, measure)
-    places, shares, top_coefficients = lobatto(order)
+    places, shares, to_coefficients = lobatto(order)
+    degrees = [-1] if order <= 3 else [-1, -2]
+    if order > 3 and _is_analytic(components):
+        degrees += [-3, -4, order // 2 - 1, order // 2 - 2]
     tolerance = TOLERANCE if order > 3 else _FLAT_TOLERANCE
     waiting, short, budget = deque([stretches]), [], len(y) * _MOST_VALUES_PER_CELL
     read, floors = cdf_reader(components), np.zeros(losses.shape)
@@ -147,12 +219,14 @@ def _refine(
             spans, after = ends - starts, starts >= y[rows]
             # Just inside each end, so that a jump there stays outside.
             margin = np.minimum(4 * _EPSILON * np.maximum(abs(starts), abs(ends)), spans / 4)
-            nodes = (starts + margin)[:, None] + (spans - 2 * margin)[:, None] * places
-            weights = spans[:, None] * shares * measure.density(nodes)
+            growth = spacing.growth(these)
+            moved, stretch = _graded(places, growth)
+            nodes = (starts + margin)[:, None] + (spans - 2 * margin)[:, None] * moved
+            weights = spans[:, None] * shares * stretch * measure.density(nodes)
             errors = _smoothed_cdfs(read, rows, nodes) if smoothed else read(rows, nodes)
             errors -= after[:, None, None]
 
-            roughness = np.abs(top_coefficients @ errors).max(axis=1)
+            roughness = _roughness(to_coefficients[degrees] @ errors)
             slope = (errors[:, -1] - errors[:, 0]) / spans[:, None]
             # A polynomial is out of reach once the nodes' own rounding shows.
             roughness[roughness <= 16 * (_EPSILON + slope * margin[:, None])] = 0.0
@@ -165,13 +239,13 @@ def _refine(
             _by_row(np.add, losses, rows, own_losses)
             reach = weights.sum(axis=1)
             if not measure.is_probability:  # only products of two errors are wanted
-                reach = reach * np.abs(errors[:, [0, -1]]).max(axis=(1, 2))
+                reach = reach * np.maximum(errors[:, -1].max(axis=1), -errors[:, 0].min(axis=1))
             allowed = tolerance * np.maximum(losses[rows], floors[rows])
             rough = (roughness * reach[:, None] > allowed).any(axis=1)
             if not rough.any():
                 yield Panels(rows, weights, errors, after)
                 continue
-            waiting.append(these.take(rough).halves(components.has_integer_atoms))
+            waiting.append(these.take(rough).halves(growth[rough], components.has_integer_atoms))
             _by_row(np.add, losses, rows[rough], -own_losses[rough])
             # On a monotone function, a rule errs by at most its largest weight times the rise.
             rises = np.abs(errors[rough, -1] ** 2 - errors[rough, 0] ** 2)
@@ -179,6 +253,36 @@ def _refine(
             _by_row(np.maximum, floors, rows[rough], least)
             yield Panels(rows[~rough], weights[~rough], errors[~rough], after[~rough])
     return Stretches(*map(np.concatenate, zip(*short, strict=True)))
+
+
+def _is_analytic(components: Distribution) -> bool:
+    """Whether each CDF is one smooth rise between its breakpoints, which hides no small one."""
+    return all(
+        leaf.share is None and isinstance(leaf.batch, _ANALYTIC) for leaf in leaves(components)
+    )
+
+
+def _roughness(coefficients: Floats) -> Floats:
+    """From Legendre coefficients, (p, k, d): the top one or two, or four and two from halfway.
+
+    The rule is exact to twice the top degree, by which a steady fall has happened again.
+    The top two alone can be small by chance.
+    """
+    sizes = np.abs(coefficients).swapaxes(0, 1)
+    top = reduce(np.maximum, sizes[:2])
+    if len(sizes) <= 2:
+        return top
+    fall = reduce(np.maximum, sizes[2:4], top) / (np.maximum(*sizes[4:]) + 1e-300)
+    return top * np.clip(_FALL_MARGIN * fall, _STEEPEST_FALL, 1.0)
+
+
+def _graded(places: Floats, growth: Floats) -> tuple[Floats, Floats | float]:
+    """Places on [0, 1] whose spacing grows by `exp(growth)`, and the derivative of that map."""
+    if not growth.any():
+        return places, 1.0
+    rate = np.where(abs(growth) < 1e-9, 1e-9, np.clip(growth, -_MOST_GROWTH, _MOST_GROWTH))[:, None]
+    rises = np.expm1(rate * places)
+    return rises / rises[:, -1:], rate * (rises + 1) / rises[:, -1:]
 
 
 def _by_row(combine: np.ufunc, totals: Floats, rows: Indices, values: Floats) -> None:

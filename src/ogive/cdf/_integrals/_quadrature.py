@@ -16,7 +16,9 @@ def own(components: Distribution, outcomes: GroupedOutcomes, measure: Measure) -
     sums = np.zeros((3, outcomes.n_groups, components.shape[1]))
     for block in _blocks(components):
         for piece in panels(components[:, block], outcomes.y, measure):
-            _add_own(piece, outcomes, sums[:, :, block])
+            squares = squared_errors(piece.weights, piece.errors)
+            sums[0, :, block] += outcomes[piece.rows].total(squares)
+            _add_sides(piece, outcomes, sums[:, :, block])
     return sums
 
 
@@ -44,13 +46,14 @@ def everything(
     # BLAS is efficient only on blocks that are about as tall as they are wide.
     held: dict[int, list[Floats]] = {}
     for piece in panels(components, outcomes.y, measure):
-        _add_own(piece, outcomes, singles)
+        _add_sides(piece, outcomes, singles)
         for group, scaled in _scaled_errors(piece, outcomes):
             held.setdefault(group, []).append(scaled)
             if sum(map(len, held[group])) >= width:
                 pairs[group] += _gram(held.pop(group))
     for group, blocks in held.items():
         pairs[group] += _gram(blocks)
+    singles[0] = np.einsum("gii->gi", pairs)
     return singles, pairs
 
 
@@ -71,9 +74,8 @@ def _scaled_errors(piece: Panels, outcomes: GroupedOutcomes) -> list[tuple[int, 
     return [(group, scaled[places].reshape(-1, scaled.shape[2])) for group, places in groups]
 
 
-def _add_own(piece: Panels, outcomes: GroupedOutcomes, sums: Floats) -> None:
+def _add_sides(piece: Panels, outcomes: GroupedOutcomes, sums: Floats) -> None:
     weights, rows = piece.weights[:, None], outcomes[piece.rows]
     areas = (weights @ piece.errors)[:, 0]
-    sums[0] += rows.total(squared_errors(piece.weights, piece.errors))
     sums[1] += rows[~piece.after].total(areas[~piece.after])
     sums[2] -= rows[piece.after].total(areas[piece.after])

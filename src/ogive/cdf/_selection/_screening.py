@@ -6,6 +6,7 @@ could improve on that solution; any that could is let in, and the last two steps
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ _FIRST_CANDIDATES, _CANDIDATES, _SPARE = 64, 96, 8
 _SMALLEST_POOL, _RESERVE_SHARE, _FEWEST_ROWS = 600, 1 / 8, 250
 _OPPOSED_SHARE = 1 / 25
 _SETTLED, _MOST_PASSES = 0.6, 8
+_MOST_SEARCH_CELLS, _MARGIN_ROWS, _MARGIN = 20, 100, 1.5
 
 
 class Condition(NamedTuple):
@@ -85,6 +87,9 @@ class Screening:
             self._pool, self._in_pool, self._near = after._pool, after._in_pool, after._near
             members, self.coef = after.members, after.coef
         self._is_warm = after is not None
+        # The cells in use for all d, the reserve and the pool. They double where they are too few.
+        self._cells = {"all": _PASS_CELLS, "reserve": _PASS_CELLS, "pool": _SEARCH_CELLS}
+        self._cells |= after._cells if after else {}
         self._solve(members, exactly=False)
         self._ranked = self._shortlist = self._used
 
@@ -95,13 +100,14 @@ class Screening:
         """
         everything, rows = np.arange(self._basis.width), len(self._basis.outcomes)
         if self._is_warm:
-            self._improve(self._estimates(self._in_pool, self._pool))
+            self._improve(self._pool_estimates())
         elif self.coef.any():
             few = self._basis.thinned(max(rows // 4, _FEWEST_ROWS))
-            self._set_reserve(self._estimates(few, everything, _FIRST_CELLS))
+            self._set_reserve(self._estimates(few, everything, _FIRST_CELLS)[0])
             self._draw_from_reserve()
         for _ in range(_MOST_PASSES):
-            before, estimates = self.coef, self._estimates(self._basis, everything, _PASS_CELLS)
+            before = self.coef
+            estimates = self._ranking("all", self._basis, everything, self._reserve_size)
             self._last_pass = estimates[0]
             if not before.any():
                 self._draw(everything, estimates)
@@ -119,7 +125,8 @@ class Screening:
 
     def certify(self, name: str) -> Self:
         """Make the solution exact, and optimal among all d. `name` is for a solver's failure."""
-        members, kept, suspects, is_complete = self._shortlist, self._used, None, False
+        members = np.union1d(self._shortlist, self._near_misses())
+        kept, suspects, is_complete = self._used, None, False
         while True:
             before = [condition.residual.members for condition in self._conditions]
             self._solve(members, exactly=True).certified(name)
@@ -207,19 +214,22 @@ class Screening:
     def _pool_size(self) -> int:
         return max(_SMALLEST_POOL, 4 * self.members.size)
 
+    @property
+    def _reserve_size(self) -> int:
+        return max(int(_RESERVE_SHARE * self._basis.width), 2 * self._pool_size)
+
     def _set_pool(self, indices: Indices) -> None:
         self._pool, self._in_pool = indices, self._select(indices)
 
     def _set_reserve(self, estimates: list[Floats]) -> tuple[Indices, list[Floats]]:
         """Set aside the worst violators among all d, and return them with their estimates."""
-        size = max(int(_RESERVE_SHARE * self._basis.width), 2 * self._pool_size)
-        indices = np.union1d(self.members, self._worst(estimates, size))
+        indices = np.union1d(self.members, self._worst(estimates, self._reserve_size))
         self._reserve = indices, self._basis.select(indices)
         return indices, [each[indices] for each in estimates]
 
     def _draw_from_reserve(self) -> None:
         indices, basis = self._reserve
-        self._draw(indices, self._estimates(basis, indices, _PASS_CELLS))
+        self._draw(indices, self._ranking("reserve", basis, indices, self._pool_size))
 
     def _draw(self, indices: Indices, estimates: list[Floats]) -> None:
         """Make a pool of the worst violators among `indices`, and improve within it."""
@@ -248,13 +258,34 @@ class Screening:
         return self.solution
 
     def _estimates(
-        self, basis: WideBasis, indices: Indices, n_cells: int = _SEARCH_CELLS
-    ) -> list[Floats]:
-        """For each condition, how far it is broken by each of the components at `indices`."""
-        return [
-            each.violations(basis.bounds(each.among(indices), n_cells)[0, 0] / basis.weight)
-            for each in self._conditions
-        ]
+        self, basis: WideBasis, indices: Indices, n_cells: int
+    ) -> tuple[list[Floats], list[float]]:
+        """For each condition, how far the components at `indices` break it, and the noise in that.
+
+        The members are among them, and their own sums show how far off the estimates are.
+        """
+        estimates, noise, places = [], [], np.searchsorted(indices, self.members)
+        for each in self._conditions:
+            products = basis.bounds(each.among(indices), n_cells)[0, 0] / basis.weight
+            misses = products[places] - each.among(self.members).products(self.sums)
+            estimates.append(each.violations(products - misses.mean()))
+            noise.append(float(misses.std()))
+        return estimates, noise
+
+    def _ranking(self, tier: str, basis: WideBasis, indices: Indices, kept: int) -> list[Floats]:
+        """Estimates that are close enough to choose the worst `kept` by.
+
+        If noise could hide a component that ought to lead, the `tier` has twice the cells from now.
+        """
+        while True:
+            estimates, noise = self._estimates(basis, indices, self._cells[tier])
+            is_close = all(map(partial(_is_ranked, kept), estimates, noise))
+            if is_close or self._cells[tier] >= _MOST_SEARCH_CELLS:
+                return estimates
+            self._cells[tier] *= 2
+
+    def _pool_estimates(self) -> list[Floats]:
+        return self._ranking("pool", self._in_pool, self._pool, self._used.size + self._quota // 2)
 
     def _worst(self, estimates: list[Floats], count: int) -> Indices:
         """The places of the `count` worst violations of each condition, the worst first."""
@@ -269,9 +300,28 @@ class Screening:
             self._shortlist = np.union1d(self._used, self._ranked[:count])
             if np.isin(self._shortlist, seen).all():
                 return
-            self._solve(np.union1d(self._used, self._ranked[: count + self._quota]), exactly=False)
+            violators = sum(int((each > 0).sum()) for each in estimates)
+            count += min(self._quota, max(violators, self._quota // 4))
+            self._solve(np.union1d(self._used, self._ranked[:count]), exactly=False)
             seen = np.union1d(seen, self.members)
-            estimates = self._estimates(self._in_pool, self._pool)
+            estimates = self._pool_estimates()
+
+    def _near_misses(self) -> Indices:
+        """The rivals that even the closest bounds would not clear, at the cost of another round.
+
+        A bound is a sum over the rows, so a few of them show its size.
+        """
+        nearest = self.nearest(self._quota)
+        rivals = np.union1d(self.members, nearest)
+        basis = self._select(rivals)
+        if basis.is_quick:
+            return self._used
+        few, found = basis.thinned(_MARGIN_ROWS), []
+        estimates = self._estimates(basis, rivals, _MOST_SEARCH_CELLS)[0]
+        for each, violations in zip(self._conditions, estimates, strict=True):
+            errors = few.bounds(each.among(rivals), _PROOF_CELLS[-1])[1, 0] / few.weight
+            found.append(rivals[violations + _MARGIN * errors > 0])
+        return np.intersect1d(np.concatenate(found), nearest)
 
     def _suspects(self) -> list[Indices]:
         """For each condition, the outsiders that may break it, the likeliest first."""
@@ -325,6 +375,14 @@ def widen(split: Split, members: Indices, condition: Condition) -> tuple[Indices
     count = _CANDIDATES + condition.residual.members.size
     members = np.union1d(members, largest(violations, count))
     return members, split._replace(sums=split.sums.select(members).rough(condition.among(members)))
+
+
+def _is_ranked(kept: int, violations: Floats, noise: float) -> bool:
+    """Whether noise hides no leading violator among those past the worst `kept`."""
+    if kept >= violations.size:
+        return True
+    leading, last = -np.partition(-violations, [kept // 16, kept])[[kept // 16, kept]]
+    return bool(last + 2 * noise <= max(leading, 0.0))
 
 
 def _residual(coef: Floats, steps: tuple[float, float] = (0.0, 0.0)) -> Residual:

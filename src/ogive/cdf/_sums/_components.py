@@ -58,9 +58,17 @@ class Components:
         return other
 
     def take(self, rows: Indices) -> Self:
-        """These rows alone."""
+        """These rows alone, which rise."""
         other = copy.copy(self)
         other._X, other.n_rows, other._held = take_rows(self._X, rows), rows.size, None
+        if self._held:
+            inside = [rows[(rows >= span.start) & (rows < span.stop)] for span, _ in self._held]
+            ends = np.cumsum([own.size for own in inside]).tolist()
+            other._held = [
+                (slice(end - own.size, end), batch[own - span.start])
+                for (span, batch), own, end in zip(self._held, inside, ends, strict=True)
+                if own.size
+            ]
         return other
 
     def strips(self, most_rows: int) -> Iterator[tuple[slice, Distribution]]:

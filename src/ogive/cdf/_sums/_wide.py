@@ -49,6 +49,13 @@ class Residual(NamedTuple):
     coef: Floats
     steps: tuple[float, float] = (0.0, 0.0)
 
+    def products(self, sums: Statistics) -> Floats:
+        """The mean integral of each F - H times this residual, from the components' own sums."""
+        shares = sums.shares(None)
+        below, above = shares @ sums.singles[1:]
+        products = shares @ (sums.pairs[:, :, self.members] @ self.coef)
+        return products + self.steps[0] * below - self.steps[1] * above
+
     @property
     def guides(self) -> tuple[Indices, Floats]:
         """The places and weights of the members that say most about where cells should go."""
@@ -113,7 +120,9 @@ class WideBasis(GroupMasses):
 
             return _routing.roughly(batch, outcomes, self.measure, cells_for)
 
-        strips = self.components.strips(max(_ROUGH_VALUES_AT_ONCE // self.width, 32))
+        # Each strip returns a matrix for every group, which must cost little beside its rows.
+        fewest = np.clip(self.weight.size * self.width // 12, 32, 256)
+        strips = self.components.strips(max(_ROUGH_VALUES_AT_ONCE // self.width, int(fewest)))
         parts = map_threads(sums, strips, self.n_jobs)
         return Statistics.from_parts(parts, self.width, self.outcomes, self.measure)
 
