@@ -49,8 +49,6 @@ FAMILIES = {
     "lognormal": LogNormal,
     "shifted quantiles": lambda loc, scale: LocationScale(SKEWED, loc, scale),
     "mixed": mixed,
-}
-OTHER_FAMILIES = {
     "Student, many df": lambda loc, scale: StudentT(np.linspace(2.5, 30, scale.size), loc, scale),
     "Cauchy": lambda loc, scale: StudentT(1.0, loc, scale),
     "gamma, shapes by row": lambda loc, scale: Gamma(np.exp(loc / 2) / scale**2, scale**2),
@@ -83,7 +81,7 @@ def problem(family, variant, n, d, seed):
     true = rng.choice(d, 5, replace=False)
 
     def basis(X):
-        return {**FAMILIES, **OTHER_FAMILIES}[family](X @ W, scales)
+        return FAMILIES[family](X @ W, scales)
 
     drawn = concatenate([basis(rows)[:, true] for rows in np.array_split(X, 20)])
     y = Mixture(drawn).sample(random_state=rng)
@@ -114,7 +112,8 @@ def main():
     parser.add_argument("--variants", nargs="+", default=["plain"], choices=VARIANTS)
     options = parser.parse_args()
     for estimator in options.estimators:  # load or compile the kernels
-        timed_fit(estimator, "mixed", "plain", 60, 900, 0)
+        for family in ("mixed", "Poisson", "quantiles"):
+            timed_fit(estimator, family, "plain", 30, 3100, 0)
     timed_fit("CDFMixture", "normal", "plain", 60, 3100, 0)
     size = options.rows, options.components, options.seed
     print(f"n = {options.rows:,}, d = {options.components:,}")

@@ -184,6 +184,23 @@ def test_a_walk_is_exact(family):
     np.testing.assert_allclose(areas, expected_excess(each, at, False), atol=1e-11)
 
 
+@pytest.mark.parametrize(
+    "batch",
+    [
+        StudentT(np.linspace(1.2, 1.3, 30)[None]),
+        LogNormal(0, np.linspace(1.9, 2.1, 30)[None]),
+        Gamma(np.linspace(0.5, 1.1, 30)[None]),
+    ],
+    ids=["Student", "lognormal", "gamma"],
+)
+def test_blends_are_close_even_where_the_form_changes_quickly(batch):
+    knots = np.sinh(np.linspace(-20, 20, 2001))[None]
+    reading = _areas.read(batch, knots)
+    errors = reading.areas - expected_excess(batch[:, None], knots[:, :, None], False)
+    assert (np.ptp(errors, axis=1) <= 2 * reading.area_errors).all()
+    assert reading.area_errors.max() < 1.5e-3
+
+
 def test_counts_too_large_to_walk_are_read_by_their_formulas():
     batch, knots = Poisson([[2.0, 5000.0]]), np.array([[1.0, 4950.5]])
     np.testing.assert_allclose(_areas.read(batch, knots).levels, batch.cdf(knots.T)[None])

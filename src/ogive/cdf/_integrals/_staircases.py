@@ -17,7 +17,7 @@ from ogive.distributions import Distribution, Form, Standardised, expected_exces
 _BITS, _OCTAVES, _SHAPE_BITS = 6, 31, 4
 _EDGES = edges(_BITS, _OCTAVES)
 _LINES = _EDGES.size
-_MOST_OWN_SHAPES = 16
+_MOST_OWN_SHAPES, _MOST_BLENDS, _MOST_BEND = 16, 32, 2e-4
 # A blend's error is measured halfway between two shapes, where it is all but at its largest.
 _BLEND_MARGIN = 1.5
 _MOST_LEFT_BEYOND = 1e-9
@@ -92,14 +92,27 @@ def _staircase(form: Form, shape: float) -> _Staircase:
     )
 
 
-@lru_cache(maxsize=512)
-def _blend_errors(form: Form, place: int) -> Floats:
-    """The errors of any blend of the staircases at this place and the next."""
-    shapes = value_at(place + np.array([0, 0.5, 1]), _SHAPE_BITS).tolist()
-    low, middle, high = (_staircase(form, shape) for shape in shapes)
+def _bend(form: Form, shapes: Floats) -> Floats:
+    """How far the middle one of three shapes is from a blend of the others: in area, and level."""
+    low, middle, high = (_staircase(form, shape) for shape in shapes.tolist())
     areas, levels = middle.at_edges - (low.at_edges + high.at_edges) / 2
-    bend = np.array([np.ptp(areas) / 2, np.abs(levels).max()])
-    return np.maximum(low.errors, high.errors) + _BLEND_MARGIN * bend
+    return _BLEND_MARGIN * np.array([np.ptp(areas) / 2, np.abs(levels).max()])
+
+
+@lru_cache(maxsize=512)
+def _blends(form: Form, place: int) -> tuple[list[float], Floats]:
+    """Evenly spaced shapes from this place to the next, and the errors of any blend of neighbours.
+
+    They are closer where the form changes quickly, as a heavy tail does.
+    """
+    shapes = value_at(place + np.array([0, 0.5, 1]), _SHAPE_BITS)
+    bends = [_bend(form, shapes)]
+    if bends[0][0] > _MOST_BEND and np.isfinite(_staircase(form, shapes[1]).errors[0]):
+        count = int(min(np.ceil(np.sqrt(bends[0][0] / _MOST_BEND)), _MOST_BLENDS))
+        shapes = np.linspace(shapes[0], shapes[2], 2 * count + 1)
+        bends = [_bend(form, shapes[2 * k : 2 * k + 3]) for k in range(count)]
+    kept = shapes[::2].tolist()
+    return kept, np.max([_staircase(form, k).errors for k in kept], axis=0) + np.max(bends, axis=0)
 
 
 @lru_cache(maxsize=4)
@@ -108,37 +121,40 @@ def _stacked(form: Form, shapes: tuple[float, ...]) -> Indices:
 
 
 def _prepared(standard: Standardised, width: int) -> tuple[Any, ...]:
-    """What the kernels take. Each shape's place, from the `first`, has a start and two errors."""
+    """What the kernels take.
+
+    For each place of a shape, from the `first`, `grid` holds its first staircase, its number of
+    blends and its two errors.
+    """
     form, shape = standard.form, standard.shape
-    shapes = np.unique(shape[0])
-    if is_blended := len(shape) > 1 or shapes.size > _MOST_OWN_SHAPES:
-        places = place_of(shape, _SHAPE_BITS)
+    shapes = np.unique(shape[0]).tolist()
+    if is_blended := len(shape) > 1 or len(shapes) > _MOST_OWN_SHAPES:
+        places, shapes = place_of(shape, _SHAPE_BITS), []
         first = int(places.min())
-        is_read = np.append(np.bincount(places.ravel() - first) > 0, False)
-        errors = np.zeros((2, is_read.size))
-        for k in np.flatnonzero(is_read).tolist():
-            errors[:, k] = _blend_errors(form, first + k)
-        is_read[1:] |= is_read[:-1].copy()
-        shapes = value_at(first + np.flatnonzero(is_read), _SHAPE_BITS)
+        uses = np.bincount(places.ravel() - first)
+        grid = np.zeros((4, uses.size))
+        for k in np.flatnonzero(uses).tolist():
+            own, errors = _blends(form, first + k)
+            shapes += own[1:] if shapes[-1:] == own[:1] else own
+            grid[:, k] = len(shapes) - len(own), len(own) - 1, *errors
     else:  # each has a staircase of its own, and a stand-in that points to it
-        first, is_read = int(place_of(np.ones(()), _SHAPE_BITS)), np.ones(shapes.size, bool)
+        first = int(place_of(np.ones(()), _SHAPE_BITS))
         shape = value_at(first + np.searchsorted(shapes, shape), _SHAPE_BITS)
-        errors = np.stack([_staircase(form, each).errors for each in shapes.tolist()], axis=1)
-    lines, starts = _stacked(form, tuple(shapes.tolist())), (np.cumsum(is_read) - 1) * _LINES
+        grid = np.column_stack([[k, 0, *_staircase(form, a).errors] for k, a in enumerate(shapes)])
     arrays = standard.loc, standard.scale, shape
     placing = (frozen(spread(array, (len(array), width))) for array in arrays)
-    return lines, is_blended, first, starts, errors, *placing
+    return _stacked(form, tuple(shapes)), is_blended, first, grid, *placing
 
 
 @inline
-def _place(
-    first: int, start: Indices, error: Floats, shapes: Floats, starts: Indices, own: Floats
-) -> None:
+def _place(first: int, grid: Floats, shapes: Floats, starts: Indices, own: Floats) -> None:
     """Each component's staircase; and in `own`, its share of the next one and its two errors."""
     for i in range(len(shapes)):
         place = np.uint64((np.float64(shapes[i]).view(np.int64) >> (52 - _SHAPE_BITS)) - first)
-        starts[i], own[0, i] = start[place], way_through(shapes[i], _SHAPE_BITS)
-        own[1, i], own[2, i] = error[0, place], error[1, place]
+        along = grid[1, place] * way_through(shapes[i], _SHAPE_BITS)
+        step = min(np.floor(along), max(grid[1, place] - 1, 0.0))
+        starts[i], own[0, i] = np.int64(grid[0, place] + step) * _LINES, along - step
+        own[1, i], own[2, i] = grid[2, place], grid[3, place]
 
 
 @inline
@@ -186,8 +202,7 @@ def _fill_values(
     lines: Indices,
     is_blended: bool,
     first: int,
-    start: Indices,
-    error: Floats,
+    grid: Floats,
     loc: Floats,
     scale: Floats,
     shape: Floats,
@@ -201,7 +216,7 @@ def _fill_values(
     for row in range(len(knots)):
         locs, scales = loc[row % len(loc)], scale[row % len(scale)]
         if row < len(shape):
-            _place(first, start, error, shape[row], starts, own)
+            _place(first, grid, shape[row], starts, own)
         for i in range(width):
             rates[i], errors[row, i] = 1.0 / max(scales[i], 1e-300), own[1, i] * scales[i]
         for k in range(knots.shape[1]):
@@ -216,8 +231,7 @@ def _add_sums(
     lines: Indices,
     is_blended: bool,
     first: int,
-    start: Indices,
-    error: Floats,
+    grid: Floats,
     loc: Floats,
     scale: Floats,
     shape: Floats,
@@ -236,7 +250,7 @@ def _add_sums(
         for row in range(len(knots)):
             locs, scales = loc[row % len(loc), left:right], scale[row % len(scale), left:right]
             if row < len(shape):
-                _place(first, start, error, shape[row, left:right], starts, own)
+                _place(first, grid, shape[row, left:right], starts, own)
             if row < len(scale):
                 for i in range(len(locs)):
                     rates[i] = 1.0 / max(scales[i], 1e-300)
