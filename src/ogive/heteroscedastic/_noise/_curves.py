@@ -5,12 +5,11 @@ residuals, which heavy tails upset far less than they do squares.
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
+from ogive._jit import kernel
 from ogive._splines import hat_functions, quantile_knots
 from ogive._threads import row_slices
 from ogive._typing import Floats
@@ -203,10 +202,13 @@ class _Curve:
         sums *= np.exp(current) * total / sums.sum()
         best, misses = np.inf, 0
         for knots in self._choices:
-            heights, loss = _fit_heights(hat_functions(self._centres, knots), counts, sums)
+            # One spare height lets a single knot be treated like the rest.
+            heights, work = np.zeros(knots.size + 1), np.zeros((3, knots.size + 1))
+            places = np.interp(self._centres, knots, np.arange(knots.size))
+            loss = _fit_heights(places, counts, sums, heights, work)
             criterion = 2 * loss / dispersion + np.log(max(total, 3.0)) * knots.size
             if criterion < best - 1e-6:
-                best, self.knots, self.heights = criterion, knots, heights
+                best, self.knots, self.heights = criterion, knots, heights[:-1]
             elif (misses := misses + 1) == 2:
                 break
         fitted = np.interp(self._values, self.knots, self.heights)
@@ -217,29 +219,61 @@ class _Curve:
         return sizes
 
 
-def _fit_heights(hats: Floats, counts: Floats, sums: Floats) -> tuple[Floats, float]:
-    """Minimise `counts'f + sums'exp(-f)`, with `f = hats @ heights`, by damped Newton steps.
+@kernel
+def _fit_heights(
+    places: Floats, counts: Floats, sums: Floats, heights: Floats, work: Floats
+) -> float:
+    """Minimise `counts'f + sums'exp(-f)` by damped Newton steps, and return the least value.
 
-    Returns the heights and the least value, with the prior's share in it.
+    f is the polyline through the `heights`, read at fractional `places` among them. A point touches
+    two neighbouring heights, so the Hessian is tridiagonal. `work` starts as zeros.
     """
-    prior, expected = _prior_precision(hats.shape[1]), counts @ hats
-    heights = np.log((sums @ hats + 1e-9) / (expected + 1e-9))
-    for _ in range(50):
-        scaled = sums / np.exp(hats @ heights)
-        slope = scaled @ hats - expected - prior @ heights
-        step = dposv(hats.T * scaled @ hats + prior, slope)[1]
-        longest = np.abs(step).max()
-        heights += step / max(1.0, longest)
-        if longest < 0.02:
+    size, slope, diagonal, beside = heights.size - 1, work[0], work[1], work[2]
+    for i in range(places.size):
+        j = int(places[i])
+        share = places[i] - j
+        slope[j] += (1 - share) * sums[i]
+        slope[j + 1] += share * sums[i]
+        diagonal[j] += (1 - share) * counts[i]
+        diagonal[j + 1] += share * counts[i]
+    for j in range(size):
+        heights[j] = np.log((slope[j] + 1e-9) / (diagonal[j] + 1e-9))
+    loss, longest = 0.0, np.inf
+    for turn in range(51):
+        loss = 0.0
+        for j in range(size + 1):
+            slope[j] = diagonal[j] = beside[j] = 0.0
+        for i in range(places.size):
+            j = int(places[i])
+            share = places[i] - j
+            f = heights[j] + share * (heights[j + 1] - heights[j])
+            scaled = sums[i] * np.exp(-f)
+            loss += counts[i] * f + scaled
+            slope[j] += (1 - share) * (scaled - counts[i])
+            slope[j + 1] += share * (scaled - counts[i])
+            diagonal[j] += (1 - share) ** 2 * scaled
+            diagonal[j + 1] += share**2 * scaled
+            beside[j] += share * (1 - share) * scaled
+        for j in range(size - 1):
+            rise = heights[j + 1] - heights[j]
+            loss += _PRIOR_PRECISION * rise**2 / 2
+            slope[j] += _PRIOR_PRECISION * rise
+            slope[j + 1] -= _PRIOR_PRECISION * rise
+            diagonal[j] += _PRIOR_PRECISION
+            diagonal[j + 1] += _PRIOR_PRECISION
+            beside[j] -= _PRIOR_PRECISION
+        if longest < 0.02 or turn == 50:
             break
-    loss = (expected + prior @ heights / 2) @ heights + sums @ np.exp(-(hats @ heights))
-    return heights, float(loss)
-
-
-@cache
-def _prior_precision(count: int) -> Floats:
-    steps = np.diff(np.eye(count), axis=0)
-    return _PRIOR_PRECISION * steps.T @ steps
+        for j in range(1, size):
+            diagonal[j] -= beside[j - 1] ** 2 / diagonal[j - 1]
+            slope[j] -= beside[j - 1] * slope[j - 1] / diagonal[j - 1]
+        longest = 0.0
+        for j in range(size - 1, -1, -1):
+            slope[j] = (slope[j] - beside[j] * slope[j + 1]) / diagonal[j]
+            longest = max(longest, abs(slope[j]))
+        for j in range(size):
+            heights[j] += slope[j] / max(1.0, longest)
+    return loss
 
 
 def log_limits(logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, float]:
