@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, TimeSeriesSplit
 
-from ogive.crossfit import Folds, make_folds
+from ogive.crossfit import Folds, blocked_folds, make_folds
 
 
 def given(cv, n_rows, groups=None):
@@ -89,3 +89,14 @@ def test_groups_stay_whole_and_every_row_is_tested_once():
 def test_bad_folds_are_named(cv, message):
     with pytest.raises(ValueError, match=message):
         make_folds(cv, np.zeros(4))
+
+
+def test_folds_keep_ties_together_and_leave_a_gap():
+    times = np.repeat(np.arange(12), 3)
+    folds = blocked_folds(times, 3, gap=1)
+    assert [(set(times[a]), set(times[b]), len(b)) for a, b in folds] == [
+        ({5, 6, 7, 8, 9, 10, 11}, {0, 1, 2, 3}, 12),
+        ({0, 1, 2, 9, 10, 11}, {4, 5, 6, 7}, 12),
+        ({0, 1, 2, 3, 4, 5, 6}, {8, 9, 10, 11}, 12),
+    ]
+    assert blocked_folds(times, 3, gap=4) == []

@@ -10,7 +10,6 @@ import pytest
 import ogive
 from ogive import Forecaster
 from ogive.cli import main
-from ogive.crossfit import blocked_folds
 from ogive.metrics import coverage
 
 
@@ -82,17 +81,6 @@ def test_a_backtest_is_what_fit_and_update_would_have_given(refit):
     y = table.y.to_numpy().reshape(4, 40)
     naive = result.by_step.query("method == 'seasonal naive' and step == 2").mae.item()
     assert naive == pytest.approx(np.abs(y[:, [26, 31, 36]] - y[:, [24, 29, 34]]).mean())
-
-
-def test_folds_keep_ties_together_and_leave_a_gap():
-    times = np.repeat(np.arange(12), 3)
-    folds = blocked_folds(times, 3, gap=1)
-    assert [(set(times[a]), set(times[b]), len(b)) for a, b in folds] == [
-        ({5, 6, 7, 8, 9, 10, 11}, {0, 1, 2, 3}, 12),
-        ({0, 1, 2, 9, 10, 11}, {4, 5, 6, 7}, 12),
-        ({0, 1, 2, 3, 4, 5, 6}, {8, 9, 10, 11}, 12),
-    ]
-    assert blocked_folds(times, 3, gap=4) == []
 
 
 def test_a_saved_forecaster_goes_on_as_before(shops, model, tmp_path):

@@ -117,3 +117,19 @@ def test_a_format_1_model_keeps_frequencies_and_says_how_it_reads_a_new_label():
     assert model.weighting == "frequency"
     with pytest.warns(UserWarning, match="'town'.*'Wells'.*reads them as 'Rye'"):
         model.predict(X.assign(town="Wells"))
+
+
+def test_lagged_follows_the_dates():
+    y = pd.Series(np.arange(12.0), pd.date_range("2024-01-01", periods=12, freq="MS"), name="y")
+    y = y.drop(y.index[4])[::-1]
+    X, now, latest = lagged(y, 2, (10 * y).to_frame("x"))
+    assert now.tolist() == [2, 3, 7, 8, 9, 10, 11]
+    np.testing.assert_array_equal(X, np.c_[now - 1, now - 2, 10 * now - 10, 10 * now - 20])
+    assert latest.to_numpy().tolist() == [[11, 10, 110, 100]]
+    with pytest.raises(ValueError, match="repeats 2024-12-01"):
+        lagged(pd.concat([y, y[:1]]), 1)
+
+
+def test_lagged_counts_business_days_by_rows():
+    y = pd.Series(np.arange(29.0), pd.bdate_range("2024-01-01", periods=30).delete(12))
+    assert lagged(y, 1).y.tolist() == list(range(1, 29))

@@ -36,7 +36,7 @@ def forecast(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet. Default: print CSV."
+            "--output", "-o", metavar="FILE", help=f"{shared.TABLE_ENDINGS} Default: print CSV."
         ),
     ] = None,
     quantiles: Annotated[

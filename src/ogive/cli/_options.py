@@ -23,6 +23,8 @@ class Weighting(StrEnum):
     FREQUENCY = "frequency"
 
 
+TABLE_ENDINGS = "A .csv, .tsv, .parquet or .arrow."
+
 Data = Annotated[
     Path,
     typer.Argument(

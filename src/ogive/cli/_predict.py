@@ -17,10 +17,7 @@ def predict(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A .csv, .tsv, .parquet or .arrow. Default: print CSV.",
+            "--output", "-o", metavar="FILE", help=f"{shared.TABLE_ENDINGS} Default: print CSV."
         ),
     ] = None,
     quantiles: Annotated[

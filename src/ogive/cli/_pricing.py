@@ -19,7 +19,7 @@ def tariff(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet. Default: show it."
+            "--output", "-o", metavar="FILE", help=f"{shared.TABLE_ENDINGS} Default: show it."
         ),
     ] = None,
     sheet: shared.Sheet = None,

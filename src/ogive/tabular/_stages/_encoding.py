@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import ridge_regression
 
 from ogive._typing import Floats, Indices
 from ogive.columns import Labels, Times, Values
@@ -158,6 +156,10 @@ def learn_target_encoding(
 
 def learn_text(labels: Labels, supervision: Supervision) -> tuple[TextEncoder, list[np.ndarray]]:
     """A ridge regression of the outcome on the words that each text holds, but for rare ones."""
+    # Slow to import, and most tables have no text.
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import ridge_regression
+
     used, places = np.unique(labels.codes, return_inverse=True)
     counter = CountVectorizer(analyzer=words_in, min_df=3, max_features=_MOST_WORDS, dtype=float)
     try:
