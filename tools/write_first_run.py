@@ -56,9 +56,8 @@ def main():
     last_stages = used_by_fit(300, 1, "additive")
     experts = used_by_fit(2_000, 20, "auto")
     # The experts' kernels are ready by the time that the command has imported all that it needs.
-    # Next is the longest. The command meets the others in order, so they come from the far end.
-    longest = max(last_stages, key=lambda each: len(each[0].__code__.co_code))
-    ordered = dict.fromkeys([*experts, longest, *reversed(last_stages)])
+    # It meets the others in order, so they are taken from the far end.
+    ordered = dict.fromkeys([*experts, *reversed(last_stages)])
     lines = [
         json.dumps([function.__module__, function.__name__, *map(described, signature)])
         for function, signature in ordered

@@ -46,6 +46,11 @@ class Quadratic(ABC):
         curvature = values @ self.block(support, support) @ values
         return float(curvature - 2 * self.linear[support] @ values + self.constant)
 
+    def lifted(self, rows: Indices, columns: Indices, level: float) -> Floats:
+        """A block of K, where `w'Kw` is the loss plus `level` on the simplex."""
+        shift = self.constant + level - self.linear[rows, None]
+        return self.block(rows, columns) + shift - self.linear[columns]
+
     def restricted(self, indices: Indices) -> "DenseQuadratic":
         """The same loss over the coefficients at `indices` alone."""
         return DenseQuadratic(self.block(indices, indices), self.linear[indices], self.constant)

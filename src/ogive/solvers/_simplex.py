@@ -9,6 +9,9 @@ from ogive.solvers._quadratic import Quadratic
 from ogive.solvers._solution import Solution
 from ogive.solvers._working_set import ActiveSetSolver, checked_start
 
+# Up to this size SciPy is about as quick as the kernel, which a table fit then need not compile.
+_FEW_COMPONENTS = 16
+
 
 def solve_simplex(quadratic: Quadratic, *, start: ArrayLike | None = None) -> Solution:
     """Minimise `w'Uw - 2 b'w + c` over weights that are non-negative and sum to one.
@@ -31,6 +34,8 @@ def solve_simplex(quadratic: Quadratic, *, start: ArrayLike | None = None) -> So
         coef[vertex] = 1.0
     if level == 0:  # the vertex is optimal, and only noise in U could say otherwise
         level = float(diagonal[diagonal > 0].min()) if diagonal.any() else 1.0
+    elif quadratic.size <= _FEW_COMPONENTS and (found := _by_nnls(quadratic, vertex)) is not None:
+        coef = found
 
     solver = ActiveSetSolver(quadratic, coef, roots, level, on_simplex=True)
     status = solver.solve(0.0)
@@ -39,6 +44,30 @@ def solve_simplex(quadratic: Quadratic, *, start: ArrayLike | None = None) -> So
     objective = quadratic.constant - float(coef.dot(solver.linear)) - multiplier
     gap = 2 * max(float(gradient[gradient.argmax()]) - multiplier, 0.0)
     return Solution(coef, status, solver.iterations, objective, gap, solver.residual)
+
+
+def _by_nnls(quadratic: Quadratic, vertex: int) -> Floats | None:
+    """The optimum, up to rounding, or None if nearly dependent components leave it in doubt.
+
+    It is in proportion to the u >= 0 that minimises `u'Ku - 2 sum(u)`, for a lifted K.
+    """
+    # Slow to import, and of no use to the other solvers.
+    from scipy.linalg.lapack import dpotrf, dtrtrs
+    from scipy.optimize import nnls
+
+    everything = np.arange(quadratic.size)
+    level = quadratic.diagonal[vertex] - 2 * quadratic.linear[vertex] + quadratic.constant
+    matrix = quadratic.lifted(everything, everything, level)
+    factor, failed = dpotrf(matrix)
+    if failed or not (factor.diagonal() ** 2 > 1e-10 * matrix.diagonal()).all():
+        return None
+    try:
+        found = nnls(factor, dtrtrs(factor, np.ones(len(factor)), trans=1)[0])[0]
+    except RuntimeError:  # its limit of iterations
+        return None
+    found /= found.sum()
+    # A tiny weight may be rounding, which the kernel knows to leave out.
+    return found if found[found > 0].min() > 1e-7 else None
 
 
 def _usable_start(start: ArrayLike, roots: Floats, level: float) -> Floats:

@@ -91,6 +91,9 @@ class ActiveSetSolver:
     def solve(self, threshold: float) -> Status:
         """Minimise with the penalty `2 * threshold * |coef|_1`, and judge the result."""
         self._progress[STEPS] = 0
+        worst, target = self._score(threshold)
+        if worst <= min(target, TOLERANCE):
+            return "optimal"
         while True:
             if isinstance(self.quadratic, DenseQuadratic):
                 matrix = self.quadratic.matrix

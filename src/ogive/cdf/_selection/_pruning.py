@@ -48,7 +48,7 @@ class Pruner:
         support = np.flatnonzero(unpruned)
         self.full_size = support.size
         self._level = max(quadratic.loss(unpruned), 0.0) or 1.0
-        lifted = self._lifted(support, support)
+        lifted = quadratic.lifted(support, support, self._level)  # which makes it safe to invert
         self._order = support[_survival_order(_inverse(lifted), unpruned[support])]
 
     def weights(self, size: int) -> Floats:
@@ -71,16 +71,10 @@ class Pruner:
         weights = simplex_weights(small, self._unpruned[kept])
         return weights, small.loss(weights)
 
-    def _lifted(self, rows: Indices, columns: Indices) -> Floats:
-        """K, with `w'Kw` the loss plus a constant on the simplex, which makes it safe to invert."""
-        quadratic = self._quadratic
-        shift = quadratic.constant + self._level - quadratic.linear[rows, None]
-        return quadratic.block(rows, columns) + shift - quadratic.linear[columns]
-
     def _best_swap(self, kept: Indices) -> Indices | None:
         """Exchange one member for one outsider, to raise `1' inv(K) 1`, the inverse of the loss."""
         quadratic = self._quadratic
-        rows = self._lifted(kept, np.arange(quadratic.size))
+        rows = quadratic.lifted(kept, np.arange(quadratic.size), self._level)
         diagonal = quadratic.diagonal - 2 * quadratic.linear + quadratic.constant + self._level
         inverse = _inverse(rows[:, kept])
         coef, freedom, loadings = inverse.sum(axis=1), inverse.diagonal(), inverse @ rows
