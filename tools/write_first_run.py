@@ -4,7 +4,9 @@ A list that is out of date only makes the first run slower.
 """
 
 import json
+import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 from numba import types
@@ -13,8 +15,12 @@ from numba.core.dispatcher import Dispatcher
 from ogive import DistributionRegressor
 from ogive.cli._first_run import KERNELS
 
-# Importing these brings in scikit-learn, which takes as long as several kernels.
-LEARNERS = (".cdf.", ".heteroscedastic.", "._experts.", "._stages.")
+
+@cache
+def is_quick_to_import(module):
+    """Whether it does without scikit-learn, which takes as long as several kernels."""
+    check = f"import sys, {module}; sys.exit('sklearn' in sys.modules)"
+    return subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
 def described(kind):
@@ -49,7 +55,7 @@ def used_by_fit(n_rows, n_columns, experts):
     DistributionRegressor(experts=experts, n_jobs=1, random_state=0).fit(X, y).summary()
     Dispatcher.compile = compile_now
     own = (each for each in used if each[0].__module__.startswith("ogive."))
-    return [each for each in own if not any(name in each[0].__module__ for name in LEARNERS)]
+    return [each for each in own if is_quick_to_import(each[0].__module__)]
 
 
 def main():

@@ -41,6 +41,24 @@ def test_any_start_reaches_the_optimum(kind, form):
             np.testing.assert_array_equal(given, start)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_components_agree_with_cvxpy(kind):
+    A, y = design(kind)
+    A, w = A[:, :10], cp.Variable(10, nonneg=True)
+    quadratic = least_squares(A, y)
+    solution = solve_simplex(quadratic)
+    assert_optimal(quadratic, solution)
+    optimum = reference_optimum(cp.sum_squares(A @ w - y), [cp.sum(w) == 1])
+    assert solution.objective == pytest.approx(optimum, abs=1e-9)
+
+
+def test_a_few_distinct_components_need_no_steps_of_the_kernel():
+    A, y = design("plain")
+    solution = solve_simplex(least_squares(A[:, :10], y))
+    assert np.count_nonzero(solution.coef) > 1
+    assert solution.iterations == 0
+
+
 def test_an_optimal_start_takes_no_steps():
     quadratic = least_squares(*design("plain"))
     assert solve_simplex(quadratic, start=solve_simplex(quadratic).coef).iterations == 0

@@ -30,7 +30,7 @@ from ogive.distributions._families._warped import Pinned as Pinned
 from ogive.distributions._families._warped import Warped as Warped
 from ogive.distributions._kernels._fast_normal import normal_cdf as normal_cdf
 from ogive.distributions._kernels._fast_normal import normal_excess as normal_excess
-from ogive.distributions._kernels._polyline import cramer_distance as cramer_distance
+from ogive.distributions._kernels._polyline import add_cramer_distances as add_cramer_distances
 from ogive.distributions._kernels._polyline import frozen as frozen
 from ogive.distributions._mixtures._joined import Joined, concatenate, stack
 from ogive.distributions._mixtures._mixture import Mixture

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ogive._jit import kernel
-from ogive._typing import Floats, Indices
+from ogive._typing import Floats
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.distributions import (
     Censored,
     Distribution,
-    cramer_distance,
+    add_cramer_distances,
     expected_excess,
     frozen,
 )
@@ -43,7 +42,9 @@ def distances(
     left_knots = _knots(left, measure)
     right_knots = left_knots if left is right else _knots(right, measure)
     weight = outcomes.weight * float(measure.flat_density or 0.0)
-    _add_distances(*left_knots, *right_knots, weight, frozen(outcomes.group), left is right, sums)
+    add_cramer_distances(
+        *left_knots, *right_knots, weight, frozen(outcomes.group), left is right, sums
+    )
     return sums + sums.transpose(0, 2, 1) if left is right else sums
 
 
@@ -56,22 +57,3 @@ def _knots(components: Distribution, measure: Measure) -> tuple[Floats, Floats]:
     knots = _clip(components, measure).polyline()
     assert knots is not None
     return frozen(knots[0]), frozen(knots[1])
-
-
-@kernel
-def _add_distances(
-    left_x: Floats,
-    left_p: Floats,
-    right_x: Floats,
-    right_p: Floats,
-    weight: Floats,
-    group: Indices,
-    lower_triangle: bool,
-    sums: Floats,
-) -> None:
-    for row in range(len(weight)):
-        for k in range(left_x.shape[1]):
-            x, p = left_x[row, k], left_p[row, k]
-            for i in range(k if lower_triangle else right_x.shape[1]):
-                distance = cramer_distance(x, p, right_x[row, i], right_p[row, i])
-                sums[group[row], k, i] += weight[row] * distance

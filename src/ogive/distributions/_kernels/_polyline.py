@@ -286,3 +286,23 @@ def cramer_distance(x1: Floats, p1: Floats, x2: Floats, p2: Floats) -> float:
         total += (knot - place) * (gap * gap + gap * new_gap + new_gap * new_gap)
         place, gap = knot, new_gap
     return total / 3
+
+
+@kernel
+def add_cramer_distances(
+    left_x: Floats,
+    left_p: Floats,
+    right_x: Floats,
+    right_p: Floats,
+    weight: Floats,
+    group: Indices,
+    lower_triangle: bool,
+    sums: Floats,
+) -> None:
+    """Add each row's weighted distances, between left and right polylines, to its group's sums."""
+    for row in range(len(weight)):
+        for k in range(left_x.shape[1]):
+            x, p = left_x[row, k], left_p[row, k]
+            for i in range(k if lower_triangle else right_x.shape[1]):
+                distance = cramer_distance(x, p, right_x[row, i], right_p[row, i])
+                sums[group[row], k, i] += weight[row] * distance

@@ -9,10 +9,11 @@ from ogive._typing import Floats, Indices
 from ogive.heteroscedastic._data import Data, Estimate
 from ogive.heteroscedastic._fitting._fit import Fit, Settings, final_estimate
 from ogive.heteroscedastic._fitting._refit import FittedMean, LinearMean, refit_linear
-from ogive.heteroscedastic._fitting._stepwise import StepwiseSearch, refine
 from ogive.heteroscedastic._noise._curves import LearntNoise, NoiseLearner, earned_share
 from ogive.solvers.grouped import (
+    StepwiseSearch,
     UnboundedError,
+    refine,
 )
 
 _MOST_ROUNDS = 6

@@ -16,6 +16,8 @@ from ogive.solvers.grouped._problem import GroupedProblem, GroupedSolution, weig
 from ogive.solvers.grouped._scheds import solve_scaled_dantzig, solve_scheds
 from ogive.solvers.grouped._schel import Method, solve_schel
 from ogive.solvers.grouped._single_columns import solve_dantzig_selector, solve_square_root_lasso
+from ogive.solvers.grouped._stepwise import StepwiseSearch as StepwiseSearch
+from ogive.solvers.grouped._stepwise import refine as refine
 from ogive.solvers.grouped._working_groups import strongest
 
 __all__ = [

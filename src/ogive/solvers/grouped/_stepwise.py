@@ -9,7 +9,10 @@ import numpy as np
 
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices, Mask
-from ogive.solvers.grouped import GroupedProblem, GroupedSolution, solve_schel, spans, strongest
+from ogive.solvers.grouped._columns import spans
+from ogive.solvers.grouped._problem import GroupedProblem, GroupedSolution
+from ogive.solvers.grouped._schel import solve_schel
+from ogive.solvers.grouped._working_groups import strongest
 
 _RIDGE = 1e-12
 # Of the sum of squares: below this share, what remains is too small for a Gram matrix to resolve.
