@@ -125,6 +125,24 @@ def test_log_masses_far_out_and_for_large_counts():
     assert_allclose(NegativeBinomial(1e10, 1e12).logpdf(float(k)), float(binomial), rtol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "dist", [StudentT(0.8), StudentT(1.0), StudentT(3.0), NegativeBinomial(3.0, 1e-9)], ids=repr
+)
+def test_the_crps_of_a_vast_outcome_is_its_distance(dist):
+    assert_allclose(dist.crps([1e160, 1e300, -1e300]), [1e160, 1e300, 1e300])
+
+
+def test_values_stay_exact_where_a_step_on_the_way_would_overflow_or_round():
+    student = mpmath.log(6 * mpmath.sqrt(3) / mpmath.pi / (3 + mpmath.mpf(1e160) ** 2) ** 2)
+    assert_allclose(StudentT(3.0).logpdf(1e160), float(student), rtol=1e-13)
+    assert_allclose(Gamma(1e-12).logpdf(1e-9), stats.gamma(1e-12).logpdf(1e-9), rtol=1e-13)
+    # Its mean is exp(800).
+    crps = 2 * mpmath.exp(800) * (mpmath.ncdf(-40 / mpmath.sqrt(2)) - mpmath.ncdf(-40))
+    assert_allclose(LogNormal(0.0, 40.0).crps(1.0), float(crps), rtol=1e-10)
+    limited = 0.5 + mpmath.exp(800) * mpmath.ncdf(-40)
+    assert_allclose(LogNormal(0.0, 40.0).restricted_mean(1.0), float(limited), rtol=1e-10)
+
+
 def test_overdispersed_counts():
     dist = NegativeBinomial(50, 0.05)
     counts = np.arange(60_000.0)

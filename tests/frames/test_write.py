@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
@@ -67,6 +68,11 @@ def test_unknown_formats_and_clashing_names_are_refused(tmp_path):
     with pytest.raises(TableFileError, match="2 columns named 'mean'"):
         write_table({"Mean": np.ones(1), "mean": np.ones(1)}, tmp_path / "out.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_frame_is_refused_by_name(tmp_path):
+    with pytest.raises(TypeError, match="dict of columns, not a DataFrame"):
+        write_table(pd.DataFrame({"a": [1.0]}), tmp_path / "out.csv")
 
 
 def test_no_frame_library_is_needed(tmp_path):

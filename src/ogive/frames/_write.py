@@ -38,6 +38,11 @@ def write_table(columns: Mapping[str, np.ndarray], path: str | os.PathLike[str])
 
     Masked values are left empty, and `datetime64[D]` is written as dates, without a time.
     """
+    if not isinstance(columns, Mapping):
+        raise TypeError(
+            f"write_table takes a dict of columns, not a {type(columns).__name__}. "
+            "A data frame has writers of its own."
+        )
     arrays, values = [], []
     for index, column in enumerate(map(np.ma.asarray, columns.values())):
         arrays += [column.data, np.ma.getmaskarray(column)]

@@ -89,6 +89,10 @@ class _Counts(Distribution):
     def _log_count(self, count: Floats) -> Floats:
         raise NotImplementedError
 
+    def _pull(self, count: Floats, log_mass: Floats) -> Floats:
+        """E[X - mean; X > count]."""
+        raise NotImplementedError
+
     def _half_spread(self) -> Floats:
         """E|X - X'| / 2."""
         raise NotImplementedError
@@ -104,9 +108,6 @@ class _Counts(Distribution):
 
     def _variance(self) -> Floats:
         return self._mean() * (1 + self._overdispersion())
-
-    def _pull(self, count: Floats, log_mass: Floats) -> Floats:
-        return (self._mean() + self._overdispersion() * count) * np.exp(log_mass)
 
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
         count = np.floor(x)
@@ -166,6 +167,9 @@ class Poisson(_Counts):
     def _log_count(self, count: Floats) -> Floats:
         return log_poisson(count, self._mean())
 
+    def _pull(self, count: Floats, log_mass: Floats) -> Floats:
+        return self._mean() * np.exp(log_mass)
+
     def _half_spread(self) -> Floats:
         rate = self._mean()
         return rate * (scipy.special.i0e(2 * rate) + scipy.special.i1e(2 * rate))
@@ -224,6 +228,9 @@ class NegativeBinomial(_Counts):
         share = total / (size + rate)
         both = log_poisson(size, size * share) + log_poisson(count, rate * share)
         return both - log_poisson(total, total) + np.log(size / total)
+
+    def _pull(self, count: Floats, log_mass: Floats) -> Floats:
+        return self._overdispersion() * ((self._own("size") + count) * np.exp(log_mass))
 
     def _half_spread(self) -> Floats:
         """variance * 2F1(size + 1, 1/2; 2; -c), which SciPy's `hyp2f1` fails at for a large size.

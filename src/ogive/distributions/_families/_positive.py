@@ -46,7 +46,11 @@ class _GammaForm(Distribution):
         return gamma_quantile(self.concentration, level, upper)
 
     def _log_density(self, x: Floats) -> Floats:
-        value = log_poisson(self.concentration - 1, x)
+        shape = self.concentration
+        value = log_poisson(shape - 1, x)
+        if least(shape) < 1:  # `shape - 1` has lost the digits of a small shape
+            plain = scipy.special.xlogy(shape - 1, x) - x - scipy.special.gammaln(shape)
+            value = np.where(shape < 1, plain, value)
         return value if least(x) >= 0 else np.where(x < 0, -np.inf, value)
 
     def _mean(self) -> Floats:
@@ -168,12 +172,19 @@ class LogNormal(Distribution):
     def _variance(self) -> Floats:
         return self._mean() ** 2 * np.expm1(self._own("log_scale") ** 2)
 
+    def _moment_share(self, power: int, z: Floats) -> Floats:
+        """E[X^power] times the normal CDF at z, which may be finite though the moment overflows."""
+        loc, scale = self._parameters()
+        exponent = power * (loc + power * scale * scale / 2)
+        if all_finite(moment := np.exp(exponent)):
+            return moment * scipy.special.ndtr(z)
+        return np.exp(exponent + scipy.special.log_ndtr(z))
+
     def _tail_moment(self, x: Floats, order: int, upper: bool) -> Floats:
         scale, z, sign = self._own("log_scale"), self._standardise(x), 1 if upper else -1
 
         def partial(power: int) -> Floats:
-            share = scipy.special.ndtr(sign * (power * scale - z))
-            return self._from_normal(power * scale / 2) ** power * share
+            return self._moment_share(power, sign * (power * scale - z))
 
         if order == 1:
             return np.maximum(sign * (partial(1) - x * partial(0)), 0.0)
@@ -195,8 +206,8 @@ class LogNormal(Distribution):
         if bounds is not None:
             return None
         scale, z = self._own("log_scale"), self._standardise(y)
-        shortfall = scipy.special.ndtr(-scale * math.sqrt(0.5)) - scipy.special.ndtr(z - scale)
-        return y * scipy.special.erf(z * math.sqrt(0.5)) + 2 * self._mean() * shortfall
+        whole, below = (self._moment_share(1, end) for end in (-scale * math.sqrt(0.5), z - scale))
+        return y * scipy.special.erf(z * math.sqrt(0.5)) + 2 * (whole - below)
 
     @property
     def is_step(self) -> bool:

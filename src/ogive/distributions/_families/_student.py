@@ -8,7 +8,7 @@ from ogive._typing import Floats
 from ogive.distributions._base._distribution import Distribution
 from ogive.distributions._base._tails import Bounds
 from ogive.distributions._batch import Parameter, Shape
-from ogive.distributions._checks import finite, least, nonnegative, positive
+from ogive.distributions._checks import all_finite, finite, least, nonnegative, positive
 from ogive.distributions._families._symmetric import Symmetric, SymmetricForm
 from ogive.distributions._kernels import _terms
 from ogive.distributions._kernels._compiled import LARGEST_DF, student_cdf, student_peak
@@ -41,7 +41,14 @@ class _StudentForm(SymmetricForm):
         return np.where(p < 0.5, -size, size)
 
     def _log_density(self, x: Floats) -> Floats:
-        return np.log(student_peak(self.df)) - (self.df + 1) / 2 * np.log1p(x * x / self.df)
+        return np.log(student_peak(self.df)) - (self.df + 1) / 2 * self._log_base(x)
+
+    def _log_base(self, z: Floats) -> Floats:
+        """log(1 + z^2 / df), also where the square overflows."""
+        value = np.log1p(z * z / self.df)
+        if all_finite(value):
+            return value
+        return np.logaddexp(0.0, 2 * np.log(abs(z)) - np.log(self.df))
 
     def _mean(self) -> Floats:
         return np.where(self.df > 1, 0.0, np.nan)
@@ -51,7 +58,7 @@ class _StudentForm(SymmetricForm):
 
     def _pull(self, z: Floats, peak: Floats) -> Floats:
         df = self.df
-        return df / (df - _ONE) * peak * np.exp((_HALF - _HALF * df) * np.log1p(z * z / df))
+        return df / (df - _ONE) * peak * np.exp((_HALF - _HALF * df) * self._log_base(z))
 
     def _shortfall(self, z: Floats, order: int) -> Floats:
         df = self.df
