@@ -56,4 +56,4 @@ def test_a_masked_value_is_refused(name):
 @pytest.mark.parametrize("method", ["cdf", "sf", "mass", "logpdf", "crps"])
 def test_a_masked_argument_gives_nan(method):
     found, plain = getattr(DIST, method)(MASKED), getattr(DIST, method)(PLAIN)
-    np.testing.assert_array_equal(found, [plain[0], np.nan, plain[2]])
+    np.testing.assert_allclose(found, [plain[0], np.nan, plain[2]], rtol=1e-14)

@@ -11,7 +11,6 @@ from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
 from sklearn.linear_model import GammaRegressor, LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from ogive._threads import single_threaded_blas
 from ogive.crossfit import CrossFit, Folds, GammaLoss, LogLoss, Training, labelled_folds
 from ogive.tabular._experts import _kernel
 from ogive.tabular._experts._boosting import GradientBoosting
@@ -20,11 +19,7 @@ from ogive.tabular._experts._leafwise import LeafwiseBoosting
 from ogive.tabular._experts._linear import RidgeRegression
 from ogive.tabular._experts._network import NeuralNetwork
 
-
-@pytest.fixture(autouse=True)
-def blas_as_in_a_fit():
-    with single_threaded_blas():
-        yield
+pytestmark = pytest.mark.usefixtures("blas_as_in_a_fit")
 
 
 def friedman(n, weighted=False):

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import TimeSeriesSplit
 
-from ogive._threads import single_threaded_blas
 from ogive.columns import Labels
 from ogive.crossfit import (
     CrossFit,
@@ -37,18 +36,14 @@ from ogive.tabular._stages._dictionary import LEVELS, Dictionary, knot_layout
 from ogive.tabular._stages._matching import Matching, Support
 from ogive.tabular._stages._stacking import Stacking
 
+pytestmark = pytest.mark.usefixtures("blas_as_in_a_fit")
+
 N, ROW = 520, 300
 PLAIN = TargetTransform("identity")
 LOSSES = {SquaredError: SquaredError(), LogLoss: LogLoss(), GammaLoss: GammaLoss(0.01)}
 LEARNERS = list(
     dict.fromkeys((entry.expert, loss) for entry in EXPERTS for loss in entry.expert.losses)
 )
-
-
-@pytest.fixture(autouse=True)
-def blas_as_in_a_fit():
-    with single_threaded_blas():
-        yield
 
 
 @pytest.fixture(params=["random", "grouped", "time"])

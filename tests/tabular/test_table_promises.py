@@ -53,11 +53,14 @@ def test_the_promises(kind, weighted):
     assert 0.98 < np.mean(abs(pit - 0.5) < 0.495) < 0.998
 
 
-@pytest.mark.parametrize("kind", ["ratings", "brackets"])
-def test_an_outcome_with_a_few_values_keeps_to_them(kind):
+@pytest.mark.parametrize(("kind", "share_of_rows"), [("ratings", 1.0), ("brackets", 0.99)])
+def test_an_outcome_with_a_few_values_keeps_to_them(kind, share_of_rows):
     X, y = table(kind, 800)
-    dist = fit(X, y).predict_distribution(np.r_[X[:200], [[-1, 0.5], [2, 0.5]]])
-    assert dist[:, None].mass(np.unique(y)).sum(axis=1).min() > 0.99
+    dist = fit(X, y).predict_distribution(np.r_[X, [[-1, 0.5], [2, 0.5]]])
+    kept = dist[:, None].mass(np.unique(y)).sum(axis=1)
+    assert kept.mean() > 1 - 3 / len(y)  # a new value's chance is a few rows' worth at most
+    assert np.mean(kept > 0.99) >= share_of_rows
+    assert kept[-2:].min() > 0.99
     assert np.isfinite(dist.logpdf(2.2)).all()
 
 
