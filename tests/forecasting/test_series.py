@@ -85,10 +85,10 @@ def test_the_same_days_of_each_month_go_on_and_keep_their_pattern(days, months):
 
 @pytest.mark.parametrize(("days", "words"), [((1, 15), "1 and 15"), ((15, 31), "15 and the last")])
 def test_pay_days_that_weekends_move_are_twice_monthly(days, words):
-    times = days_of_months(days)
-    model = fit(series(times[:50].map(pd.offsets.BDay().rollback)), 4)
-    assert model.frequency_ == f"1/2 month, on days {words}"
-    assert model.predict().ds.tolist() == times[50:54].tolist()
+    times = days_of_months(days).map(pd.offsets.BDay().rollback)
+    model = fit(series(times[:50]), 8)
+    assert model.frequency_ == f"1/2 month, on days {words}, or the Friday before"
+    assert model.predict().ds.tolist() == times[50:58].tolist()
     with pytest.raises(ValueError, match=f"2024-03-08, which is off the steps of .* {words}"):
         model.update(series([pd.Timestamp("2024-03-08")]))
 

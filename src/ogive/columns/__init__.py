@@ -2,6 +2,7 @@
 
 from ogive.columns._calendar import Calendar as Calendar
 from ogive.columns._calendar import Stamps as Stamps
+from ogive.columns._calendar_search import learn_calendar as learn_calendar
 from ogive.columns._cells import CATEGORY_DTYPE, PANDAS_EXTENSIONS
 from ogive.columns._labels import Labels, factorize, label_key, label_text, read_labels, tidy_text
 from ogive.columns._names import find_names, name_key, numbered_names, suggestion

@@ -172,7 +172,7 @@ def make_cases(
         features[f"lag {season}, carried on"] = scaled(then + change)
         features[f"lag {season}, mean of 3"] = scaled(mean_of(0, in_cycle(season, 3)))
     ticks, owners = (each.ravel() for each in np.broadcast_arrays(targets, series))
-    cycles = layout.calendar.cycles(layout.stamps(panel, owners, ticks))
+    cycles = layout.calendar.cycles(layout.stamps(panel, owners, ticks), ticks)
     features |= {name: values.reshape(steps.shape) for name, values in cycles.items()}
 
     covariates = {}

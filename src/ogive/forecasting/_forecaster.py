@@ -197,7 +197,7 @@ class Forecaster(BaseEstimator):
         """
         check_is_fitted(self)
         layout, model = self.layout_, replace(self.model_)
-        new = layout.read(_in_memory(new_rows), "new_rows", known=self.history_.keys)
+        new = layout.read(_in_memory(new_rows), "new_rows", known=self.history_)
         panel, series, ticks = with_new_rows(layout, self.history_, new)
         _require_outcomes(panel, layout)
         widths = track_widths(model, layout, panel, series, ticks, self.widths_)[1][-1]

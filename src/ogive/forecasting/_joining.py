@@ -3,7 +3,6 @@
 import numpy as np
 
 from ogive._typing import Indices, Rows
-from ogive.columns import Labels
 from ogive.forecasting._layout import SeriesLayout
 from ogive.forecasting._panel import Panel
 
@@ -38,7 +37,7 @@ def with_future(layout: SeriesLayout, panel: Panel, future: Rows | None, horizon
             f"future must give {', '.join(map(repr, names))} for the steps ahead. If a "
             "covariate is not known ahead, list it in past."
         )
-    new = layout.read(future, "future", names, panel.keys)
+    new = layout.read(future, "future", names, panel)
     owners = _owners(layout, panel, new, "future")
     sources = np.full(len(panel), -1)
     sources[owners[owners < len(panel)]] = np.flatnonzero(owners < len(panel))
@@ -63,11 +62,8 @@ def with_future(layout: SeriesLayout, panel: Panel, future: Rows | None, horizon
 
 def _owners(layout: SeriesLayout, panel: Panel, new: Panel, label: str) -> Indices:
     """The place in `panel` of each of the new series, or a greater number if it has none."""
-    are_text = any(isinstance(each, str) for each in new.labels)
-    owners = Labels(new.keys, np.arange(len(new)), layout.series or "", are_text).among(panel.keys)
+    owners = layout.among(new.keys, new.labels, panel)
     known = np.flatnonzero(owners < len(panel))
-    if len(strays := known[new.phases[known] != panel.phases[owners[known]]]):
-        raise layout.out_of_step(label, layout.describe(new, strays[0], new.first[strays[0]]))
     if (shared := np.bincount(owners[known]) > 1).any():
         raise ValueError(f"{label} spells series {panel.keys[shared.argmax()]!r} in two ways.")
     return owners

@@ -23,6 +23,7 @@ from ogive.columns import (
     find_names,
     is_table,
     label_text,
+    learn_calendar,
     missing_rows,
     name_key,
     native_columns,
@@ -124,7 +125,7 @@ class SeriesLayout:
                 "as dates, such as 2024-01 or 2024-01-31."
             )
         labels, _ = joined_spellings(labels, _elapsed(stamps))
-        calendar = Calendar.learn(
+        calendar = learn_calendar(
             labels.codes,
             stamps,
             lambda row: _describe(labels.names[labels.codes[row]], stamps, row),
@@ -155,11 +156,11 @@ class SeriesLayout:
         table: Rows,
         label: str,
         needed: Sequence[str] | None = None,
-        known: Sequence[str] = (),
+        known: Panel | None = None,
     ) -> Panel:
         """A table's series. It must have the `needed` columns: by default, all but fixed ones.
 
-        `known` are the keys of the series that its rows are to join.
+        `known` are the series that its rows are to join, whose dates they keep to.
         """
         needed = [self.target, *self.named("ahead", "past")] if needed is None else needed
         columns = _columns(table, label)
@@ -172,7 +173,7 @@ class SeriesLayout:
 
         labels, calendar = _series_labels(columns, self.series, self.time), self.calendar
         stamps = _stamps(columns[self.time], self.time, calendar.unit == "number", calendar.zone)
-        if spelling_matters(labels.names) and not spelling_matters(known):
+        if spelling_matters(labels.names) and not (known and spelling_matters(known.keys)):
             labels, joined = joined_spellings(labels, _elapsed(stamps))
             if joined and not known:
                 warnings.warn(
@@ -181,23 +182,23 @@ class SeriesLayout:
                     stacklevel=4,
                 )
         series, n_series = labels.codes, len(labels.names)
-        ticks, phases, exists = calendar.locate(stamps)
+        typed = _as_typed(columns[self.series], labels) if self.series else [""]
+        phases, offsets = calendar.anchors(stamps, series)
+        if known is not None:
+            owners = self.among(labels.names, typed, known)
+            old = owners < len(known)
+            phases[old], offsets[old] = known.phases[owners[old]], known.offsets[owners[old]]
+        ticks, strays, exists, _ = calendar.locate(stamps, series, phases, offsets)
+        if strays.any():
+            row = int(strays.argmax())
+            where = _describe(labels.names[series[row]], stamps, row)
+            raise ValueError(f"{label} has {where}, which is off the steps of {calendar}.")
         first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min() - 1)
         np.minimum.at(first, series, ticks)
         np.maximum.at(last, series, ticks - ~exists)
-        example = np.empty(n_series, np.intp)
-        example[series[::-1]] = np.arange(len(series))[::-1]
-        if (strays := phases != phases[example][series]).any():
-            row = int(strays.argmax())
-            raise self.out_of_step(label, _describe(labels.names[series[row]], stamps, row))
 
-        typed = _as_typed(columns[self.series], labels) if self.series else [""]
-        offsets, bounds = (
-            calendar.offsets(stamps, series, n_series),
-            np.zeros(n_series + 1, np.intp),
-        )
-        empty = np.empty((1 + len(self.covariates), 0))
-        panel = Panel(labels.names, typed, phases[example], offsets, first, bounds, empty)
+        bounds, empty = np.zeros(n_series + 1, np.intp), np.empty((1 + len(self.covariates), 0))
+        panel = Panel(labels.names, typed, phases, offsets, first, bounds, empty)
         panel = panel.spanning(first, last)
         if self.target in columns and not exists.all():
             row = int(exists.argmin())
@@ -223,8 +224,10 @@ class SeriesLayout:
                 panel.values[row, cells] = covariate.read(columns[covariate.name])[exists]
         return panel.select(label_order(panel.keys, panel.labels))
 
-    def out_of_step(self, label: str, where: str) -> ValueError:
-        return ValueError(f"{label} has {where}, which is off the steps of {self.calendar}.")
+    def among(self, keys: list[str], labels: list[Any], panel: Panel) -> Indices:
+        """The place in `panel` of each of these series, or a greater number if it has none."""
+        are_text = any(isinstance(each, str) for each in labels)
+        return Labels(keys, np.arange(len(keys)), self.series or "", are_text).among(panel.keys)
 
     def stamps(self, panel: Panel, series: Indices, ticks: Indices) -> Stamps:
         """The times of these ticks of these series."""

@@ -9,13 +9,13 @@ import numpy as np
 from ogive._estimator import check_target
 from ogive._typing import Floats, Indices, Rows
 from ogive.columns import (
-    Calendar,
     collected,
     column_kind,
     column_names,
     count_rows,
     is_table,
     label_text,
+    learn_calendar,
     native_columns,
     numbered_names,
     read_numbers,
@@ -105,10 +105,12 @@ def _time_order(y: Any, others: Rows | None) -> tuple[Indices, Indices]:
     if (repeated := times.instant[1:] == times.instant[:-1]).any():
         raise ValueError(f"The index repeats {label_text(times.clock[repeated.argmax()])}.")
     try:
-        calendar = Calendar.learn(0 * rows, times, str)
+        calendar = learn_calendar(0 * rows, times, str)
     except ValueError:  # irregular times
         return order, rows
-    return order, rows if len(calendar.slots) else calendar.locate(times)[0]
+    if calendar.unit == "clock" and len(calendar.slots):
+        return order, rows
+    return order, calendar.locate(times, 0 * rows, *calendar.anchors(times, 0 * rows)).ticks
 
 
 def _holds_dates(index: Any) -> bool:
