@@ -87,6 +87,10 @@ def wide(batch, y, weight, measure):
     return WideBasis.of(_components.Components(Precomputed(), batch), outcomes, measure, 1)
 
 
+def read_areas(batch, knots):
+    return _areas.reader(batch)(np.arange(len(knots)), knots)
+
+
 @pytest.fixture
 def screen(monkeypatch):
     """Call it to send even small bases through screening, with little room at every stage."""
@@ -134,7 +138,7 @@ def test_bounds_hold_and_tighten(family):
 def test_a_staircase_is_within_its_stated_error(family):
     batch = problem(family, 1, 20)[0]
     knots = np.sinh(np.linspace(-6, 6, 3001))[None]
-    reading = _areas.read(batch, knots)
+    reading = read_areas(batch, knots)
     errors = reading.areas - expected_excess(batch[:, None], knots[:, :, None], False)
     assert (np.ptp(errors, axis=1) <= 2 * reading.area_errors).all()
     assert (reading.area_errors < 0.01 * batch.std()).all()
@@ -195,15 +199,30 @@ def test_a_walk_is_exact(family):
 )
 def test_blends_are_close_even_where_the_form_changes_quickly(batch):
     knots = np.sinh(np.linspace(-20, 20, 2001))[None]
-    reading = _areas.read(batch, knots)
+    reading = read_areas(batch, knots)
     errors = reading.areas - expected_excess(batch[:, None], knots[:, :, None], False)
     assert (np.ptp(errors, axis=1) <= 2 * reading.area_errors).all()
     assert reading.area_errors.max() < 1.5e-3
 
 
+@pytest.mark.parametrize("df", [[0.7], np.linspace(0.6, 1.1, 20)], ids=["one", "blended"])
+def test_a_tail_with_no_mean_has_a_bound_that_grows_with_the_reach(df):
+    places, shares = np.polynomial.legendre.leggauss(8)
+    stated = []
+    for reach in (3, 16):
+        knots = np.sinh(np.linspace(-reach, reach, 801))
+        halves = np.diff(knots)[:, None] / 2
+        levels = stats.t.cdf((knots[:-1, None] + halves * (1 + places))[..., None], df)
+        areas = np.einsum("kj,kji->ki", halves * shares, levels).cumsum(axis=0)
+        reading = read_areas(StudentT(np.array([df])), knots[None])
+        assert (np.ptp(reading.areas[0, 1:] - areas, axis=0) <= 2 * reading.area_errors).all()
+        stated.append(reading.area_errors.max())
+    assert stated[0] < 1e-4 < stated[1] < 0.1
+
+
 def test_counts_too_large_to_walk_are_read_by_their_formulas():
     batch, knots = Poisson([[2.0, 5000.0]]), np.array([[1.0, 4950.5]])
-    np.testing.assert_allclose(_areas.read(batch, knots).levels, batch.cdf(knots.T)[None])
+    np.testing.assert_allclose(read_areas(batch, knots).levels, batch.cdf(knots.T)[None])
 
 
 @pytest.mark.parametrize(

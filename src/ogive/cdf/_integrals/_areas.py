@@ -4,14 +4,16 @@ A standard form is looked up in a staircase. Polylines and counts are walked fro
 point. Any other family is asked directly.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ogive._threads import row_slices
-from ogive._typing import Floats
+from ogive._typing import Floats, Indices
 from ogive.cdf._integrals import _staircases, _walks
-from ogive.cdf._integrals._leaves import Leaf, leaves
+from ogive.cdf._integrals._leaves import Leaf, in_rows, leaves
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.distributions import Distribution, expected_excess, has_excess_formula, standardised
 
@@ -41,16 +43,45 @@ class Functional(NamedTuple):
     gains: Floats
 
 
-def read(components: Distribution, knots: Floats) -> Reading:
-    """An (n, d) batch at `knots`, (n, knots), which rise along each row."""
-    parts = list(leaves(components))
-    if len(parts) == 1:
-        return _read_leaf(parts[0], knots)
-    shape = (*knots.shape, components.shape[1])
-    whole = Reading(np.zeros(shape), np.zeros(shape), np.zeros(components.shape))
-    for leaf in parts:
-        for into, values in zip(whole, _read_leaf(leaf, knots), strict=True):
-            into[..., leaf.columns] += values
+# From some rows of a batch, and their knots (rows, knots), which rise along each row.
+Reader = Callable[[Indices, Floats], Reading]
+
+
+def reader(components: Distribution) -> Reader:
+    """What reads an (n, d) batch."""
+    readers = [(leaf.columns, _leaf_reader(leaf)) for leaf in leaves(components)]
+    if len(readers) == 1:
+        return readers[0][1]
+
+    def joined(rows: Indices, knots: Floats) -> Reading:
+        shape = (*knots.shape, components.shape[1])
+        whole = Reading(np.zeros(shape), np.zeros(shape), np.zeros(shape[::2]))
+        for columns, read in readers:
+            for into, values in zip(whole, read(rows, knots), strict=True):
+                into[..., columns] += values
+        return whole
+
+    return joined
+
+
+def row_blocks(rows: Indices, values_per_row: int) -> list[Indices]:
+    """The rows in blocks whose readings stay in the processor's cache."""
+    return [rows[part] for part in row_slices(rows.size, _VALUES_AT_ONCE // values_per_row)]
+
+
+def combined(components: Distribution, knots: Floats, coef: Floats) -> Reading:
+    """The reading of k sums of the components, whose `coef` (d, k) are not negative."""
+    shape = (*knots.shape, coef.shape[1])
+    whole = Reading(np.zeros(shape), np.zeros(shape), np.zeros(shape[::2]))
+    for leaf in leaves(components):
+        own = coef[leaf.columns]
+        if leaf.share is not None and len(leaf.share) == 1:
+            own, leaf = own * leaf.share.T, leaf._replace(share=None)
+        read = _leaf_reader(leaf)
+        for rows in row_blocks(np.arange(len(knots)), knots.shape[1] * len(own)):
+            for into, values in zip(whole, read(rows, knots[rows]), strict=True):
+                with np.errstate(invalid="ignore"):  # no weight times an unknown error
+                    into[rows] += values @ own
     return whole
 
 
@@ -74,39 +105,49 @@ def _apply_to_leaf(functional: Functional, leaf: Leaf, outcomes: GroupedOutcomes
             constants[:, 0] += (terms[0] * above * (knots - inside)).sum(axis=1)
             knots, terms = inside, np.concatenate([terms[:1], terms[1:] * counts])
         by_row = [knots, terms, gains, outcomes.weight, outcomes.group]
-        sums = _staircases.sums(standard, width, by_row, outcomes.n_groups)
+        sums = _staircases.Staircases(standard, width).sums(by_row, outcomes.n_groups)
         return (sums + outcomes.total(constants).T[:, :, None]) * share
-    each = np.empty((n_rows, 2, width))
-    for rows in row_slices(n_rows, max(_VALUES_AT_ONCE // (width * knots.shape[1]), 1)):
-        levels, areas, errors = _read_leaf(leaf.take(rows), knots[rows])
-        each[rows] = terms[1:, rows].swapaxes(0, 1) @ levels
-        each[rows, :1] += terms[0, rows, None] @ areas
-        each[rows, 1] += gains[0, rows, None] * errors
+    each, read = np.empty((n_rows, 2, width)), _leaf_reader(leaf)
+    for rows in row_blocks(np.arange(n_rows), width * knots.shape[1]):
+        levels, areas, errors = read(rows, knots[rows])
+        own = each[rows[0] : rows[-1] + 1]
+        np.matmul(terms[1:, rows].swapaxes(0, 1), levels, out=own)
+        own[:, :1] += terms[0, rows, None] @ areas
+        own[:, 1] += gains[0, rows, None] * errors
     return outcomes.total(each).swapaxes(0, 1)
 
 
-def _read_leaf(leaf: Leaf, knots: Floats) -> Reading:
-    if leaf.bounds is None:
-        levels, areas, errors = _read_family(leaf.batch, knots)
+def _leaf_reader(leaf: Leaf) -> Reader:
+    plain: Callable[[Indices, Floats], tuple[Floats, Floats, Floats]]
+    if (standard := standardised(leaf.batch)) is not None:
+        plain = _staircases.Staircases(standard, leaf.batch.shape[1]).read
     else:
-        inside, counts, above = leaf.censoring(knots)
-        levels, areas, errors = _read_family(leaf.batch, inside)
-        levels = levels * counts[:, :, None]
-        if above.any():
-            levels += above[:, :, None]
-            areas = areas + (above * (knots - inside))[:, :, None]
-    if leaf.share is None:
-        return Reading(levels, areas, errors)
-    with np.errstate(invalid="ignore"):
-        return Reading(
-            levels * leaf.share[:, None], areas * leaf.share[:, None], errors * leaf.share
-        )
+        plain = partial(_from_family, leaf.batch)
+
+    def read(rows: Indices, knots: Floats) -> Reading:
+        if leaf.bounds is None:
+            levels, areas, errors = plain(rows, knots)
+        else:
+            inside, counts, above = leaf.censoring(knots, rows)
+            levels, areas, errors = plain(rows, inside)
+            levels = levels * counts[:, :, None]
+            if above.any():
+                levels += above[:, :, None]
+                areas = areas + (above * (knots - inside))[:, :, None]
+        if leaf.share is None:
+            return Reading(levels, areas, errors)
+        share = in_rows(leaf.share, rows)
+        with np.errstate(invalid="ignore"):
+            return Reading(levels * share[:, None], areas * share[:, None], errors * share)
+
+    return read
 
 
-def _read_family(batch: Distribution, knots: Floats) -> tuple[Floats, Floats, Floats]:
-    """Without a table or a formula, the areas are good guesses, of unknown error."""
-    if (standard := standardised(batch)) is not None:
-        return _staircases.read(standard, batch.shape[1], knots)
+def _from_family(
+    batch: Distribution, rows: Indices, knots: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Without a walk or a formula, the areas are good guesses, of unknown error."""
+    batch = batch[rows]
     if (walked := _walks.read(batch, knots)) is not None:
         return walked[0], walked[1], np.zeros(batch.shape)
     each, at = batch[:, None], knots[:, :, None]

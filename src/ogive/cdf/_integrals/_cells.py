@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ogive._jit import kernel
-from ogive._typing import Floats, Indices, Mask
+from ogive._typing import Floats, Mask
 from ogive.cdf._integrals import _areas
 from ogive.cdf._integrals._leaves import leaves, rough_quantiles
 from ogive.cdf._integrals._lobatto import lobatto
@@ -19,7 +19,7 @@ from ogive.cdf._integrals._outcomes import GroupedOutcomes, labelled_groups
 from ogive.distributions import Distribution
 from ogive.measures import Measure
 
-_LEVELS = (1e-4, 0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995, 0.9999)
+_LEVELS = (1e-3, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999)
 _MASSES = np.diff(np.r_[0, np.add(_LEVELS[1:], _LEVELS[:-1]) / 2, 1])
 MOST_GUIDES = 16
 
@@ -111,13 +111,10 @@ def residual_functional(
     The residual r is `sum(coef * (partners - H))`, plus one of `steps` before y and one after. Only
     the cells count: where there is mass outside them, r has the sign of F - H if `coef` >= 0.
     """
-    reading, widths = _areas.read(partners, cells.knots), np.diff(cells.knots)
     signed = np.stack([np.maximum(coef, 0), np.maximum(-coef, 0)], axis=1)
-    levels = reading.levels @ signed
-    unchanged = np.zeros(widths.shape), np.ones(widths.shape)
-    moments = _moments(
-        cells.knots, levels, reading.areas @ signed, np.arange(len(levels)), *unchanged
-    )
+    levels, areas, area_errors = _areas.combined(partners, cells.knots, signed)
+    widths = np.diff(cells.knots)
+    moments = _moments(cells.knots, levels, areas, np.zeros(widths.shape), np.ones(widths.shape))
     means, products = moments[:, 0], 3 * moments[:, 1] ** 2
     rises, masses = np.abs(np.diff(levels, axis=1)), widths * cells.density
     covariances = masses[:, :, None] * products / np.maximum(rises, 1e-200)
@@ -145,7 +142,7 @@ def residual_functional(
     # A function strays from its mean, on average, by at most twice its bound on a covariance.
     length = masses * np.abs(residual) + 2 * covariances.sum(axis=2) + uneven * 2 * rise
     gains = np.stack([2 * cells.gain * size, length.sum(axis=1)])
-    from_partners = 2 * cells.gain * (reading.area_errors @ np.abs(coef))
+    from_partners = 2 * cells.gain * area_errors.sum(axis=1)
     constants = np.stack(
         [
             -(masses * residual * cells.after).sum(axis=1),
@@ -164,38 +161,41 @@ def everything(
     singles = np.zeros((3, outcomes.n_groups, width))
     pairs = np.zeros((outcomes.n_groups, width * with_pairs, width * with_pairs))
     roots = np.sqrt(np.diff(cells.knots) * cells.density * outcomes.weight[:, None])
-    levels, areas, _ = _areas.read(components, cells.knots)
+    read, after = _areas.reader(components), cells.after.astype(float)
+    sides = np.zeros((2, len(roots), 2, roots.shape[1]))
+    sides[:, :, 0] = roots * (1 - after), -roots * after
     for group, members in labelled_groups(outcomes.group):
-        rows = np.arange(len(outcomes))[members]
-        after = cells.after[rows]
-        features = _moments(cells.knots, levels, areas, rows, after.astype(float), roots[rows])
-        sides = np.zeros((2, *features.shape[:3]))
-        sides[:, :, 0] = roots[rows] * ~after, -roots[rows] * after
-        tall = features.reshape(-1, width)
-        singles[1:, group] = sides.reshape(2, -1) @ tall
-        if with_pairs:
-            pairs[group] = tall.T @ tall
-        singles[0, group] = pairs[group].diagonal() if with_pairs else (tall * tall).sum(axis=0)
+        for rows in _areas.row_blocks(np.arange(len(roots))[members], width * roots.shape[1] // 2):
+            knots = cells.knots[rows]
+            levels, areas, _ = read(rows, knots)
+            tall = _moments(knots, levels, areas, after[rows], roots[rows]).reshape(-1, width)
+            singles[1:, group] += sides[:, rows].reshape(2, -1) @ tall
+            if with_pairs:
+                pairs[group] += tall.T @ tall
+            else:
+                singles[0, group] += np.einsum("ji,ji->i", tall, tall)
+    if with_pairs:
+        singles[0] = np.einsum("gii->gi", pairs)
     return singles, pairs
 
 
 @kernel
 def _moments(
-    knots: Floats, levels: Floats, areas: Floats, rows: Indices, shifts: Floats, factors: Floats
+    knots: Floats, levels: Floats, areas: Floats, shifts: Floats, factors: Floats
 ) -> Floats:
-    """Rising functions' means and deviations on each cell of these rows: (rows, 2, cells, d).
+    """Rising functions' means and deviations on each cell: (rows, 2, cells, d).
 
     The square of a deviation is `(mean - low) * (high - mean) / 3`: a straight line's variance.
     Means are lowered by `shifts`, and both are multiplied by `factors`, each (rows, cells).
     """
-    moments = np.empty((len(rows), 2, knots.shape[1] - 1, levels.shape[2]))
-    for place, row in enumerate(rows):
+    moments = np.empty((len(knots), 2, knots.shape[1] - 1, levels.shape[2]))
+    for row in range(len(knots)):
         for k in range(knots.shape[1] - 1):
             rate = 1.0 / max(knots[row, k + 1] - knots[row, k], 1e-200)
             lows, highs = levels[row, k], levels[row, k + 1]
             before, after = areas[row, k], areas[row, k + 1]
-            means, deviations = moments[place, 0, k], moments[place, 1, k]
-            shift, factor = shifts[place, k], factors[place, k]
+            means, deviations = moments[row, 0, k], moments[row, 1, k]
+            shift, factor = shifts[row, k], factors[row, k]
             for i in range(len(lows)):
                 mean = min(max((after[i] - before[i]) * rate, lows[i]), highs[i])
                 means[i] = factor * (mean - shift)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ogive._typing import Floats, Indices
-from ogive.cdf._integrals._octaves import place_of, value_at
+from ogive.cdf._integrals._octaves import place_of, places_used, value_at
 from ogive.distributions import (
     Bounds,
     Censored,
@@ -23,7 +23,7 @@ from ogive.distributions import (
     standardised,
 )
 
-_SHAPE_BITS = 4
+_SHAPE_BITS = 3
 
 
 class Leaf(NamedTuple):
@@ -37,19 +37,12 @@ class Leaf(NamedTuple):
     share: Floats | None = None
     bounds: Bounds | None = None
 
-    def take(self, rows: slice | Indices) -> "Leaf":
-        """These rows alone."""
-        share = self.share if self.share is None else in_rows(self.share, rows)
-        return Leaf(self.columns, self.batch[rows], share, self._bounds_in(rows))
-
     def censoring(self, at: Floats, rows: slice | Indices = slice(None)) -> tuple[Floats, ...]:
         """For points (rows, k): where to read the batch, 1 where it counts, and 1 past the top."""
-        low, high = self._bounds_in(rows) or (-np.inf, np.inf)
+        assert self.bounds is not None
+        low, high = (in_rows(bound, rows) for bound in self.bounds)
         counts, above = (at >= low) & (at < high), at >= high
         return np.clip(at, low, high), counts.astype(float), above.astype(float)
-
-    def _bounds_in(self, rows: slice | Indices) -> Bounds | None:
-        return self.bounds and (in_rows(self.bounds[0], rows), in_rows(self.bounds[1], rows))
 
 
 def in_rows(array: Floats, rows: slice | Indices) -> Floats:
@@ -97,8 +90,8 @@ def rough_quantiles(leaf: Leaf, levels: tuple[float, ...]) -> Floats:
     batch = leaf.batch
     standard = None if is_polyline(batch) else standardised(batch)
     if standard is not None and len(standard.shape) > 1:
-        places = place_of(standard.shape, _SHAPE_BITS)
-        used, owners = np.unique(places, return_inverse=True)
+        used = places_used(standard.shape, _SHAPE_BITS)
+        owners = np.searchsorted(used, place_of(standard.shape, _SHAPE_BITS))
         shapes = value_at(used.astype(float) + 0.5, _SHAPE_BITS).tolist()
         table = np.array([_quantiles(standard.form, shape, levels) for shape in shapes])
         found = standard.loc[..., None] + standard.scale[..., None] * table[owners]

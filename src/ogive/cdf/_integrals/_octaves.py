@@ -6,8 +6,9 @@ Cells alternate between the positive side and the negative. A family's shapes ar
 
 import numpy as np
 
-from ogive._jit import inline
-from ogive._typing import Floats, Indices
+from ogive._jit import inline, kernel
+from ogive._typing import Floats, Indices, Mask
+from ogive.distributions import frozen
 
 
 def edges(bits: int, octaves: int) -> Floats:
@@ -19,6 +20,19 @@ def edges(bits: int, octaves: int) -> Floats:
 def place_of(values: Floats, bits: int) -> Indices:
     """The cell of each positive value, where each doubling of the value has `2**bits` of them."""
     return values.view(np.int64) >> (52 - bits)
+
+
+def places_used(values: Floats, bits: int) -> Indices:
+    """The distinct `place_of` the values, in order, with no sort."""
+    is_used = np.zeros(1 << (11 + bits), bool)
+    _mark_places(frozen(values).ravel().view(np.int64), 52 - bits, is_used)
+    return np.flatnonzero(is_used)
+
+
+@kernel
+def _mark_places(raw: Indices, shift: int, is_used: Mask) -> None:
+    for i in range(len(raw)):
+        is_used[np.uint64(raw[i] >> shift)] = True
 
 
 def value_at(places: Floats | Indices, bits: int) -> Floats:

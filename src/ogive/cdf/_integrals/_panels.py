@@ -6,9 +6,8 @@ A rule that includes its ends cannot miss a narrow component, because a CDF only
 where the components crowd, nodes spread out in geometric progression, as tails do.
 """
 
-from collections import deque
 from collections.abc import Generator, Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ogive._threads import row_slices
 from ogive._typing import Floats, Indices, Mask
 from ogive.cdf._integrals._leaves import leaves, rough_quantiles
 from ogive.cdf._integrals._lobatto import lobatto
+from ogive.cdf._integrals._roughness import EPSILON, judge, measure_roughness
 from ogive.cdf._integrals._values import Reader, cdf_reader
 from ogive.distributions import (
     Distribution,
@@ -27,6 +27,7 @@ from ogive.distributions import (
     Normal,
     StudentT,
     compact,
+    frozen,
     is_polyline,
 )
 from ogive.measures import Discrete, Measure
@@ -39,11 +40,10 @@ _SMOOTH_ORDER = 16
 _MANY_BREAKPOINTS = 24
 # The logarithm of the most by which the nodes' spacing grows across one panel.
 _MOST_GROWTH = 5.0
+_NEGLIGIBLE_TAIL, _COARSEST = 1e-13, 1e-14
 _ANALYTIC = Normal, Logistic, Laplace, StudentT, Gamma, LogNormal
-_STEEPEST_FALL, _FALL_MARGIN = 1e-3, 4
 _VALUES_AT_ONCE = 1 << 17
 _MOST_VALUES_PER_CELL = 1 << 22
-_EPSILON = float(np.finfo(float).eps)
 
 
 class Stretches(NamedTuple):
@@ -52,6 +52,10 @@ class Stretches(NamedTuple):
     rows: Indices
     starts: Floats
     ends: Floats
+
+    @classmethod
+    def joined(cls, parts: list["Stretches"]) -> "Stretches":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, which: slice | Mask) -> "Stretches":
         return Stretches(self.rows[which], self.starts[which], self.ends[which])
@@ -94,7 +98,7 @@ class Spacing(NamedTuple):
 
 
 def _first_stretches(
-    components: Distribution, y: Floats, measure: Measure, order: int
+    components: Distribution, read: Reader, y: Floats, measure: Measure, order: int
 ) -> tuple[Stretches, Spacing]:
     low, high = measure.support
     n_rows, breakpoints = len(y), distinct_breakpoints(components)
@@ -113,7 +117,9 @@ def _first_stretches(
             cuts.append(spacing.centre[:, None])
         if not measure.is_probability:
             sides = low == -np.inf, high == np.inf
-            cuts += _outer_cuts(components, quantiles, y, sides, _MOST_GROWTH if is_graded else 1.1)
+            cuts += _outer_cuts(
+                components, read, quantiles, y, sides, _MOST_GROWTH if is_graded else 1.1
+            )
     edges = np.hstack([np.broadcast_to(cut, (n_rows, cut.shape[1])) for cut in cuts])
     edges = np.sort(np.clip(edges, low, high), axis=1)
     if components.has_integer_atoms:  # a stretch that is smoothed must hold whole steps
@@ -133,12 +139,19 @@ def distinct_breakpoints(components: Distribution) -> Floats:
 
 
 def _outer_cuts(
-    components: Distribution, quantiles: Floats, y: Floats, sides: tuple[bool, bool], growth: float
+    components: Distribution,
+    read: Reader,
+    quantiles: Floats,
+    y: Floats,
+    sides: tuple[bool, bool],
+    growth: float,
 ) -> list[Floats]:
     """Cuts that step outwards until what is left of every tail is negligible."""
     low = np.minimum(quantiles[:, :, 0].min(axis=1), y)
     high = np.maximum(quantiles[:, :, -1].max(axis=1), y)
     sizes = np.abs(quantiles - y[:, None, None]).max(axis=2)
+    allowed = _NEGLIGIBLE_TAIL * sizes + 1e-300
+    floors = allowed.min(axis=1)
     span = np.where(high > low, high - low, 1.0)
     if not np.isfinite(span).all():
         raise ValueError("The basis must give CDFs that rise from 0 to 1, but one does not.")
@@ -148,8 +161,14 @@ def _outer_cuts(
         while open_rows.any():
             at = edge + direction * step
             cuts.append(np.where(open_rows, at, np.nan)[:, None])
-            tails = (components.sf if direction > 0 else components.cdf)(at[:, None])
-            open_rows &= (tails**2 * step[:, None] > 1e-13 * sizes + 1e-300).any(axis=1)
+            rows = np.flatnonzero(open_rows)
+            tails = np.abs(read(rows, at[rows, None])[:, 0] - (direction > 0))
+            # So far out that a CDF's rounding could matter, the family gives its own tail.
+            if (far := np.flatnonzero(step[rows] * _COARSEST**2 > floors[rows])).size:
+                batch = components[rows[far]]
+                tails[far] = (batch.sf if direction > 0 else batch.cdf)(at[rows[far], None])
+            is_left = tails**2 * step[rows, None] > allowed[rows]
+            open_rows[rows] = is_left.any(axis=1)
             step, factor = step * factor, min(factor**2, np.exp(growth))
             if len(cuts) * growth > 440:
                 raise ValueError(
@@ -174,9 +193,9 @@ def panels(components: Distribution, y: Floats, measure: Measure) -> Iterator[Pa
     if isinstance(measure, Discrete):
         yield from _at_fixed_nodes(components, y, measure)
         return
-    order = _order(components, measure)
-    stretches, spacing = _first_stretches(components, y, measure, order)
-    refine = partial(_refine, components, y, measure, spacing, np.zeros(components.shape))
+    order, read = _order(components, measure), cdf_reader(components)
+    stretches, spacing = _first_stretches(components, read, y, measure, order)
+    refine = partial(_refine, components, read, y, measure, spacing, np.zeros(components.shape))
     if components.has_integer_atoms:
         stretches = yield from refine(stretches, _SMOOTH_ORDER, smoothed=True)
     yield from refine(stretches, order, smoothed=False)
@@ -184,6 +203,7 @@ def panels(components: Distribution, y: Floats, measure: Measure) -> Iterator[Pa
 
 def _refine(
     components: Distribution,
+    read: Reader,
     y: Floats,
     measure: Measure,
     spacing: Spacing,
@@ -204,11 +224,12 @@ def _refine(
     degrees = [-1] if order <= 3 else [-1, -2]
     if order > 3 and _is_analytic(components):
         degrees += [-3, -4, order // 2 - 1, order // 2 - 2]
-    tolerance = TOLERANCE if order > 3 else _FLAT_TOLERANCE
-    waiting, short, budget = deque([stretches]), [], len(y) * _MOST_VALUES_PER_CELL
-    read, floors = cdf_reader(components), np.zeros(losses.shape)
+    probes = to_coefficients[degrees]
+    standard = not measure.is_probability, TOLERANCE if order > 3 else _FLAT_TOLERANCE
+    waiting, short, budget = [stretches], [], len(y) * _MOST_VALUES_PER_CELL
+    floors = np.zeros(losses.shape)
     while waiting:
-        batch = waiting.popleft()
+        batch, waiting = Stretches.joined(waiting), []
         is_short = smoothed & (batch.ends - batch.starts < _SHORTEST_SMOOTHED)
         short.append(batch.take(is_short))
         batch = batch.take(~is_short)
@@ -218,41 +239,25 @@ def _refine(
                 raise ValueError("The basis's CDFs have too many jumps to be integrated.")
             spans, after = ends - starts, starts >= y[rows]
             # Just inside each end, so that a jump there stays outside.
-            margin = np.minimum(4 * _EPSILON * np.maximum(abs(starts), abs(ends)), spans / 4)
+            margin = np.minimum(4 * EPSILON * np.maximum(abs(starts), abs(ends)), spans / 4)
             growth = spacing.growth(these)
             moved, stretch = _graded(places, growth)
             nodes = (starts + margin)[:, None] + (spans - 2 * margin)[:, None] * moved
             weights = spans[:, None] * shares * stretch * measure.density(nodes)
             errors = _smoothed_cdfs(read, rows, nodes) if smoothed else read(rows, nodes)
+            errors = np.ascontiguousarray(errors)
             errors -= after[:, None, None]
 
-            roughness = _roughness(to_coefficients[degrees] @ errors)
-            slope = (errors[:, -1] - errors[:, 0]) / spans[:, None]
-            # A polynomial is out of reach once the nodes' own rounding shows.
-            roughness[roughness <= 16 * (_EPSILON + slope * margin[:, None])] = 0.0
-            if smoothed:
-                roughness += slope**2
-            if not roughness.any():
+            roughness, rough = np.empty(errors.shape[::2]), np.empty(len(rows), bool)
+            measure_roughness(probes @ errors, errors, margin / spans, smoothed / spans, roughness)
+            judge(frozen(rows), weights, errors, roughness, *standard, losses, floors, rough)
+            if rough.any():
+                halves = these.take(rough).halves(growth[rough], components.has_integer_atoms)
+                waiting.append(halves)
+                yield Panels(rows[~rough], weights[~rough], errors[~rough], after[~rough])
+            else:
                 yield Panels(rows, weights, errors, after)
-                continue
-            own_losses = squared_errors(weights, errors)
-            _by_row(np.add, losses, rows, own_losses)
-            reach = weights.sum(axis=1)
-            if not measure.is_probability:  # only products of two errors are wanted
-                reach = reach * np.maximum(errors[:, -1].max(axis=1), -errors[:, 0].min(axis=1))
-            allowed = tolerance * np.maximum(losses[rows], floors[rows])
-            rough = (roughness * reach[:, None] > allowed).any(axis=1)
-            if not rough.any():
-                yield Panels(rows, weights, errors, after)
-                continue
-            waiting.append(these.take(rough).halves(growth[rough], components.has_integer_atoms))
-            _by_row(np.add, losses, rows[rough], -own_losses[rough])
-            # On a monotone function, a rule errs by at most its largest weight times the rise.
-            rises = np.abs(errors[rough, -1] ** 2 - errors[rough, 0] ** 2)
-            least = own_losses[rough] - weights[rough].max(axis=1)[:, None] * rises
-            _by_row(np.maximum, floors, rows[rough], least)
-            yield Panels(rows[~rough], weights[~rough], errors[~rough], after[~rough])
-    return Stretches(*map(np.concatenate, zip(*short, strict=True)))
+    return Stretches.joined(short)
 
 
 def _is_analytic(components: Distribution) -> bool:
@@ -262,20 +267,6 @@ def _is_analytic(components: Distribution) -> bool:
     )
 
 
-def _roughness(coefficients: Floats) -> Floats:
-    """From Legendre coefficients, (p, k, d): the top one or two, or four and two from halfway.
-
-    The rule is exact to twice the top degree, by which a steady fall has happened again.
-    The top two alone can be small by chance.
-    """
-    sizes = np.abs(coefficients).swapaxes(0, 1)
-    top = reduce(np.maximum, sizes[:2])
-    if len(sizes) <= 2:
-        return top
-    fall = reduce(np.maximum, sizes[2:4], top) / (np.maximum(*sizes[4:]) + 1e-300)
-    return top * np.clip(_FALL_MARGIN * fall, _STEEPEST_FALL, 1.0)
-
-
 def _graded(places: Floats, growth: Floats) -> tuple[Floats, Floats | float]:
     """Places on [0, 1] whose spacing grows by `exp(growth)`, and the derivative of that map."""
     if not growth.any():
@@ -283,12 +274,6 @@ def _graded(places: Floats, growth: Floats) -> tuple[Floats, Floats | float]:
     rate = np.where(abs(growth) < 1e-9, 1e-9, np.clip(growth, -_MOST_GROWTH, _MOST_GROWTH))[:, None]
     rises = np.expm1(rate * places)
     return rises / rises[:, -1:], rate * (rises + 1) / rises[:, -1:]
-
-
-def _by_row(combine: np.ufunc, totals: Floats, rows: Indices, values: Floats) -> None:
-    # NumPy has a fast loop for flat indices alone.
-    places = rows[:, None] * totals.shape[1] + np.arange(totals.shape[1])
-    combine.at(totals.reshape(-1), places.ravel(), values.ravel())
 
 
 def squared_errors(weights: Floats, errors: Floats) -> Floats:

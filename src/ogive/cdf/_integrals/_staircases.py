@@ -1,9 +1,11 @@
 """A standard form's CDF and the area under it, from one look-up, with a known error.
 
 The form is replaced by a staircase whose area is exact at each step's edges. If there are many
-shapes, each is a blend of the staircases of two tabulated ones.
+shapes, each is a blend of the staircases of two tabulated ones. Under a heavy tail the
+area's error grows without limit, so each row is charged only for the octaves that its knots reach.
 """
 
+import threading
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,35 +13,64 @@ import numpy as np
 
 from ogive._jit import inline, kernel
 from ogive._typing import Floats, Indices
-from ogive.cdf._integrals._octaves import cell_of, edges, place_of, value_at, way_through
-from ogive.distributions import Distribution, Form, Standardised, expected_excess, frozen, spread
+from ogive.cdf._integrals._octaves import (
+    cell_of,
+    edges,
+    place_of,
+    places_used,
+    value_at,
+    way_through,
+)
+from ogive.distributions import (
+    Distribution,
+    Form,
+    Standardised,
+    expected_excess,
+    frozen,
+    has_excess_formula,
+    spread,
+)
 
-_BITS, _OCTAVES, _SHAPE_BITS = 6, 31, 4
+_BITS, _OCTAVES, _SHAPE_BITS = 6, 40, 3
 _EDGES = edges(_BITS, _OCTAVES)
 _LINES = _EDGES.size
-_MOST_OWN_SHAPES, _MOST_BLENDS, _MOST_BEND = 16, 32, 2e-4
+_MOST_OWN_SHAPES, _MOST_BLENDS = 16, 64
+# Out to tails of this size, a blend may err by no more than a staircase does.
+_BODY_TAIL = 1e-4
 # A blend's error is measured halfway between two shapes, where it is all but at its largest.
 _BLEND_MARGIN = 1.5
-_MOST_LEFT_BEYOND = 1e-9
+_NEGLIGIBLE, _MOST_LEFT_BEYOND = 1e-15, 1e-9
 # Lines are stored, and blended, in single precision.
 _ROUNDING = 4e-7
 _COLUMNS_IN_CACHE = 512
 
 
-def read(standard: Standardised, width: int, knots: Floats) -> tuple[Floats, Floats, Floats]:
-    """The levels and the areas at each row's knots, and a bound on the error of the areas."""
-    values, errors = np.empty((2, *knots.shape, width)), np.empty((len(knots), width))
-    arguments: list[Any] = [*_prepared(standard, width), frozen(knots), values, errors]
-    _fill_values(*arguments)
-    return values[0], values[1], errors
+class Staircases:
+    """The staircases of a batch of `width` components, ready to be read many times."""
 
+    def __init__(self, standard: Standardised, width: int) -> None:
+        self._width = width
+        self._tables, shape = _stack_for(standard.form, standard.shape)
+        arrays = standard.loc, standard.scale, shape
+        self._placing = [frozen(spread(array, (len(array), width))) for array in arrays]
 
-def sums(standard: Standardised, width: int, by_row: list[Any], n_groups: int) -> Floats:
-    """Each group's total of a `Functional` and of its bound. `by_row` adds weights and groups."""
-    totals = np.zeros((2, n_groups, width))
-    arguments: list[Any] = [*_prepared(standard, width), *map(frozen, by_row), totals]
-    _add_sums(*arguments)
-    return totals
+    def read(self, rows: Indices, knots: Floats) -> tuple[Floats, Floats, Floats]:
+        """The levels and the areas at these rows' knots, and a bound on the error of the areas."""
+        values, errors = (
+            np.empty((2, *knots.shape, self._width)),
+            np.empty((len(rows), self._width)),
+        )
+        by_row = frozen(rows), frozen(knots)
+        arguments: list[Any] = [*self._tables, *self._placing, *by_row, values, errors]
+        _fill_values(*arguments)
+        return values[0], values[1], errors
+
+    def sums(self, by_row: list[Any], n_groups: int) -> Floats:
+        """Each group's total of a `Functional` and its bound. `by_row` adds weights and groups."""
+        totals = np.zeros((2, n_groups, self._width))
+        arguments: list[Any] = [*self._tables, *self._placing, *map(frozen, by_row), totals]
+        _add_sums(*arguments)
+        return totals
 
 
 def simpson(dist: Distribution, knots: Floats, levels: Floats, axis: int) -> Floats:
@@ -53,108 +84,159 @@ class _Staircase(NamedTuple):
     """`lines` (cells, 2) hold the intercept and slope on each cell of the area less max(z, 0).
 
     A line is two floats in one word, so that one load fetches it. `errors` are the largest in an
-    area and in a level.
+    area, out to the end of each octave and then anywhere; and last, the largest in a level.
+    `body` is the octave in which the tails become small.
     """
 
     lines: Indices
     errors: Floats
-
-    @property
-    def at_edges(self) -> Floats:
-        """The areas and the levels: (2, cells)."""
-        intercepts, slopes = self.lines.view(np.float32).reshape(-1, 2).T
-        return np.stack([intercepts + slopes * _EDGES.ravel(), slopes])
+    body: int
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def _staircase(form: Form, shape: float) -> _Staircase:
     dist, limits = form(shape), np.array([1.0, 0.0])
     # Whole octaves beyond the tails need no work.
-    octaves = _EDGES[:: 1 << _BITS]
-    left = np.maximum(dist.sf(octaves[:, 0]), dist.cdf(octaves[:, 1]))
-    used = _EDGES[: ((np.count_nonzero(left > 1e-20) or 1) << _BITS) + 1]
+    left = np.abs(dist.cdf(_EDGES[:: 1 << _BITS]) - limits).max(axis=1)
+    used = _EDGES[: ((np.count_nonzero(left > _NEGLIGIBLE) or 1) << _BITS) + 1]
     levels, widths = dist.cdf(used), np.diff(used, axis=0)
     # The CDF's area less that of a step at 0, which keeps its digits in the tails.
-    beyond = np.stack([expected_excess(dist, used[:, side], not side) for side in (0, 1)], axis=1)
+    beyond, drift = np.full(used.shape, np.inf), np.zeros(widths.shape)
+    if has_excess_formula(dist) and np.isfinite(dist.mean()):
+        beyond = np.stack([expected_excess(dist, used[:, k], not k) for k in (0, 1)], axis=1)
     if np.isfinite(beyond).all():
         steps = np.diff(beyond, axis=0)
     else:
         steps = simpson(dist, used, levels, axis=0) - limits * widths
-    tails, areas = np.zeros((2, *_EDGES.shape))
-    tails[: len(steps)], areas[1 : len(used)] = steps / widths, steps
-    lines = np.stack([areas.cumsum(axis=0) - tails * _EDGES, tails], axis=-1)
-    rises = np.abs(np.diff(levels, axis=0))
-    errors = np.array([np.abs(rises * widths).max() / 4, rises.max()])
-    errors += _ROUNDING * np.array([np.abs(lines[..., 0]).max(), 1.0])
-    return _Staircase(
-        lines.astype(np.float32).view(np.int64).ravel(),
-        errors if left[-1] < _MOST_LEFT_BEYOND else errors + np.inf,
-    )
+        # Twice the gap to the rule on pairs of cells covers its error, even at a jump.
+        pairs = widths[::2] * ((levels[:-1:2] + 4 * levels[1::2] + levels[2::2]) / 3 - 2 * limits)
+        drift[::2] = 2 * np.abs(steps[::2] + steps[1::2] - pairs)
+    tails, areas = steps / widths, steps.cumsum(axis=0)
+    lines = np.zeros((*_EDGES.shape, 2), np.float32)
+    lines[: len(steps), :, 0], lines[: len(steps), :, 1] = areas - tails * used[1:], tails
+    lines[len(steps) :, :, 0] = areas[-1]
+    rises, sizes = np.abs(np.diff(levels, axis=0)), np.abs(lines[: len(steps), :, 0])
+    in_areas = np.abs(rises * widths) / 4 + drift.cumsum(axis=0) + _ROUNDING * sizes
+    errors = np.append(_by_octave(in_areas), max(rises.max(), left[-1]) + _ROUNDING)
+    if left[-1] > _MOST_LEFT_BEYOND:
+        errors[_OCTAVES] = np.inf
+    body = max(int(np.count_nonzero(left > _BODY_TAIL)) - 1, 0)
+    return _Staircase(lines.view(np.int64).ravel(), errors, body)
+
+
+def _by_octave(values: Floats) -> Floats:
+    """The largest of the cells' `values`, out to the end of each octave and then anywhere."""
+    largest = np.maximum.accumulate(values.reshape(-1, 2 << _BITS).max(axis=1))
+    return largest[np.minimum(np.arange(_OCTAVES + 1), largest.size - 1)]
 
 
 def _bend(form: Form, shapes: Floats) -> Floats:
-    """How far the middle one of three shapes is from a blend of the others: in area, and level."""
-    low, middle, high = (_staircase(form, shape) for shape in shapes.tolist())
-    areas, levels = middle.at_edges - (low.at_edges + high.at_edges) / 2
-    return _BLEND_MARGIN * np.array([np.ptp(areas) / 2, np.abs(levels).max()])
+    """How far the middle one of three shapes is from a blend of the others, as `errors` has it."""
+    low, middle, high = (_staircase(form, k).lines.view(np.float32) for k in shapes.tolist())
+    intercepts, slopes = (middle - (low.astype(float) + high) / 2).reshape(-1, 2)[:-2].T
+    areas = intercepts + slopes * _EDGES[1:].ravel()
+    halfway = (_by_octave(areas).clip(0) + _by_octave(-areas).clip(0)) / 2  # a constant is no error
+    return _BLEND_MARGIN * np.append(halfway, np.abs(slopes).max())
 
 
-@lru_cache(maxsize=512)
 def _blends(form: Form, place: int) -> tuple[list[float], Floats]:
     """Evenly spaced shapes from this place to the next, and the errors of any blend of neighbours.
 
     They are closer where the form changes quickly, as a heavy tail does.
     """
     shapes = value_at(place + np.array([0, 0.5, 1]), _SHAPE_BITS)
-    bends = [_bend(form, shapes)]
-    if bends[0][0] > _MOST_BEND and np.isfinite(_staircase(form, shapes[1]).errors[0]):
-        count = int(min(np.ceil(np.sqrt(bends[0][0] / _MOST_BEND)), _MOST_BLENDS))
+    bends, (_, own, body) = [_bend(form, shapes)], _staircase(form, shapes[1])
+    if (excess := bends[0][body] / own[body]) > 1:
+        count = int(min(np.ceil(np.sqrt(excess)), _MOST_BLENDS))
         shapes = np.linspace(shapes[0], shapes[2], 2 * count + 1)
         bends = [_bend(form, shapes[2 * k : 2 * k + 3]) for k in range(count)]
     kept = shapes[::2].tolist()
     return kept, np.max([_staircase(form, k).errors for k in kept], axis=0) + np.max(bends, axis=0)
 
 
-@lru_cache(maxsize=4)
-def _stacked(form: Form, shapes: tuple[float, ...]) -> Indices:
-    return frozen(np.concatenate([_staircase(form, shape).lines for shape in shapes]))
+class _Flights(NamedTuple):
+    """Staircases end to end, as the kernels take them.
 
-
-def _prepared(standard: Standardised, width: int) -> tuple[Any, ...]:
-    """What the kernels take.
-
-    For each place of a shape, from the `first`, `grid` holds its first staircase, its number of
-    blends and its two errors.
+    For each place of a shape, from the `first`, a column of `grid` holds its first staircase, its
+    number of blends and its `errors`.
     """
-    form, shape = standard.form, standard.shape
-    shapes = np.unique(shape[0]).tolist()
-    if is_blended := len(shape) > 1 or len(shapes) > _MOST_OWN_SHAPES:
-        places, shapes = place_of(shape, _SHAPE_BITS), []
-        first = int(places.min())
-        uses = np.bincount(places.ravel() - first)
-        grid = np.zeros((4, uses.size))
-        for k in np.flatnonzero(uses).tolist():
-            own, errors = _blends(form, first + k)
+
+    lines: Indices
+    is_blended: bool
+    first: int
+    grid: Floats
+
+
+class _Blended:
+    """A form's blends at all the places asked for so far, so that they are seldom stacked anew."""
+
+    def __init__(self, form: Form) -> None:
+        self._form, self._lock = form, threading.Lock()
+        self._blends: dict[int, tuple[list[float], Floats]] = {}
+        self._lines: dict[float, Indices] = {}
+
+    def stack(self, places: list[int]) -> _Flights:
+        with self._lock:
+            if new := set(places) - self._blends.keys():
+                self._blends |= {place: _blends(self._form, place) for place in sorted(new)}
+                self._stack = self._restacked()
+            return self._stack
+
+    def _restacked(self) -> _Flights:
+        shapes: list[float] = []
+        first = min(self._blends)
+        grid = np.zeros((_OCTAVES + 4, max(self._blends) - first + 1))
+        for place, (own, errors) in sorted(self._blends.items()):
             shapes += own[1:] if shapes[-1:] == own[:1] else own
-            grid[:, k] = len(shapes) - len(own), len(own) - 1, *errors
-    else:  # each has a staircase of its own, and a stand-in that points to it
-        first = int(place_of(np.ones(()), _SHAPE_BITS))
-        shape = value_at(first + np.searchsorted(shapes, shape), _SHAPE_BITS)
-        grid = np.column_stack([[k, 0, *_staircase(form, a).errors] for k, a in enumerate(shapes)])
-    arrays = standard.loc, standard.scale, shape
-    placing = (frozen(spread(array, (len(array), width))) for array in arrays)
-    return _stacked(form, tuple(shapes)), is_blended, first, grid, *placing
+            grid[:, place - first] = len(shapes) - len(own), len(own) - 1, *errors
+        known = self._lines
+        lines = [known[k] if k in known else _staircase(self._form, k).lines for k in shapes]
+        stacked = frozen(np.stack(lines))
+        self._lines = dict(zip(shapes, stacked, strict=True))
+        return _Flights(stacked.ravel(), True, first, grid)
+
+
+_blended = lru_cache(maxsize=4)(_Blended)
+
+
+def _stack_for(form: Form, shape: Floats) -> tuple[_Flights, Floats]:
+    """The staircases that these shapes need, and the shapes to look them up by."""
+    if len(shape) > 1 or len(shapes := np.unique(shape).tolist()) > _MOST_OWN_SHAPES:
+        return _blended(form).stack(places_used(shape, _SHAPE_BITS).tolist()), shape
+    # Each has a staircase of its own, and a stand-in shape that points to it.
+    first, each = int(place_of(np.ones(()), _SHAPE_BITS)), [_staircase(form, k) for k in shapes]
+    grid = np.column_stack([[k, 0, *own.errors] for k, own in enumerate(each)])
+    stack = _Flights(frozen(np.concatenate([own.lines for own in each])), False, first, grid)
+    return stack, value_at(first + np.searchsorted(shapes, shape), _SHAPE_BITS)
 
 
 @inline
-def _place(first: int, grid: Floats, shapes: Floats, starts: Indices, own: Floats) -> None:
-    """Each component's staircase; and in `own`, its share of the next one and its two errors."""
+def _place(
+    first: int, grid: Floats, shapes: Floats, places: Indices, starts: Indices, shares: Floats
+) -> None:
+    """Each component's place in the grid, its staircase, and its share of the next one."""
     for i in range(len(shapes)):
-        place = np.uint64((np.float64(shapes[i]).view(np.int64) >> (52 - _SHAPE_BITS)) - first)
-        along = grid[1, place] * way_through(shapes[i], _SHAPE_BITS)
-        step = min(np.floor(along), max(grid[1, place] - 1, 0.0))
-        starts[i], own[0, i] = np.int64(grid[0, place] + step) * _LINES, along - step
-        own[1, i], own[2, i] = grid[2, place], grid[3, place]
+        places[i] = (np.float64(shapes[i]).view(np.int64) >> (52 - _SHAPE_BITS)) - first
+        shares[i] = way_through(shapes[i], _SHAPE_BITS)
+    firsts, counts = grid[0], grid[1]
+    for i in range(len(shapes)):
+        along = counts[np.uint64(places[i])] * shares[i]
+        step = np.int64(along)
+        starts[i], shares[i] = (
+            (np.int64(firsts[np.uint64(places[i])]) + step) * _LINES,
+            along - step,
+        )
+
+
+@inline
+def _octave_reached(knots: Floats, locs: Floats, rates: Floats) -> int:
+    """The furthest octave in which any of these components is read."""
+    low, high, furthest = knots[0], knots[len(knots) - 1], 0
+    for i in range(len(locs)):
+        furthest = max(
+            furthest, cell_of(max(locs[i] - low, high - locs[i]) * rates[i], 0, _OCTAVES)
+        )
+    return furthest >> 1
 
 
 @inline
@@ -206,19 +288,24 @@ def _fill_values(
     loc: Floats,
     scale: Floats,
     shape: Floats,
+    rows: Indices,
     knots: Floats,
     values: Floats,
     errors: Floats,
 ) -> None:
     width = loc.shape[1]
-    whole, own = np.empty((3, width), np.int64), np.empty((4, width))
-    starts, found, following, shares, rates = whole[0], whole[1], whole[2], own[0], own[3]
+    whole, own = np.empty((4, width), np.int64), np.empty((2, width))
+    places, starts, found, following = whole[0], whole[1], whole[2], whole[3]
+    shares, rates = own[0], own[1]
     for row in range(len(knots)):
-        locs, scales = loc[row % len(loc)], scale[row % len(scale)]
-        if row < len(shape):
-            _place(first, grid, shape[row], starts, own)
+        locs, scales = loc[rows[row] % len(loc)], scale[rows[row] % len(scale)]
+        if row == 0 or len(shape) > 1:
+            _place(first, grid, shape[rows[row] % len(shape)], places, starts, shares)
         for i in range(width):
-            rates[i], errors[row, i] = 1.0 / max(scales[i], 1e-300), own[1, i] * scales[i]
+            rates[i] = 1.0 / max(scales[i], 1e-300)
+        in_areas = grid[2 + _octave_reached(knots[row], locs, rates)]
+        for i in range(width):
+            errors[row, i] = in_areas[np.uint64(places[i])] * scales[i]
         for k in range(knots.shape[1]):
             at, levels, areas = knots[row, k], values[0, row, k], values[1, row, k]
             _fetch(lines, is_blended, at, locs, rates, starts, shares, found, following)
@@ -242,15 +329,15 @@ def _add_sums(
     group: Indices,
     sums: Floats,
 ) -> None:
-    whole, own = np.empty((3, _COLUMNS_IN_CACHE), np.int64), np.empty((4, _COLUMNS_IN_CACHE))
-    starts, found, following = whole[0], whole[1], whole[2]
-    shares, in_areas, in_levels, rates = own[0], own[1], own[2], own[3]
+    whole, own = np.empty((4, _COLUMNS_IN_CACHE), np.int64), np.empty((2, _COLUMNS_IN_CACHE))
+    places, starts, found, following = whole[0], whole[1], whole[2], whole[3]
+    shares, rates, in_levels = own[0], own[1], grid[len(grid) - 1]
     for left in range(0, loc.shape[1], _COLUMNS_IN_CACHE):
         right = left + _COLUMNS_IN_CACHE
         for row in range(len(knots)):
             locs, scales = loc[row % len(loc), left:right], scale[row % len(scale), left:right]
             if row < len(shape):
-                _place(first, grid, shape[row, left:right], starts, own)
+                _place(first, grid, shape[row, left:right], places, starts, shares)
             if row < len(scale):
                 for i in range(len(locs)):
                     rates[i] = 1.0 / max(scales[i], 1e-300)
@@ -259,8 +346,10 @@ def _add_sums(
                 continue
             total, bound = sums[0, group[row], left:right], sums[1, group[row], left:right]
             by_area, by_level = w * gains[0, row], w * gains[1, row]
-            for i in range(len(locs)):
-                bound[i] += min(by_area * in_areas[i] * scales[i], by_level * in_levels[i])
+            in_areas = grid[2 + _octave_reached(knots[row], locs, rates)]
+            for i in range(len(locs) if by_area else 0):
+                place = np.uint64(places[i])
+                bound[i] += min(by_area * in_areas[place] * scales[i], by_level * in_levels[place])
             for k in range(knots.shape[1]):
                 at, on_area = knots[row, k], w * terms[0, row, k]
                 on_level, for_bound = w * terms[1, row, k], w * terms[2, row, k]

@@ -99,7 +99,9 @@ def _polynomials(dist: Distribution, ends: Floats) -> Floats:
     table[:, 0] = np.append(levels[:-1], [np.nan, np.nan])
     rising = np.flatnonzero(np.abs(np.diff(levels, axis=0)) > 1e-20)
     places, _, to_coefficients = lobatto(_ORDER)
-    rises = dist.cdf(inner[rising, None] + widths[rising, None] * places) - table[rising, :1]
+    inside = dist.cdf(inner[rising, None] + widths[rising, None] * places[1:-1])
+    rises = np.column_stack([table[rising, 0], inside, levels[1:].ravel()[rising]])
+    rises -= table[rising, :1]
     table[rising] += np.linalg.solve(np.vander(places, increasing=True), rises.T).T
     table[rising[np.abs(rises @ to_coefficients[-1]) > _ROUGHEST]] = np.nan
     table[:2] = np.nan  # the family alone knows on which side of a jump at the origin a node lies

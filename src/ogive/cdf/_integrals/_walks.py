@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ogive._jit import kernel
+from ogive._jit import inline, kernel
 from ogive._typing import Floats
 from ogive.distributions import Distribution, NegativeBinomial, Poisson, cell_cost, compact, frozen
 
 _NEGLIGIBLE, _LEAST_LOG = 1e-19, -650.0
 # A step takes about this share of the time of the family's own formulas at one knot.
 _STEP_COST = 1 / 300
-_MOST_POINTS = 200
+_MOST_POINTS, _COLUMNS_IN_CACHE = 200, 256
 
 
 def read(batch: Distribution, knots: Floats) -> Floats | None:
@@ -40,49 +40,89 @@ def _read_counts(batch: Poisson | NegativeBinomial, knots: Floats) -> Floats | N
     return values
 
 
+@inline
+def _step(mass: float, level: float, area: float, factor: float) -> tuple[float, float, float]:
+    return mass * factor, level + mass * factor, area + level
+
+
 @kernel
 def _walk_counts(ratio: Floats, lead: Floats, zero: Floats, knots: Floats, values: Floats) -> None:
-    width = zero.shape[1]
-    mass, level, area = np.empty(width), np.empty(width), np.empty(width)
+    """Four steps at a time where they fit, which spares most of the loads and stores."""
+    state = np.empty((3, _COLUMNS_IN_CACHE))
+    mass, level, area = state[0], state[1], state[2]
     for row in range(len(knots)):
-        ratios, leads, count, alive = ratio[row], lead[row], 0.0, width
-        for i in range(width):
-            mass[i], level[i], area[i] = zero[row, i], zero[row, i], 0.0
-        for k in range(knots.shape[1]):
-            at, levels, areas = knots[row, k], values[0, row, k], values[1, row, k]
-            while alive and count + 1 <= at:
-                count, alive = count + 1, 0
-                inverse = 1 / count
-                for i in range(width):
-                    new = mass[i] * (ratios[i] + leads[i] * inverse)
-                    counts = new > _NEGLIGIBLE * level[i]
-                    area[i] += level[i]
-                    level[i] += new
-                    mass[i] = new if counts else 0.0
-                    alive += counts
-            for i in range(width):
-                levels[i] = level[i] if at >= 0 else 0.0
-                areas[i] = area[i] + levels[i] * (at - count)
+        for left in range(0, zero.shape[1], _COLUMNS_IN_CACHE):
+            right = left + _COLUMNS_IN_CACHE
+            ratios, leads, zeros = (
+                ratio[row, left:right],
+                lead[row, left:right],
+                zero[row, left:right],
+            )
+            count, alive = 0.0, 1
+            for i in range(len(zeros)):
+                mass[i], level[i], area[i] = zeros[i], zeros[i], 0.0
+            for k in range(knots.shape[1]):
+                at = knots[row, k]
+                while alive and count + 4 <= at:
+                    a, b, c, d = 1 / (count + 1), 1 / (count + 2), 1 / (count + 3), 1 / (count + 4)
+                    count, alive = count + 4, 0
+                    for i in range(len(zeros)):
+                        now = _step(mass[i], level[i], area[i], ratios[i] + leads[i] * a)
+                        now = _step(*now, ratios[i] + leads[i] * b)
+                        now = _step(*now, ratios[i] + leads[i] * c)
+                        last, level[i], area[i] = _step(*now, ratios[i] + leads[i] * d)
+                        counts = last > _NEGLIGIBLE * now[1]
+                        mass[i] = last if counts else 0.0
+                        alive += counts
+                while alive and count + 1 <= at:
+                    count += 1
+                    a = 1 / count
+                    for i in range(len(zeros)):
+                        factor = ratios[i] + leads[i] * a
+                        mass[i], level[i], area[i] = _step(mass[i], level[i], area[i], factor)
+                levels, areas = values[0, row, k, left:right], values[1, row, k, left:right]
+                for i in range(len(zeros)):
+                    height = level[i] if at >= 0 else 0.0
+                    levels[i], areas[i] = height, area[i] + height * (at - count)
 
 
 @kernel
 def _walk_polylines(x: Floats, p: Floats, knots: Floats, values: Floats) -> None:
     """Each segment adds its share to every knot: more work than a search, but it vectorises."""
-    width = values.shape[3]
-    starts, spans, rates, rises = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
+    count, width = x.shape[2], values.shape[3]
+    points, own = np.empty((2, count, _COLUMNS_IN_CACHE)), np.empty((3, _COLUMNS_IN_CACHE))
+    halves, rates, rises = own[0], own[1], own[2]
     for row in range(len(knots)):
-        xs, ps = x[row % len(x)], p[row % len(p)]
-        for j in range(x.shape[2] - 1):
-            for i in range(width):
-                own_x, own_p = min(i, len(xs) - 1), min(i, len(ps) - 1)
-                starts[i], spans[i] = xs[own_x, j], xs[own_x, j + 1] - xs[own_x, j]
-                rises[i] = ps[own_p, j + 1] - ps[own_p, j]
-            for i in range(width):
-                rates[i] = 1.0 / max(spans[i], 1e-300)
-            for k in range(knots.shape[1]):
-                at, levels, areas = knots[row, k], values[0, row, k], values[1, row, k]
-                for i in range(width):
-                    gap = at - starts[i]
-                    part = 1.0 if gap >= spans[i] else (gap * rates[i] if gap > 0 else 0.0)
-                    levels[i] += rises[i] * part
-                    areas[i] += rises[i] * part * (gap - 0.5 * part * spans[i])
+        for left in range(0, width, _COLUMNS_IN_CACHE):
+            size = min(_COLUMNS_IN_CACHE, width - left)
+            _transpose(x[row % len(x)], left, size, points[0])
+            _transpose(p[row % len(p)], left, size, points[1])
+            for j in range(count - 1):
+                starts, ends = points[0, j], points[0, j + 1]
+                for i in range(size):
+                    halves[i] = 0.5 * (ends[i] - starts[i])
+                    rates[i] = 1.0 / max(ends[i] - starts[i], 1e-300)
+                for i in range(size):
+                    rises[i] = points[1, j + 1, i] - points[1, j, i]
+                for k in range(knots.shape[1]):
+                    at = knots[row, k]
+                    levels, areas = values[0, row, k, left:], values[1, row, k, left:]
+                    for i in range(size):
+                        past = at - ends[i]
+                        short = max(min(past * rates[i], 0.0), -1.0)
+                        gained = rises[i] * (1.0 + short)
+                        levels[i] += gained
+                        areas[i] += gained * (past + halves[i] * (1.0 - short))
+
+
+@inline
+def _transpose(table: Floats, left: int, size: int, into: Floats) -> None:
+    """Copy `size` rows from `left` on as columns. A table of one row stands for them all."""
+    for j in range(table.shape[1]):
+        out = into[j]
+        if len(table) == 1:
+            for i in range(size):
+                out[i] = table[0, j]
+        else:
+            for i in range(size):
+                out[i] = table[np.uint64(left + i), j]

@@ -90,7 +90,7 @@ class Screening:
         # The cells in use for all d, the reserve and the pool. They double where they are too few.
         self._cells = {"all": _PASS_CELLS, "reserve": _PASS_CELLS, "pool": _SEARCH_CELLS}
         self._cells |= after._cells if after else {}
-        self._solve(members, exactly=False)
+        self._solve(members, self._cells["pool"])
         self._ranked = self._shortlist = self._used
 
     def search(self) -> Self:
@@ -120,16 +120,16 @@ class Screening:
 
     def refine(self) -> Self:
         """Solve exactly among the components that the search found, with no proof."""
-        self._solve(self._shortlist, exactly=True)
+        self._solve(self._shortlist, None)
         return self
 
     def certify(self, name: str) -> Self:
         """Make the solution exact, and optimal among all d. `name` is for a solver's failure."""
-        members = np.union1d(self._shortlist, self._near_misses())
+        members = self._finalists()
         kept, suspects, is_complete = self._used, None, False
         while True:
             before = [condition.residual.members for condition in self._conditions]
-            self._solve(members, exactly=True).certified(name)
+            self._solve(members, None).certified(name)
             after = [condition.residual.members for condition in self._conditions]
             if suspects is None or not all(map(np.array_equal, before, after)):
                 suspects = self._suspects()
@@ -244,11 +244,12 @@ class Screening:
             self._in_pool.components, split.sums.outcomes, split.sums.measure, split.sums.n_jobs
         )
 
-    def _solve(self, members: Indices, exactly: bool) -> Solution:
-        self.members = members = members if exactly else np.union1d(members, self._near.members)
+    def _solve(self, members: Indices, n_cells: int | None) -> Solution:
+        """Solve among these, with rough integrals on so many cells, or else exact ones."""
+        self.members = members = np.union1d(members, self._near.members) if n_cells else members
         few = self._select(members)
         near = self._near._replace(members=np.searchsorted(members, self._near.members))
-        self.sums = few.exact() if exactly else few.rough(near)
+        self.sums = few.rough(near, n_cells) if n_cells else few.exact()
         start = self.coef[members] if self.coef[members].any() else None
         self.solution, conditions = self._problem(self.sums, start)
         self._conditions = [condition.at(members) for condition in conditions]
@@ -302,26 +303,31 @@ class Screening:
                 return
             violators = sum(int((each > 0).sum()) for each in estimates)
             count += min(self._quota, max(violators, self._quota // 4))
-            self._solve(np.union1d(self._used, self._ranked[:count]), exactly=False)
+            self._solve(np.union1d(self._used, self._ranked[:count]), self._cells["pool"])
             seen = np.union1d(seen, self.members)
             estimates = self._pool_estimates()
 
-    def _near_misses(self) -> Indices:
-        """The rivals that even the closest bounds would not clear, at the cost of another round.
+    def _finalists(self) -> Indices:
+        """Solve more closely among the nearest rivals, and list those that need exact integrals.
 
-        A bound is a sum over the rows, so a few of them show its size.
+        Those are the shortlist, and the rivals that even the closest bounds would not clear, at the
+        cost of another round. A bound is a sum over the rows, so a few of them show its size.
         """
-        nearest = self.nearest(self._quota)
-        rivals = np.union1d(self.members, nearest)
-        basis = self._select(rivals)
-        if basis.is_quick:
-            return self._used
-        few, found = basis.thinned(_MARGIN_ROWS), []
-        estimates = self._estimates(basis, rivals, _MOST_SEARCH_CELLS)[0]
-        for each, violations in zip(self._conditions, estimates, strict=True):
-            errors = few.bounds(each.among(rivals), _PROOF_CELLS[-1])[1, 0] / few.weight
-            found.append(rivals[violations + _MARGIN * errors > 0])
-        return np.intersect1d(np.concatenate(found), nearest)
+        rivals = self.nearest(self._quota)
+        if self._select(rivals).is_quick:
+            return self._shortlist
+        self._solve(rivals, _MOST_SEARCH_CELLS)
+        few, members = self._select(self.members).thinned(_MARGIN_ROWS), self.members
+        found, misses = [self._used], []
+        for each in self._conditions:
+            residual = each.among(members)
+            errors = few.bounds(residual, _PROOF_CELLS[-1])[1, 0] / few.weight
+            misses.append(each.violations(residual.products(self.sums)))
+            found.append(members[misses[-1] + _MARGIN * errors > 0])
+        self._shortlist = np.union1d(
+            self._used, members[self._worst(misses, self._used.size + _SPARE)]
+        )
+        return np.union1d(self._shortlist, np.concatenate(found))
 
     def _suspects(self) -> list[Indices]:
         """For each condition, the outsiders that may break it, the likeliest first."""

@@ -22,7 +22,7 @@ from ogive.solvers import largest
 MOST_KEPT_ENTRIES = 1 << 17
 _MOST_WHOLE_ENTRIES = 1 << 26
 _TRIFLING_COST = 3e7
-_ROUGH_CELLS, _ROUGH_VALUES_AT_ONCE, _EXACT_ROWS = 20, 1 << 14, 256
+_ROUGH_CELLS, _ROUGH_VALUES_AT_ONCE, _STRIP_ROWS = 20, 1 << 14, 256
 
 
 def is_cheaper_whole(
@@ -106,9 +106,9 @@ class WideBasis(GroupMasses):
 
     def exact(self) -> Statistics:
         """Every sum, to full accuracy."""
-        return Statistics.of(self.components, self.outcomes, self.measure, self.n_jobs, _EXACT_ROWS)
+        return Statistics.of(self.components, self.outcomes, self.measure, self.n_jobs, _STRIP_ROWS)
 
-    def rough(self, near: Residual) -> Statistics:
+    def rough(self, near: Residual, n_cells: int = _ROUGH_CELLS) -> Statistics:
         """Every sum, good to about four digits for mixtures that are like the one in `near`."""
 
         def sums(strip: tuple[slice, Distribution]) -> tuple[Floats, Floats]:
@@ -116,13 +116,11 @@ class WideBasis(GroupMasses):
 
             def cells_for(rows: slice | Mask) -> _cells.Cells:
                 members = batch[rows][:, near.members]
-                return self._cells(members, near, outcomes.y[rows], _ROUGH_CELLS)
+                return self._cells(members, near, outcomes.y[rows], n_cells)
 
             return _routing.roughly(batch, outcomes, self.measure, cells_for)
 
-        # Each strip returns a matrix for every group, which must cost little beside its rows.
-        fewest = np.clip(self.weight.size * self.width // 12, 32, 256)
-        strips = self.components.strips(max(_ROUGH_VALUES_AT_ONCE // self.width, int(fewest)))
+        strips = self.components.strips(_STRIP_ROWS)
         parts = map_threads(sums, strips, self.n_jobs)
         return Statistics.from_parts(parts, self.width, self.outcomes, self.measure)
 
