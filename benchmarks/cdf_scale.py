@@ -7,10 +7,10 @@ python benchmarks/cdf_scale.py cluster --rows 400000 --components 200
 
 import argparse
 import pickle
-import resource
 import time
 
 import numpy as np
+from measuring import peak_bytes
 
 import ogive
 from ogive._threads import map_threads
@@ -23,7 +23,7 @@ BATCH = 100_000
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return peak_bytes() / 2**20
 
 
 def kernel_rate(data):

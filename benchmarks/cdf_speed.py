@@ -4,25 +4,16 @@ python benchmarks/cdf_speed.py --rows 5000 --components 1000 [--no-baseline]
 """
 
 import argparse
-import time
 
 import numpy as np
 from by_hand import cholesky_nnls, node_quadratic
+from measuring import timed
 from sklearn.linear_model import lars_path_gram
 
 from ogive import CDFMixture
 from ogive.datasets import make_normal_mixture
 from ogive.distributions import Mixture, Normal
 from ogive.solvers import DenseQuadratic
-
-
-def timed(function, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
 
 
 def lars_weights(gram, linear):
@@ -66,8 +57,8 @@ def main():
         return model.set_params(**settings).fit(data.X, data.y).weights_
 
     results = {
-        "no pruning": timed(lambda: fit(max_components=None), 4),
-        "cross-validated": timed(fit, 3),
+        "no pruning": timed(lambda: fit(max_components=None), runs=4),
+        "cross-validated": timed(fit, runs=3),
     }
     if not options.no_baseline:
         results["by hand"] = by_hand(data)
