@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ogive import ConformalRegressor, DistributionRegressor, HeteroscedasticLasso
 
@@ -47,15 +48,27 @@ def test_a_tariff_and_a_total_agree_with_the_library(ogive):
     np.testing.assert_allclose(out["value"], expected, rtol=1e-5)
 
 
-def test_a_conformal_model_gives_balanced_means_and_says_that_its_totals_are_cautious(ogive):
+@pytest.mark.parametrize("inner", [HeteroscedasticLasso(), DistributionRegressor("additive")])
+def test_every_command_gives_a_conformal_models_balanced_means(ogive, inner):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"size": rng.normal(size=60)})
     y = np.exp(table["size"] + rng.normal(size=60))
-    ConformalRegressor(HeteroscedasticLasso()).fit(table, y).save("m.ogive")
-    table.to_csv("new.csv", index=False)
-    out = pd.read_csv(io.StringIO(ogive("predict", "m.ogive", "new.csv").out))
-    np.testing.assert_allclose(out["mean"].sum(), y.sum())
-    assert "tails are cautious" in ogive("total", "m.ogive", "new.csv").err
+    model = ConformalRegressor(inner).fit(table, y)
+    model.save("m.ogive")
+    table.assign(cost=y).to_csv("new.csv", index=False)
+    predicted = ogive("predict", "m.ogive", "new.csv", "--cvar", "0.9")
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(predicted.out))["mean"].sum(), y.sum())
+    assert "tails are cautious" in predicted.err
+
+    total = ogive("total", "m.ogive", "new.csv", "--quantiles", "0.01,0.5")
+    _, mean, std, lowest, median, *_ = pd.read_csv(io.StringIO(total.out))["value"]
+    assert mean == pytest.approx(y.sum())
+    assert 0 < lowest < median == pytest.approx(mean, abs=0.3 * std)
+    assert "tails are cautious" in total.err
+
+    rmse = np.mean((y - model.predict(table)) ** 2) ** 0.5
+    scores = ogive("evaluate", "m.ogive", "new.csv", "-t", "cost").out
+    assert float(scores.split("RMSE of the mean")[1].split()[0]) == pytest.approx(rmse, rel=1e-3)
 
 
 def test_a_table_of_cells_names_its_own_labels(ogive):

@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, LinearRegression, Ridge
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -19,6 +20,7 @@ import ogive
 from ogive import ConformalRegressor, HeteroscedasticLasso
 from ogive.conformal._calibration import Calibration
 from ogive.distributions import Censored, Normal, Poisson, Quantiles, StudentT
+from ogive.report import evaluate
 
 
 class Point(BaseEstimator):
@@ -296,6 +298,47 @@ def test_means_add_up_under_weights_and_within_groups_and_stay_above_zero():
     labels = X[:, 1].astype(int)
     assert_allclose(np.bincount(labels, weights * means), np.bincount(labels, weights * y))
     assert means.min() >= 0
+
+
+@pytest.mark.parametrize("n_rare", [1, 60])
+def test_means_add_up_with_labels_too_rare_to_store(n_rare):
+    X, y = skewed(300)
+    X = np.column_stack([X, np.r_[2 : 2 + n_rare, np.arange(300 - n_rare) % 2]])
+    y[:n_rare] += 500
+    model = ConformalRegressor(frozen(Point()), by=1).fit(X, y)
+    assert len(model.group_rows_) == 2
+    assert model.predict(X).sum() == pytest.approx(y.sum())
+    assert (model.predict([[0.0, -1]])[0] > 400) == (n_rare > 1)
+
+
+def test_an_evaluation_scores_the_means_of_predict():
+    X, y = skewed(200)
+    model = make_pipeline(StandardScaler(), ConformalRegressor(Ridge())).fit(X, y)
+    result = evaluate(model, X, y)
+    assert result.rmse == pytest.approx(np.mean((y - model.predict(X)) ** 2) ** 0.5)
+    assert_allclose(result.total.expected, result.total.actual)
+
+
+def test_the_noise_in_an_overfitted_models_predictions_does_not_swell_the_means():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8000, 3)), rng.exponential(size=8000) ** 2
+    model = ConformalRegressor(KNeighborsRegressor(2)).fit(X[:6000], y[:6000])
+    assert model.predict_distribution(X[6000:]).mean().mean() == pytest.approx(2, rel=0.2)
+
+
+def test_a_good_model_is_not_shrunk_because_half_the_rows_give_a_poor_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 60))
+    y = X.sum(axis=1) + rng.standard_normal(600) / 10
+    model = ConformalRegressor(LinearRegression()).fit(X[:120], y[:120])
+    assert np.std(y[120:] - model.predict(X[120:])) < 0.3
+
+
+@pytest.mark.parametrize("n", [19, 99, 499])
+def test_the_largest_score_has_little_more_than_the_two_shares_that_the_guarantee_needs(n):
+    curve = Calibration.of(np.r_[np.zeros(n - 1), 1])
+    dist = Quantiles(curve.levels, curve.scores)
+    assert 2 <= (n + 1) * Censored(dist, 0, 1).mean() < 2.05
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1, 100), (3, 0)])

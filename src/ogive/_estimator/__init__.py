@@ -16,6 +16,8 @@ from ogive._estimator._inputs import (
 )
 from ogive._estimator._inputs import fitted_columns as fitted_columns
 from ogive._estimator._inputs import require_finite_columns as require_finite_columns
+from ogive._estimator._means import has_cautious_tails as has_cautious_tails
+from ogive._estimator._means import predicted_means as predicted_means
 from ogive._estimator._results import CVCurve, Path
 from ogive._estimator._sampling import draw_sample as draw_sample
 from ogive._estimator._sampling import partition_outcomes as partition_outcomes

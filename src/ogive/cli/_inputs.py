@@ -41,11 +41,6 @@ def load_model(path: Path, *, only_to_predict: bool = False) -> Any:
     return model
 
 
-def has_cautious_tails(model: Any) -> bool:
-    """Whether it is a conformal model, whose `predict` is not the mean of its distributions."""
-    return hasattr(model, "guaranteed")
-
-
 def listed_columns(table: TableFile, options: Iterable[str] | None) -> list[str]:
     """The columns in a repeated option, each a name or several between commas."""
     names = []

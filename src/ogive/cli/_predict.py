@@ -49,14 +49,8 @@ def predict(
     levels, tails = shared.levels(quantiles, "--quantiles"), shared.levels(cvar, "--cvar")
     thresholds = shared.numbers(above, "--above")
     names = ["mean", *_named("q", levels), *_named("p_above_", thresholds), *_named("cvar", tails)]
-    from ogive.cli._inputs import (
-        as_rows,
-        feature_kinds,
-        has_cautious_tails,
-        listed_columns,
-        load_model,
-        opened,
-    )
+    from ogive._estimator import has_cautious_tails, predicted_means
+    from ogive.cli._inputs import as_rows, feature_kinds, listed_columns, load_model, opened
     from ogive.cli._surprises import Surprises
     from ogive.frames import check_output, write_beside
 
@@ -88,7 +82,7 @@ def predict(
                     dist = model.predict_distribution(rows)
                     done += dist.shape[0]
                     yield [
-                        model.predict(rows) if has_cautious_tails(model) else dist.mean(),
+                        predicted_means(model, rows, dist),
                         *dist.quantiles(levels).T,
                         *map(dist.sf, thresholds),
                         *map(dist.cvar, tails),
@@ -104,6 +98,10 @@ def predict(
             "restricted_mean is the mean up to then."
             for end in ends
         ]
+        if tails and has_cautious_tails(model):
+            table.notes.append(
+                "A conformal model's tails are cautious, which raises CVaR for a skewed outcome."
+            )
         if not output:
             say_file(destination)
 

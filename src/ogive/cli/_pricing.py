@@ -61,29 +61,38 @@ def total(
     Rows are taken as independent. LEVELS are numbers between commas.
     """
     wanted = shared.levels(levels, "--quantiles")
-    from ogive.cli._inputs import as_rows, feature_kinds, has_cautious_tails, load_model, opened
+    from ogive._estimator import has_cautious_tails, predicted_means
+    from ogive.cli._inputs import as_rows, feature_kinds, load_model, opened
     from ogive.cli._surprises import Surprises
     from ogive.distributions import concatenate
 
     model, surprises, parts = load_model(model_path, only_to_predict=True), Surprises(), []
+    mean, factor, shift = 0.0, 1.0, 0.0
     with opened(data, sheet, decimal, dates) as table:
         with progress("predicting"), surprises.watching():
             for batch in table.batches(feature_kinds(model, table, ())):
                 surprises.count(batch)
-                parts.append(model.predict_distribution(as_rows(model, batch)))
+                X = as_rows(model, batch)
+                parts.append(model.predict_distribution(X))
+                mean += predicted_means(model, X, parts[-1]).sum()
             rows = concatenate(parts)
             dist = rows.total()
         table.notes += surprises.notes()
         if end := getattr(model, "follow_up_", None):
             table.notes.append(f"Follow-up ended at {end:g}, so these totals are an extrapolation.")
         if has_cautious_tails(model):
+            cautious = rows.mean().sum()
+            if rows.ppf(0).min() >= 0 and cautious > 0:  # a shift could make amounts negative
+                factor = mean / cautious
+            else:
+                shift = mean - cautious
             table.notes.append(
-                "A conformal model's tails are cautious, which raises these totals for a skewed "
-                "outcome. The means that ogive predict gives are balanced."
+                "A conformal model's tails are cautious, so the total was moved to the sum of the "
+                "means that ogive predict gives. The guarantee does not cover it."
             )
     say("measure,level,value")
-    say(f"rows,,{len(rows)}\nmean,,{rows.mean().sum():.8g}\nstd,,{dist.std():.6g}")
+    say(f"rows,,{len(rows)}\nmean,,{mean:.8g}\nstd,,{factor * dist.std():.6g}")
     for name in ("value_at_risk", "cvar"):
         for level in wanted:
-            say(f"{name},{level!r},{getattr(dist, name)(level):.8g}")
+            say(f"{name},{level!r},{factor * getattr(dist, name)(level) + shift:.8g}")
     note("Rows are taken as independent, so shocks that strike many at once are left out.")

@@ -21,6 +21,9 @@ _HALF = 0.49
 _SPACING = 1 / 12
 # The extrapolated knots, as shares of the probability beyond the most extreme score.
 _BEYOND = np.array([1e-7, 1e-4, 1 / 256, 1 / 16, 1 / 4, 1 / 2])
+# The share of its probability that a step of the staircase leaves in the gap to the next score out.
+# A half is a straight line, which across the wide outer gaps would widen intervals and raise means.
+_IN_GAP = np.arange(1, 8) ** 2 / 128
 
 
 @schema("conformal.Calibration", rows="int", levels="float[:]", scores="float[:]")
@@ -68,6 +71,10 @@ def _lower_half(ordered: Floats) -> tuple[Floats, Floats]:
     tail = _BEYOND / (n + 1)
     extrapolated = ordered[0] + _tail_slope(ordered) * (ndtri(tail) - ndtri(1 / (n + 1)))
     levels, scores = np.r_[0, tail[1:], ranked], np.r_[extrapolated, ordered]
+    steps, shares = len(_BEYOND) + np.arange(min(n, len(_IN_GAP))), _IN_GAP[:n]
+    bends = scores[steps] - shares * (scores[steps] - scores[steps - 1])
+    levels = np.insert(levels, steps, levels[steps] - (1 - shares) / (n + 1))
+    scores = np.insert(scores, steps, bends)
     inside = levels < _HALF - 1e-9
     middle = np.interp(_HALF, levels, scores)
     return _thinned(np.r_[levels[inside], _HALF], np.r_[scores[inside], middle])
@@ -83,9 +90,9 @@ def _tail_slope(ordered: Floats) -> float:
 
 def _thinned(levels: Floats, scores: Floats) -> tuple[Floats, Floats]:
     """A polyline of O(log n) knots that is nowhere above the given one."""
-    kept, last = [0], len(levels) - 1
+    kept, last, unranked = [0], len(levels) - 1, len(_BEYOND) + len(_IN_GAP)
     while kept[-1] < last:
-        kept.append(min(kept[-1] + max(int((kept[-1] - len(_BEYOND)) * _SPACING), 1), last))
+        kept.append(min(kept[-1] + max(int((kept[-1] - unranked) * _SPACING), 1), last))
     excess = np.interp(levels, levels[kept], scores[kept]) - scores
     excess, rises = np.maximum.reduceat(excess, kept[:-1]), np.diff(scores[kept])
     # A segment sinks by its excess. At a leap in the scores it is cheaper to lay it flat.

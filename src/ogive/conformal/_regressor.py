@@ -46,7 +46,7 @@ from ogive.columns import (
 from ogive.conformal._balance import Balance
 from ogive.conformal._calibration import Calibration, is_guaranteed
 from ogive.conformal._scores import DEVIATES, QuantileGrid
-from ogive.conformal._spread import Spread
+from ogive.conformal._spread import Shrinkage, Spread
 from ogive.crossfit import (
     CrossFit,
     FittedModel,
@@ -88,6 +88,7 @@ _MOST_LISTED = 20
     overall=fitted("conformal.Calibration", "_overall"),
     groups=fitted("dict[str, conformal.Calibration]", "_groups"),
     balances=fitted("list[conformal.Balance]", "_balances"),
+    last_balance=fitted("conformal.Balance", "_last_balance"),
     keeps_limits=fitted("bool[:]", "_keeps_limits"),
     whole=fitted("bool", "_whole"),
 )
@@ -187,9 +188,8 @@ class ConformalRegressor(DistributionalRegressor):
             return map_rows(copy.copy(self).predict, X)  # lazy, and must outlast a new fit
         X = self._matched(X)
         means, limits = self._own_means(X)
-        for code, rows in self._rows_by_group(X).items():
-            means[rows] = self._balances[code].moved(means[rows], limits[rows])
-        return means
+        means = self._balanced_in_groups(means, limits, self._rows_by_group(X))
+        return self._last_balance.moved(means, limits)
 
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
@@ -326,7 +326,12 @@ class ConformalRegressor(DistributionalRegressor):
         fit = CrossFit(ModelExpert(training, _NAME, self.estimator))
         self.estimator_, self._spread = fit.final().model, None
         if self._gives_points(X):
-            self._spread = Spread.learn(fit.run().out_of_fold(), training.y[folds.tested])
+            points, outcomes = fit.run().out_of_fold(), training.y[folds.tested]
+            # Half the rows may fail where all succeed, so the final fit's error bounds the moves.
+            errors = training.y - self._model().predict(training.features)
+            reach = float(np.sqrt(np.average(errors**2, weights=training.weights)))
+            shrinkage = Shrinkage.learn(points, outcomes, training.weights[folds.tested], reach)
+            self._spread = Spread.learn(points, outcomes, shrinkage)
         # A point or a standard deviation says nothing of limits, as a whole distribution does.
         self._floored = bool(training.y.min() >= 0) and not self._model().predicts_distributions
         return held
@@ -356,10 +361,24 @@ class ConformalRegressor(DistributionalRegressor):
                 self._groups[label] = Calibration.of(own).widened_to(self._overall)
 
     def _balance(self, X: Rows, y: Floats, weights: Floats) -> None:
-        """Learn a balance for each group and, last, that of all rows."""
-        cases, groups = (*self._own_means(X), y, weights), self._rows_by_group(X)
-        parts = [*(groups[code] for code in range(len(self._groups))), np.arange(len(y))]
+        """Learn a balance for each group, one for the rows in none, and one for any gap left."""
+        (means, limits), groups = self._own_means(X), self._rows_by_group(X)
+        parts = [groups[code] for code in range(len(self._groups))]
+        # New labels share this one, so a few stray rows must not set it.
+        rest = groups.get(len(parts), np.arange(0))
+        parts.append(rest if len(rest) >= _ENOUGH_ROWS else np.arange(len(y)))
+        cases = means, limits, y, weights
         self._balances = [Balance.learn(*(each[rows] for each in cases)) for rows in parts]
+        means = self._balanced_in_groups(means, limits, groups)
+        self._last_balance = Balance.learn(means, limits, y, weights)
+
+    def _balanced_in_groups(
+        self, means: Floats, limits: Floats, groups: dict[int, Indices]
+    ) -> Floats:
+        balanced = np.empty_like(means)
+        for code, rows in groups.items():
+            balanced[rows] = self._balances[code].moved(means[rows], limits[rows])
+        return balanced
 
     def _own_means(self, X: Rows) -> tuple[Floats, Floats]:
         """The means of the uncalibrated forecasts, and their (n, 2) limits."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._checks import check_sample_weight, finite_floats, one_of
-from ogive._estimator import final_estimator, fitted_columns
+from ogive._estimator import final_estimator, fitted_columns, predicted_means
 from ogive._threads import row_slices
 from ogive._typing import Floats, Rows
 from ogive._weighting import WEIGHTINGS
@@ -234,9 +234,10 @@ def _rates(model: Any, X: Rows) -> Floats | None:
 
 def _row_scores(model: Any, X: Rows, y: Floats) -> tuple[Floats, Floats]:
     """The scores to average, and the figures that the breakdowns need. Each is (figures, rows)."""
-    dist = predict_distribution(model, X)
+    model, X = predicting_step(model, X)
+    dist = model.predict_distribution(X)
     levels = np.r_[(1 - _COVERAGES) / 2, (1 + _COVERAGES) / 2]
-    quantiles, mean = dist.quantiles(np.r_[0.5, levels]).T, dist.mean()
+    quantiles, mean = dist.quantiles(np.r_[0.5, levels]).T, predicted_means(model, X, dist)
     low, high = np.split(quantiles[1:], 2)
     below, not_above = np.split(pit_below(y, dist, levels), 2)
     errors, shared = (abs(y - quantiles[0]), (y - mean) ** 2), not_above - below
