@@ -334,6 +334,17 @@ def test_a_good_model_is_not_shrunk_because_half_the_rows_give_a_poor_one():
     assert np.std(y[120:] - model.predict(X[120:])) < 0.3
 
 
+def test_sure_forecasts_that_fail_do_not_widen_the_unsure_ones():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (2000, 1)).astype(float)
+    y = rng.normal(size=2000) * np.where(rng.random(2000) < 0.3, 1, X[:, 0])
+    model = ConformalRegressor(frozen(Forecaster(lambda x: Normal(0, x + 1e-4))))
+    model.fit(X[:1000], y[:1000])
+    ends = model.predict_interval(X[1000:], 0.9)
+    assert np.diff(ends).max() < 15
+    assert np.mean((ends[:, 0] <= y[1000:]) & (y[1000:] <= ends[:, 1])) > 0.87
+
+
 @pytest.mark.parametrize("n", [19, 99, 499])
 def test_the_largest_score_has_little_more_than_the_two_shares_that_the_guarantee_needs(n):
     curve = Calibration.of(np.r_[np.zeros(n - 1), 1])

@@ -72,6 +72,7 @@ _ENOUGH_ROWS = 19  # the fewest that support a 90% interval
 _FEWEST_NAMED = 5  # a rarer label is not stored
 _LARGEST_COUNT = 1000  # larger whole numbers are as good as continuous
 _CHUNK_ROWS = 50_000
+_SAMPLED_ROWS = 1000
 _MOST_DASK_ROWS = 1_000_000
 _MOST_LISTED = 20
 
@@ -84,6 +85,7 @@ _MOST_LISTED = 20
     estimator_=fitted("any"),
     spread=fitted("conformal.Spread | None", "_spread"),
     floored=fitted("bool", "_floored"),
+    slope=fitted("float", "_slope"),
     by_column=fitted("int | None", "_by_column"),
     overall=fitted("conformal.Calibration", "_overall"),
     groups=fitted("dict[str, conformal.Calibration]", "_groups"),
@@ -194,7 +196,7 @@ class ConformalRegressor(DistributionalRegressor):
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
         X = self._matched(X)
-        forecasts = QuantileGrid.of(self._uncalibrated(X), self._floor)
+        forecasts = QuantileGrid.of(self._uncalibrated(X), self._floor, self._slope)
         calibrations, groups = [*self._groups.values(), self._overall], self._rows_by_group(X)
         parts = []
         for code, rows in groups.items():
@@ -337,11 +339,14 @@ class ConformalRegressor(DistributionalRegressor):
         return held
 
     def _calibrate(self, X: Rows, y: Floats, generator: np.random.Generator) -> None:
+        some = np.arange(0, len(y), -(-len(y) // _SAMPLED_ROWS))
+        errors = y[some] - self._uncalibrated(take_rows(X, some)).ppf(0.5)
+        self._slope = float(abs(errors).mean() or abs(y).max() or 1)
         scores, draws = np.empty((2, len(y))), generator.random(len(y))
         limited, broken, whole = np.zeros(2, bool), np.zeros(2, bool), _are_counts(y)
         for rows in row_slices(len(y), _CHUNK_ROWS):
             dist = self._uncalibrated(take_rows(X, rows))
-            forecasts = QuantileGrid.of(dist, self._floor)
+            forecasts = QuantileGrid.of(dist, self._floor, self._slope)
             whole = whole and dist.is_step and _are_counts(forecasts.knots)
             scores[:, rows] = [forecasts.scores(y[rows], draws[rows], w) for w in (False, True)]
             low, high = forecasts.support.T

@@ -25,28 +25,26 @@ _ROUNDING = 2.0**-44
 class QuantileGrid:
     """Each row's (n, len(DEVIATES)) quantiles, and the (n, 2) ends of its support.
 
-    Past the last quantiles, the outcome changes by `slopes`, never zero, for each unit of score.
+    Past the last quantiles, the outcome changes by `slope` for each unit of score. If each row had
+    its own, a sure forecast that failed would score in the thousands and widen every unsure one.
+    A shared slope does not change the scores' order, so it may be learnt from the calibration rows.
     """
 
     knots: Floats
     support: Floats
-    slopes: Floats
+    slope: float
 
     @classmethod
-    def of(cls, dist: Distribution, floor: float) -> Self:
+    def of(cls, dist: Distribution, floor: float, slope: float) -> Self:
         """From a batch of shape (n,), whose mass below the `floor` is moved onto it."""
         values = dist.quantiles(np.r_[0, ndtr(DEVIATES), 1])
         if not np.isfinite(values[:, 1:-1]).all():
             raise ValueError("The estimator predicted quantiles that are not finite.")
-        # Before the floor, which may leave a forecast with next to no width.
-        first, last = values[:, 1], values[:, -2]
-        of_a_point = np.where(first == 0, 1.0, abs(first))
-        slopes = np.where(last > first, (last - first) / np.ptp(DEVIATES), of_a_point)
         values = np.maximum(values, floor)
-        return cls(np.maximum.accumulate(values[:, 1:-1], axis=1), values[:, [0, -1]], slopes)
+        return cls(np.maximum.accumulate(values[:, 1:-1], axis=1), values[:, [0, -1]], slope)
 
     def __getitem__(self, rows: Indices) -> "QuantileGrid":
-        return QuantileGrid(self.knots[rows], self.support[rows], self.slopes[rows])
+        return QuantileGrid(self.knots[rows], self.support[rows], self.slope)
 
     def scores(self, y: Floats, draws: Floats, whole: bool) -> Floats:
         """Each outcome's score. Uniform `draws` place an outcome within the atom that it is on.
@@ -65,7 +63,7 @@ class QuantileGrid:
         place = np.searchsorted(DEVIATES, inside, side="right") - 1
         share, beyond = (inside - DEVIATES[place]) / _STEP, scores - inside
         values, knots = np.empty((len(self.knots), len(scores))), np.ascontiguousarray(self.knots)
-        _fill_outcomes(knots, self.slopes, place, share, beyond, _ROUNDING * outwards, values)
+        _fill_outcomes(knots, self.slope, place, share, beyond, _ROUNDING * outwards, values)
         return values
 
     def _position(self, y: Floats, after: bool) -> Floats:
@@ -74,14 +72,14 @@ class QuantileGrid:
         passed = np.count_nonzero(knots <= y[:, None] if after else knots < y[:, None], axis=1)
         place = np.maximum(passed - 1, 0)
         start, end = knots[rows, place], knots[rows, np.minimum(passed, _LAST)]
-        slope = np.where(end > start, (end - start) / _STEP, self.slopes)
+        slope = np.where(end > start, (end - start) / _STEP, self.slope)
         return DEVIATES[place] + (y - start) / slope
 
 
 @kernel
 def _fill_outcomes(
     knots: Floats,
-    slopes: Floats,
+    slope: float,
     places: Indices,
     shares: Floats,
     beyond: Floats,
@@ -97,6 +95,6 @@ def _fill_outcomes(
             before, end = knots[row, max(place - 1, 0)], knots[row, min(place + 1, _LAST)]
             on_atom = beyond[k] == 0 and (start == end or (shares[k] == 0 and before == start))
             if not on_atom:
-                value = start + shares[k] * (end - start) + beyond[k] * slopes[row]
+                value = start + shares[k] * (end - start) + beyond[k] * slope
                 value += margins[k] * (abs(value) + abs(start) + abs(end))
             out[row, k] = reached = max(reached, value)
