@@ -291,13 +291,38 @@ def test_means_add_up_to_a_skewed_outcome(inner, seed):
     assert means.sum() == pytest.approx(y.sum(), rel=1e-6)
 
 
-def test_means_add_up_under_weights_and_within_groups_and_stay_above_zero():
+def test_means_add_up_under_weights_and_groups_and_stay_above_zero():
     (X, y), weights = skewed(300), np.arange(300) % 4
     X = np.column_stack([X, np.arange(300) % 3])
     means = ConformalRegressor(Ridge(), by=1).fit(X, y, weights).predict(X)
-    labels = X[:, 1].astype(int)
-    assert_allclose(np.bincount(labels, weights * means), np.bincount(labels, weights * y))
-    assert means.min() >= 0
+    assert weights @ means == pytest.approx(weights @ y)
+    assert means.min() > 0
+
+
+def claims(seed, n=4000):
+    """Exposures and twelve labels of very different sizes, and costs that average the exposure."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.uniform(0.01, 1, n), rng.geometric(0.3, n).clip(max=12)])
+    return X, (rng.random(n) < X[:, 0] / 10) * rng.lognormal(np.log(10) - 0.72, 1.2, n)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("by", [None, 1])
+def test_the_means_of_claims_stay_in_proportion_to_exposure_and_ignore_a_labels_luck(by, seed):
+    X, y = claims(seed)
+    model = ConformalRegressor(frozen(Point()), by=by).fit(X, y)
+    year, month = (model.predict([[t, label] for label in range(1, 13)]) for t in (1, 1 / 12))
+    assert_allclose(12 * month, year)
+    assert_allclose(year, y.sum() / X[:, 0].sum(), rtol=0.4)
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_a_real_difference_between_labels_is_balanced(is_signed):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(1, 5, 3000), np.arange(3000) % 3])
+    means = X[:, 0] - 4 * X[:, 1] if is_signed else X[:, 0] * (1 + X[:, 1])
+    model = ConformalRegressor(frozen(Point()), by=1).fit(X, means + rng.uniform(-1, 1, 3000))
+    assert_allclose(model.predict(X), means, atol=0.15)
 
 
 @pytest.mark.parametrize("n_rare", [1, 60])

@@ -43,7 +43,7 @@ from ogive.columns import (
     read_labels,
     take_rows,
 )
-from ogive.conformal._balance import Balance
+from ogive.conformal._balance import Balance, group_balances
 from ogive.conformal._calibration import Calibration, is_guaranteed
 from ogive.conformal._scores import DEVIATES, QuantileGrid
 from ogive.conformal._spread import Shrinkage, Spread
@@ -89,8 +89,8 @@ _MOST_LISTED = 20
     by_column=fitted("int | None", "_by_column"),
     overall=fitted("conformal.Calibration", "_overall"),
     groups=fitted("dict[str, conformal.Calibration]", "_groups"),
-    balances=fitted("list[conformal.Balance]", "_balances"),
-    last_balance=fitted("conformal.Balance", "_last_balance"),
+    balance=fitted("conformal.Balance", "_balance"),
+    group_balances=fitted("list[conformal.Balance]", "_group_balances"),
     keeps_limits=fitted("bool[:]", "_keeps_limits"),
     whole=fitted("bool", "_whole"),
 )
@@ -174,7 +174,8 @@ class ConformalRegressor(DistributionalRegressor):
         with warnings.catch_warnings(action="ignore", category=UnfamiliarRowsWarning):
             new._calibrate(take_rows(X, held), y[held], generator)
             live = np.flatnonzero(weights)
-            new._balance(X if len(live) == len(y) else take_rows(X, live), y[live], weights[live])
+            X = X if len(live) == len(y) else take_rows(X, live)
+            new._learn_balances(X, y[live], weights[live])
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(vars(new), random_state=self.random_state)
@@ -190,8 +191,10 @@ class ConformalRegressor(DistributionalRegressor):
             return map_rows(copy.copy(self).predict, X)  # lazy, and must outlast a new fit
         X = self._matched(X)
         means, limits = self._own_means(X)
-        means = self._balanced_in_groups(means, limits, self._rows_by_group(X))
-        return self._last_balance.moved(means, limits)
+        means = self._balance.moved(means, limits)
+        for code, rows in self._rows_by_group(X).items():
+            means[rows] = self._group_balances[code].moved(means[rows], limits[rows])
+        return means
 
     def predict_distribution(self, X: Rows) -> Distribution:
         """One distribution for each row, as a batch of shape (n,)."""
@@ -365,25 +368,12 @@ class ConformalRegressor(DistributionalRegressor):
             elif len(own) >= _FEWEST_NAMED:
                 self._groups[label] = Calibration.of(own).widened_to(self._overall)
 
-    def _balance(self, X: Rows, y: Floats, weights: Floats) -> None:
-        """Learn a balance for each group, one for the rows in none, and one for any gap left."""
+    def _learn_balances(self, X: Rows, y: Floats, weights: Floats) -> None:
+        """One for all rows, then one for each group and one for the rows in none."""
         (means, limits), groups = self._own_means(X), self._rows_by_group(X)
-        parts = [groups[code] for code in range(len(self._groups))]
-        # New labels share this one, so a few stray rows must not set it.
-        rest = groups.get(len(parts), np.arange(0))
-        parts.append(rest if len(rest) >= _ENOUGH_ROWS else np.arange(len(y)))
-        cases = means, limits, y, weights
-        self._balances = [Balance.learn(*(each[rows] for each in cases)) for rows in parts]
-        means = self._balanced_in_groups(means, limits, groups)
-        self._last_balance = Balance.learn(means, limits, y, weights)
-
-    def _balanced_in_groups(
-        self, means: Floats, limits: Floats, groups: dict[int, Indices]
-    ) -> Floats:
-        balanced = np.empty_like(means)
-        for code, rows in groups.items():
-            balanced[rows] = self._balances[code].moved(means[rows], limits[rows])
-        return balanced
+        parts = [groups.get(code, np.arange(0)) for code in range(len(self._groups) + 1)]
+        self._balance = Balance.learn(means, limits, y, weights)
+        self._group_balances = group_balances(self._balance.moved(means, limits), y, weights, parts)
 
     def _own_means(self, X: Rows) -> tuple[Floats, Floats]:
         """The means of the uncalibrated forecasts, and their (n, 2) limits."""
