@@ -112,6 +112,33 @@ def test_rows_that_holidays_move_keep_their_steps(usual, roll, seasons):
     np.testing.assert_array_equal(model.outlook("a").y[-20:], table.y[-20:])
 
 
+@pytest.mark.parametrize("count", [30, 104, 260])
+@pytest.mark.parametrize("usual", [every("W-FRI"), every("2W-FRI"), every("BME")])
+def test_a_change_of_the_clocks_in_times_kept_in_utc_leaves_the_days(usual, count):
+    closes = (usual + pd.Timedelta(hours=16)).tz_localize("America/New_York").tz_convert("UTC")
+    ahead = pd.DatetimeIndex(carried_on(closes[:count])[0])
+    assert ahead.normalize().tolist() == usual[count : count + 12].tolist()
+
+
+def test_even_weeks_in_utc_go_on_through_a_change_of_their_zones_clocks():
+    times = pd.date_range("2020-01-03 12:00", periods=52, freq="7D", tz="UTC")
+    times = times.tz_convert("America/New_York")
+    assert carried_on(times[:40])[0] == times[40:].tz_localize(None).tolist()
+
+
+@pytest.mark.parametrize(("since", "day"), [(2, 25), (6, 28), (20, 28)])
+def test_a_pay_day_that_has_moved_for_good_is_followed(since, day):
+    times = on_days(25)[: 60 - since].append(on_days(28)[60 - since : 60])
+    assert carried_on(times)[0] == on_days(day)[60:72].tolist()
+
+
+@pytest.mark.parametrize("frequency", ["MS", "ME", "QS", "YS"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_two_or_three_months_are_enough(frequency, count):
+    times = every(frequency)
+    assert fit(series(times[:count]), 4).predict().ds.tolist() == times[count : count + 4].tolist()
+
+
 def test_an_update_may_be_the_first_row_that_a_holiday_moves():
     model = fit(series(pd.date_range(end="2024-03-22", periods=20, freq="W-FRI")))
     model.update(series([pd.Timestamp("2024-03-28")]))

@@ -24,6 +24,7 @@ _YEAR = 365.2425 * DAY
 _UNITS = {"week": WEEK, "day": DAY, "hour": 3600 * _SECOND, "minute": 60 * _SECOND}
 _LONGEST_SEASON = 2_100
 MOVED = 4  # days by which a holiday may move a row, as from Good Friday to the Tuesday after
+_RECENT_DAYS = 320  # eleven months, of which six outvote the rest
 _LATELY = 3  # steps in a row, which is more than holidays move
 
 
@@ -56,8 +57,13 @@ class Calendar:
     zone: str = NO_ZONE
     slots: Indices = field(default_factory=lambda: np.empty(0, np.int64))
 
-    def anchors(self, stamps: Stamps, series: Indices) -> tuple[Indices, Indices]:
-        """The phase and the offset of each series. All that are numbered must have rows."""
+    def anchors(
+        self, stamps: Stamps, series: Indices, *, lately: bool = False
+    ) -> tuple[Indices, Indices]:
+        """The phase and the offset of each series. All that are numbered must have rows.
+
+        They suit most of its rows, or with `lately` most of the last few, as when a pay day moves.
+        """
         phases = self._counts(stamps)[_first_rows(series)] % self.step
         return phases, np.zeros_like(phases)
 
@@ -143,7 +149,9 @@ class Schedule(Calendar):
     phase: int = 0
     lean: int = 0
 
-    def anchors(self, stamps: Stamps, series: Indices) -> tuple[Indices, Indices]:
+    def anchors(
+        self, stamps: Stamps, series: Indices, *, lately: bool = False
+    ) -> tuple[Indices, Indices]:
         days, times = np.divmod(self._counts(stamps), DAY)
         first = _first_rows(series)
         earliest = times[first]
@@ -151,7 +159,10 @@ class Schedule(Calendar):
         if len(self.slots) > 1:
             return np.full(len(first), self.phase), earliest
         if self.unit == "month":
-            rules = best_rules(days, series, self.rules[0])
+            last = days[first]
+            np.maximum.at(last, series, days)
+            is_recent = lately & (last[series] - days < _RECENT_DAYS * self.step)
+            rules = best_rules(days, series, self.rules[0], 1 + len(days) * is_recent)
         else:
             votes = np.bincount(7 * series + days % 7, minlength=7 * len(first)).reshape(-1, 7)
             rules = (2 * votes + (np.arange(7) == self.rules[0])).argmax(axis=1)

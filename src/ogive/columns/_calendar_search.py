@@ -30,6 +30,7 @@ _SPARSEST = 30  # steps between most rows, past which the times are not regular
 _RAREST = 0.2  # of weeks, up to which a step of the week is a stray
 _MOST_DAYS = 10  # of each month, such as the 1st and the 15th
 _SAMPLED_SERIES = 100
+_WEEKDAYS_REPEAT = 28 * 366  # days
 _FISCAL_WEEKS = ([4, 4, 5] * 4, [4, 5, 4] * 4, [5, 4, 4] * 4, [13] * 4, [4] * 13)
 _YEAR_ENDS = (-4, -1, -3, 1)  # days of a month, nearest which fiscal years end or begin
 _MOVE_COST, _DAY_COST, _QUARTER_COST, _YEAR_COST = 6.0, np.log(31), 6.0, 10.0
@@ -82,8 +83,8 @@ def learn_calendar(series: Indices, stamps: Stamps, describe: Callable[[int], st
 
 def _uneven(cause: str) -> _UnevenError:
     return _UnevenError(
-        f"The times are not evenly spaced: {cause}. Round the times, or add up the rows of each "
-        "period."
+        f"The times are not evenly spaced: {cause}. Round the times, give them the zone whose "
+        "clock they follow, or add up the rows of each period."
     )
 
 
@@ -168,6 +169,8 @@ class _Rows:
             is_monthly = calendar.unit == "month" and len(calendar.slots) == 1
             if np.mean(strays | (abs(moved) > MOVED * is_monthly)) >= 0.5:
                 return
+            # A schedule has one time of day, so even steps that explain the others are better.
+            cost += _MOVE_COST * self.gaps(self.times.clock.view(np.int64) % DAY).any()
         odd = np.sum(moved != 0) + np.sum(abs(moved) > MOVED) + 2 * np.sum(strays | ~exists)
         nats = 2 * np.log(gaps[gaps > 1]).sum() + _MOVE_COST * odd
         # Series that share their dates are one witness.
@@ -215,9 +218,8 @@ def _months(rows: _Rows) -> Iterator[_Candidate]:
 
 
 def _weeks(rows: _Rows, lean: int) -> Iterator[_Candidate]:
-    """Every so many weeks, on a weekday and at a time for each series."""
-    is_steady = not rows.gaps(rows.times.clock.view(np.int64) % DAY).any()
-    if not is_steady or np.mean(rows.day_gaps % 7 == 0) < 1 / 3:
+    """Every so many weeks, on a weekday for each series."""
+    if np.mean(rows.day_gaps % 7 == 0) < 1 / 3:
         return
     rules = np.array([rows.weekday])
     schedule = Schedule("week", 1, rows.zone, 0 * rules, rules=rules, lean=lean)
@@ -285,7 +287,9 @@ def _fiscal_periods(rows: _Rows) -> Iterator[_Candidate]:
 
 
 def _shared(rows: _Rows, schedule: Schedule, cost: float) -> Iterator[_Candidate]:
-    """The candidate, unless its steps are those of several series that each have their own."""
+    """The candidate, unless its steps can meet, or are those of series that each have their own."""
+    if np.diff(schedule.days(schedule.span(np.array([0, _WEEKDAYS_REPEAT])))).min() < 1:
+        return
     places, count = rows.locate(schedule), len(schedule.slots)
     used = np.bincount(distinct(rows.series * count + places.ticks % count)[0] // count)
     sizes = np.bincount(rows.series)

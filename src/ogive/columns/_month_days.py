@@ -78,7 +78,9 @@ def rule_days(days: Indices) -> Indices:
     return days_in(RULES[:, None], np.unique(np.unique(months_of(days))[:, None] + [-1, 0, 1]))
 
 
-def best_rules(days: Indices, series: Indices, usual: int | None = None) -> Indices:
+def best_rules(
+    days: Indices, series: Indices, usual: int | None = None, weights: Indices | int = 1
+) -> Indices:
     """For each series, the rule that names most of its days: the `usual` one, or the simplest."""
     from scipy.sparse import csr_array
 
@@ -89,7 +91,7 @@ def best_rules(days: Indices, series: Indices, usual: int | None = None) -> Indi
         (np.ones(len(rule), np.int64), (np.searchsorted(days, named[rule, month]), rule)),
         shape=(len(days), len(RULES)),
     )
-    votes = csr_array((np.ones(len(place), np.int64), (series, place))) @ names
+    votes = csr_array((np.full(len(place), weights), (series, place))) @ names
     liked = np.arange(len(RULES))[::-1]
     if usual is not None:
         liked = np.lexsort(np.array([liked, usual // 100 == ROLLS, usual == RULES])).argsort()
@@ -117,7 +119,7 @@ def describe_rules(rules: Indices) -> str:
 
 def distinct(values: Indices) -> tuple[Indices, Indices]:
     """`np.unique` and its inverse, without a sort, for numbers that lie close together."""
-    least = values.min()
+    least = values.min() if values.size else 0
     seen = np.bincount((values := values - least).ravel()) > 0
     return np.flatnonzero(seen) + least, (np.cumsum(seen) - 1)[values]
 

@@ -183,7 +183,7 @@ class SeriesLayout:
                 )
         series, n_series = labels.codes, len(labels.names)
         typed = _as_typed(columns[self.series], labels) if self.series else [""]
-        phases, offsets = calendar.anchors(stamps, series)
+        phases, offsets = calendar.anchors(stamps, series, lately=True)
         if known is not None:
             owners = self.among(labels.names, typed, known)
             old = owners < len(known)
@@ -192,7 +192,8 @@ class SeriesLayout:
         if strays.any():
             row = int(strays.argmax())
             where = _describe(labels.names[series[row]], stamps, row)
-            raise ValueError(f"{label} has {where}, which is off the steps of {calendar}.")
+            advice = " If the calendar has changed, fit again with the new rows." if known else ""
+            raise ValueError(f"{label} has {where}, which is off the steps of {calendar}.{advice}")
         first, last = np.full(n_series, ticks.max()), np.full(n_series, ticks.min() - 1)
         np.minimum.at(first, series, ticks)
         np.maximum.at(last, series, ticks - ~exists)
