@@ -11,7 +11,7 @@ from ogive.cdf._integrals import _areas, _tables, _values, _walks
 from ogive.cdf._integrals._outcomes import GroupedOutcomes
 from ogive.cdf._selection import _screening
 from ogive.cdf._sums import _components
-from ogive.cdf._sums._wide import Residual, WideBasis
+from ogive.cdf._sums._wide import FINEST_CELLS, Residual, WideBasis, is_cheaper_whole
 from ogive.distributions import (
     Censored,
     Gamma,
@@ -115,7 +115,7 @@ def test_bounds_hold_and_tighten(family):
         basis = wide(batch, y, weight, measure)
         residual = signed if measure.is_probability else mixture
         exact = basis.products(residual)
-        for count in (3, 64):
+        for count in (3, FINEST_CELLS, 64):
             estimates, errors = basis.bounds(residual, count)
             errors += 1e-7 * np.abs(exact).max()
             assert (exact >= estimates - errors).all()
@@ -129,6 +129,27 @@ def test_bounds_hold_and_tighten(family):
             "overdispersed": 0.1,
         }.get(family, 0.05)
         assert np.median(errors) <= loosest * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("family", ["gamma", "Student"])
+def test_products_are_those_of_the_whole_gram_matrix(family):
+    basis = wide(*problem(family, 6, 70), Uniform(-3, 9)).pooled()
+    residual = Residual(np.array([0, 3, 69]), np.array([0.9, -0.4, 0.3]), (0.1, -0.2))
+    expected = residual.products(basis.exact())
+    np.testing.assert_allclose(basis.products(residual)[0] / basis.weight, expected, atol=1e-8)
+
+
+def test_the_finest_bounds_are_free_of_the_residuals_staircases():
+    batch = Gamma([[0.1, 0.2, 5.0]], [[10.0, 5.0, 0.2]])
+    basis = wide(batch, np.ones(1), np.ones(1), Uniform(-1, 9))
+    residual = Residual(np.array([0, 1]), np.array([3.0, -2.0]))
+    errors = [basis.bounds(residual, count)[1, 0, 2] for count in (FINEST_CELLS - 1, FINEST_CELLS)]
+    assert errors[1] < errors[0] / 10
+
+
+def test_a_short_table_of_many_counts_is_screened():
+    components = _components.Components(Precomputed(), Poisson(np.full((64, 1000), 200.0)))
+    assert not is_cheaper_whole(components, Lebesgue(), 100, 5)
 
 
 @pytest.mark.parametrize(

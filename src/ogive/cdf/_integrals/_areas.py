@@ -69,15 +69,18 @@ def row_blocks(rows: Indices, values_per_row: int) -> list[Indices]:
     return [rows[part] for part in row_slices(rows.size, _VALUES_AT_ONCE // values_per_row)]
 
 
-def combined(components: Distribution, knots: Floats, coef: Floats) -> Reading:
-    """The reading of k sums of the components, whose `coef` (d, k) are not negative."""
+def combined(components: Distribution, knots: Floats, coef: Floats, exactly: bool) -> Reading:
+    """The reading of k sums of the components, whose `coef` (d, k) are not negative.
+
+    `exactly` prefers a family's formulas to its staircase.
+    """
     shape = (*knots.shape, coef.shape[1])
     whole = Reading(np.zeros(shape), np.zeros(shape), np.zeros(shape[::2]))
     for leaf in leaves(components):
         own = coef[leaf.columns]
         if leaf.share is not None and len(leaf.share) == 1:
             own, leaf = own * leaf.share.T, leaf._replace(share=None)
-        read = _leaf_reader(leaf)
+        read = _leaf_reader(leaf, exactly)
         for rows in row_blocks(np.arange(len(knots)), knots.shape[1] * len(own)):
             for into, values in zip(whole, read(rows, knots[rows]), strict=True):
                 with np.errstate(invalid="ignore"):  # no weight times an unknown error
@@ -117,9 +120,12 @@ def _apply_to_leaf(functional: Functional, leaf: Leaf, outcomes: GroupedOutcomes
     return outcomes.total(each).swapaxes(0, 1)
 
 
-def _leaf_reader(leaf: Leaf) -> Reader:
+def _leaf_reader(leaf: Leaf, exactly: bool = False) -> Reader:
     plain: Callable[[Indices, Floats], tuple[Floats, Floats, Floats]]
-    if (standard := standardised(leaf.batch)) is not None:
+    exactly = (
+        exactly and has_excess_formula(leaf.batch) and np.isfinite(leaf.batch.mean()).all().item()
+    )
+    if not exactly and (standard := standardised(leaf.batch)) is not None:
         plain = _staircases.Staircases(standard, leaf.batch.shape[1]).read
     else:
         plain = partial(_from_family, leaf.batch)

@@ -102,7 +102,7 @@ def _equal_errors(points: Floats, masses: Floats, count: int) -> Floats:
 
 
 def residual_functional(
-    cells: Cells, partners: Distribution, coef: Floats, steps: tuple[float, float]
+    cells: Cells, partners: Distribution, coef: Floats, steps: tuple[float, float], exactly: bool
 ) -> tuple[_areas.Functional, Floats]:
     """The integral of (F - H) r for any F, with a bound on its error, and each row's two constants.
 
@@ -112,7 +112,7 @@ def residual_functional(
     the cells count: where there is mass outside them, r has the sign of F - H if `coef` >= 0.
     """
     signed = np.stack([np.maximum(coef, 0), np.maximum(-coef, 0)], axis=1)
-    levels, areas, area_errors = _areas.combined(partners, cells.knots, signed)
+    levels, areas, area_errors = _areas.combined(partners, cells.knots, signed, exactly)
     widths = np.diff(cells.knots)
     moments = _moments(cells.knots, levels, areas, np.zeros(widths.shape), np.ones(widths.shape))
     means, products = moments[:, 0], 3 * moments[:, 1] ** 2

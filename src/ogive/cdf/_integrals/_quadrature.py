@@ -36,6 +36,24 @@ def cross(
     return sums
 
 
+def products(
+    partners: Distribution,
+    coef: Floats,
+    steps: tuple[float, float],
+    components: Distribution,
+    outcomes: GroupedOutcomes,
+    measure: Measure,
+) -> Floats:
+    sums = np.zeros((outcomes.n_groups, components.shape[1]))
+    for block in _blocks(components):
+        both = concatenate([partners, components[:, block]], axis=1)
+        for rows, weights, errors, after in panels(both, outcomes.y, measure):
+            residual = errors[:, :, : coef.size] @ coef + np.take(steps, after)[:, None]
+            areas = (weights * residual)[:, None] @ errors[:, :, coef.size :]
+            sums[:, block] += outcomes[rows].total(areas[:, 0])
+    return sums
+
+
 def everything(
     components: Distribution, outcomes: GroupedOutcomes, measure: Measure
 ) -> tuple[Floats, Floats]:

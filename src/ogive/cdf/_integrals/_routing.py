@@ -42,7 +42,7 @@ def row_cost(components: Distribution, measure: Measure) -> int:
     width, (members, knots) = components.shape[1], cell_cost(components)
     method = method_for(components, measure)
     if method is _quadrature:
-        nodes = 8 if components.is_step else 300
+        nodes = 8 if components.is_step and is_polyline(components) else 300
         return nodes * width * (10 * members + width // 50)
     return width**2 * (1 if method is _normals else 4 * max(knots, 1)) + 10 * width
 
@@ -71,6 +71,27 @@ def cross(
 
     first, *others = (part(*route) for route in _routes(measure, left, right))
     return sum(others, first)
+
+
+def products(
+    partners: Distribution,
+    coef: Floats,
+    steps: tuple[float, float],
+    components: Distribution,
+    outcomes: GroupedOutcomes,
+    measure: Measure,
+) -> Floats:
+    """The integral of each F - H times a residual, summed within groups: (groups, d).
+
+    The residual is `sum(coef * (partners - H))`, plus one of `steps` before y and one after.
+    """
+    if all(method is _quadrature for method, _ in _routes(measure, partners, components)):
+        return _quadrature.products(partners, coef, steps, components, outcomes, measure)
+    sums = coef @ cross(partners, components, outcomes, measure)
+    if any(steps):
+        _, below, above = own(components, outcomes, measure)
+        sums += steps[0] * below - steps[1] * above
+    return sums
 
 
 def everything(

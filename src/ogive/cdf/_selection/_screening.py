@@ -14,7 +14,7 @@ import numpy as np
 from ogive._typing import Floats, Indices
 from ogive.cdf._selection._validation import Split
 from ogive.cdf._sums._statistics import Statistics
-from ogive.cdf._sums._wide import Residual, WideBasis
+from ogive.cdf._sums._wide import FINEST_CELLS, Residual, WideBasis
 from ogive.solvers import Quadratic, Solution, largest, solve_simplex
 
 # The knots in a row: for the first pass over all d, later ones, the pool, and the proof's steps.
@@ -137,8 +137,9 @@ class Screening:
             elif is_complete:
                 return self
             else:  # the bounds were too loose to rank the suspects
-                pairs = zip(self._conditions, suspects, strict=True)
-                suspects = [self._sift(condition, each, None) for condition, each in pairs]
+                for n_cells in [None] if self._in_pool.is_quick else [FINEST_CELLS, None]:
+                    pairs = zip(self._conditions, suspects, strict=True)
+                    suspects = [self._sift(condition, each, n_cells) for condition, each in pairs]
                 is_complete = True
             admitted = np.concatenate([each[: self._quota] for each in suspects])
             if not admitted.size:

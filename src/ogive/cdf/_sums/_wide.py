@@ -20,6 +20,8 @@ from ogive.solvers import largest
 
 # Sums no larger than this stay with a fitted model, so that `partial_fit` can go on from them.
 MOST_KEPT_ENTRIES = 1 << 17
+# On so many cells a bound's error is mostly that of the residual's staircases, so it has none.
+FINEST_CELLS = 512
 _MOST_WHOLE_ENTRIES = 1 << 26
 _TRIFLING_COST = 3e7
 _ROUGH_CELLS, _ROUGH_VALUES_AT_ONCE, _STRIP_ROWS = 20, 1 << 14, 256
@@ -155,12 +157,8 @@ class WideBasis(GroupMasses):
 
         def sums(tile: Tile) -> tuple[slice, Floats]:
             assert tile.partners is not None
-            rows = self.outcomes[tile.rows]
-            part = residual.coef @ _routing.cross(tile.partners, tile.batch, rows, self.measure)
-            if any(residual.steps):
-                _, below, above = _routing.own(tile.batch, rows, self.measure)
-                part += residual.steps[0] * below - residual.steps[1] * above
-            return tile.columns, part
+            rows, parts = self.outcomes[tile.rows], (tile.partners, residual.coef, residual.steps)
+            return tile.columns, _routing.products(*parts, tile.batch, rows, self.measure)
 
         tiles = self.components.tiles(residual.members)
         return summed_by_column(sums, tiles, (self.weight.size, self.width), self.n_jobs)
@@ -183,7 +181,7 @@ class WideBasis(GroupMasses):
                     count = n_cells if residual.coef.any() else 1
                     cells = self._cells(tile.partners, residual, outcomes.y, count)
                     functional, constants = _cells.residual_functional(
-                        cells, tile.partners, residual.coef, residual.steps
+                        cells, tile.partners, residual.coef, residual.steps, count >= FINEST_CELLS
                     )
                     with np.errstate(invalid="ignore"):  # no weight times an unknown error
                         constants = outcomes.total(constants).T[:, :, None]
