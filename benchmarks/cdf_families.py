@@ -6,6 +6,7 @@ python benchmarks/cdf_families.py --families normal logistic --variants outliers
 
 import argparse
 import time
+from itertools import product
 
 import numpy as np
 from scipy import stats
@@ -106,6 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--components", type=int, default=5000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=8000)
     parser.add_argument("--estimators", nargs="+", default=["CDFMixture", "CDFLasso"])
     parser.add_argument("--families", nargs="+", default=list(FAMILIES))
@@ -119,20 +121,20 @@ def main():
     print(f"n = {options.rows:,}, d = {options.components:,}")
     print(f"{'':51}seconds  over first family  over first estimator  kept  on the true five")
     for variant in options.variants:
-        seconds = {}
-        for family in options.families:
-            for estimator in options.estimators:
-                if variant == "soft tail" and estimator != "CDFMixture":
-                    continue
-                taken, kept, on_true = timed_fit(estimator, family, variant, *size)
-                seconds[family, estimator] = taken
-                print(
-                    f"{variant:14}{family:22}{estimator:15}{taken:7.2f}"
-                    f"{taken / seconds[options.families[0], estimator]:19.1f}"
-                    f"{taken / seconds[family, options.estimators[0]]:22.1f}"
-                    f"{kept:6}{on_true:18.0%}",
-                    flush=True,
-                )
+        estimators = ["CDFMixture"] if variant == "soft tail" else options.estimators
+        cases, best = list(product(options.families, estimators)), {}
+        # They take turns, so that a slow spell of the machine favours none.
+        for family, estimator in cases * options.repeats:
+            result = timed_fit(estimator, family, variant, *size)
+            best[family, estimator] = min(result, best.get((family, estimator), result))
+        for (family, estimator), (taken, kept, on_true) in best.items():
+            print(
+                f"{variant:14}{family:22}{estimator:15}{taken:7.2f}"
+                f"{taken / best[options.families[0], estimator][0]:19.1f}"
+                f"{taken / best[family, estimators[0]][0]:22.1f}"
+                f"{kept:6}{on_true:18.0%}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

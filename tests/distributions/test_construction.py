@@ -130,3 +130,13 @@ def test_importing_loads_none_of_scipy_s_subpackages():
     heavy = {"scipy.special", "scipy.stats", "scipy.fft"}
     code = f"import sys, ogive.distributions; sys.exit(bool({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_batches_of_one_scipy_family_join_unless_their_settings_differ():
+    joined = concatenate([from_scipy(stats.gumbel_r([loc])) for loc in (1.0, 2.0)])
+    assert type(joined) is type(from_scipy(stats.gumbel_r()))
+    np.testing.assert_allclose(joined.cdf(0.0), stats.gumbel_r.cdf(0.0, [1.0, 2.0]))
+    stable = [stats.levy_stable(1.5, 0.5) for _ in range(2)]
+    stable[1].parameterization = "S0"
+    joined = concatenate([from_scipy(each)[None] for each in stable])
+    np.testing.assert_allclose(joined.cdf(0.0), [each.cdf(0.0) for each in stable])

@@ -1,5 +1,6 @@
 """SciPy's distributions as batches."""
 
+import copy
 import math
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ _Parameters = tuple[tuple[str, float], ...]
 
 # A discrete family that has no formula for its CDF is summed over at most this many values.
 _MOST_TERMS = 1 << 20
+_SHARED_FAMILIES: dict[tuple[Any, ...], Any] = {}
 
 
 def from_scipy(dist: Any) -> Distribution:
@@ -54,6 +56,7 @@ def from_scipy(dist: Any) -> Distribution:
             )
         discrete = any(base.__name__ == "DiscreteDistribution" for base in type(dist).__mro__)
         return (SciPyCounts if discrete else SciPyDistribution)(dist, {})
+    source = _shared(source)
     names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {**dict(zip(names, dist.args, strict=False)), **dist.kwds}
     if not isinstance(source, stats.rv_discrete):
@@ -70,6 +73,22 @@ def from_scipy(dist: Any) -> Distribution:
     else:
         counts = (SciPyCounts if _gives(source, "_cdf") else _SummedCounts)(source, given)
     return counts if loc is None else counts.affine(loc)
+
+
+def _shared(source: Any) -> Any:
+    """One object for each of SciPy's own families, so that its batches join and share tables.
+
+    SciPy makes a new one for each frozen distribution.
+    """
+    if type(getattr(scipy.stats, source.name, None)) is not type(source):
+        return source
+    # NaN, which is one of the settings, is equal to itself only as text.
+    settings = (
+        (name, repr(v)) for name, v in vars(source).items() if isinstance(v, str | float | int)
+    )
+    if (key := (type(source), frozenset(settings))) not in _SHARED_FAMILIES:
+        _SHARED_FAMILIES[key] = copy.copy(source)
+    return _SHARED_FAMILIES[key]
 
 
 def _zipfian(power: Floats, last: Floats) -> Distribution:
