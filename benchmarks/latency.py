@@ -26,7 +26,7 @@ import pandas as pd
 HERE = Path(__file__).parent.parent
 LEVELS = [0.05, 0.5, 0.95]
 TABLES = ["numbers", "mixed", "claims", "rates", "survival"]
-ROWS, TURNS = 3000, 5
+ROWS, TURNS = 3000, 25
 
 
 @cache
