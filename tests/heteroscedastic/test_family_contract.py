@@ -202,6 +202,17 @@ def test_an_exact_linear_y_is_predicted_sharply(model, penalty):
     assert sd.max() < 1e-3
 
 
+@pytest.mark.parametrize("kind", [het.HeteroscedasticLasso, het.SqrtLasso, het.ScaledDantzig])
+@pytest.mark.parametrize("noise", 10.0 ** -np.arange(4, 15))
+def test_a_y_that_is_linear_up_to_its_last_digits_is_fitted(kind, noise):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(750, 12)).round(2)
+        rest = random.normal(size=750) * np.exp(X[:, 4] * (seed % 2)) + 0.3 * X[:, 3]
+        model = kind().fit(X, X[:, 0] + X[:, 2] + noise * rest)
+        assert_allclose(model.coef_[[0, 2]], 1, atol=noise + 1e-12)
+
+
 @every_model
 def test_counts_and_ties_give_a_finite_fit_even_far_from_the_data(model):
     X, y = sample()

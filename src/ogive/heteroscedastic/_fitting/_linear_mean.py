@@ -37,7 +37,10 @@ class _Selection:
             self.groups, exact = refine(search, self.solution, known)
             # Next to an overwhelming effect the others are rounding, so look again without it.
             if exact and not LinearMean(data, self.groups, basis[:, 0]).exact:
-                problem = data.problem(basis, unpenalised=self.groups)
+                try:
+                    problem = data.problem(basis, unpenalised=self.groups)
+                except UnboundedError:  # most rows are fitted exactly, so no more can show
+                    return
                 search = StepwiseSearch(problem, self.penalties)
                 rest = settings.pilot().select(problem, self.penalties)
                 self.groups, _ = refine(search, rest, None)

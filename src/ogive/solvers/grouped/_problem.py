@@ -125,7 +125,8 @@ class GroupedProblem:
         self.design = Design(columns, groups, factors, free, standardise=standardise, probe=probe)
         if unpenalised.size:
             self.design.release(unpenalised)
-            self.response = self.design.project(response)
+            # Twice: where they explain nearly all, the rounding that is left lies in their span.
+            self.response = self.design.project(self.design.project(response))
         self.curvature = self.response @ self.response.T
         if log_term:
             self._require_bounded(log_term, np.einsum("qt,qt->q", response, response))

@@ -39,8 +39,7 @@ def solve_square_root_lasso(
         threshold = max(floor, penalty * np.sqrt(problem.total) / start.inverse_scale[0])
     while True:
         if working.groups.size:
-            quadratic = DenseQuadratic(working.gram, working.cross[:, 0], size**2)
-            w, threshold, steps = _fixed_threshold(quadratic, penalty, threshold, floor)
+            w, threshold, steps = _fixed_threshold(problem, penalty, threshold, floor)
             iterations += steps
         residual = problem.residual(w, one)
         norms = problem.score_norms(residual)
@@ -65,7 +64,7 @@ def solve_square_root_lasso(
 
 
 def _fixed_threshold(
-    quadratic: DenseQuadratic, penalty: float, threshold: float, floor: float
+    problem: GroupedProblem, penalty: float, threshold: float, floor: float
 ) -> tuple[Floats, float, int]:
     """Find the h with `h = penalty * |e(h)|`. While the support holds, |e|^2 is linear in h^2."""
 
@@ -73,14 +72,19 @@ def _fixed_threshold(
         while True:
             yield 2 * threshold
 
+    working, total = problem.working, float(problem.curvature[0, 0])
+    quadratic = DenseQuadratic(working.gram, working.cross[:, 0], total)
     path, steps = lasso_path(quadratic, thresholds()), 0
     low, high, last = 0.0, np.inf, None
     for _ in range(200):
         solution, square = next(path), threshold**2
         steps += solution.iterations
-        loss = max(solution.objective - 2 * threshold * np.abs(solution.coef).sum(), 0.0)
-        excess = penalty**2 * loss - square
-        noise = 1e-15 * penalty**2 * quadratic.constant
+        loss, rounding = solution.objective - 2 * threshold * np.abs(solution.coef).sum(), total
+        if _TOLERANCE * loss < 1e-13 * total:  # too little is left for the Gram matrix to measure
+            residual = problem.residual(solution.coef, np.ones(1))
+            loss = float(residual @ residual)
+            rounding = np.sqrt(loss * total)
+        excess, noise = penalty**2 * loss - square, 1e-15 * penalty**2 * rounding
         if abs(excess) <= 1e-12 * square + noise or (excess < 0 and threshold <= floor):
             break
         low, high = (square, high) if excess > 0 else (low, square)
