@@ -67,6 +67,19 @@ def test_other_columns_stand_in_for_a_blank():
 
 
 @quietly
+@pytest.mark.parametrize(("spread", "most"), [(0.3, 1.8), (1, 3.6)])  # the least are 0.72 and 3.42
+def test_a_blank_label_is_one_of_the_labels_that_the_other_columns_suggest(spread, most):
+    random, effects = np.random.default_rng(0), np.array([5.0, -9, 1, 12, -3, 8])
+    kinds = random.integers(6, size=900)
+    X = pd.DataFrame({"kind": np.array([*"abcdef"])[kinds]})
+    X["size"] = kinds + random.normal(0, spread, 900)
+    y = effects[kinds] + random.normal(0, 0.1, 900)
+    model, blank = fit(X, y), X.assign(kind=None)
+    assert model.predict_distribution(blank).crps(y).mean() < most  # 4 ignores the size
+    assert covered(model, blank, y, 0.99) > 0.95
+
+
+@quietly
 def test_width_grows_from_the_edge_of_the_range_without_a_step(flats):
     X, _, model = flats
     areas = np.arange(129, 160, 0.05)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from ogive._jit import kernel
 from ogive._typing import Floats, Indices, Mask
@@ -108,30 +107,6 @@ class Familiar:
         high[self.closed] = blanks[self.closed]  # only a new label's place is past a blank's
         return np.array([low, high, blanks, self.complete])
 
-    def impute(self, rows: Features, unknown: Mask, background: Features, count: int) -> Features:
-        """(rows, count, features): values that the `unknown` features could have, given the rest.
-
-        Linked features follow the copula. The others are those of the `background` rows.
-        """
-        filled = np.where(unknown[:, None], background[:count], rows[:, None])
-        quantiles = np.sort(background[:, self.linked], axis=0)
-        scores = normal_scores(rows[:, self.linked], quantiles)
-        # One stratified draw for each feature, so that a row's answer depends on that row alone.
-        ranks = np.argsort(np.argsort(background[:count, self.linked], axis=0, kind="stable"), 0)
-        noise, steps = score_steps(count)[ranks], score_steps(len(background))
-        patterns, owners = np.unique(unknown[:, self.linked], axis=0, return_inverse=True)
-        for number, absent in enumerate(patterns):
-            if not absent.any():
-                continue
-            places, precision = np.flatnonzero(owners == number), self.precision[absent]
-            covariance = np.linalg.inv(precision[:, absent].astype(float))
-            means = -scores[places][:, ~absent] @ precision[:, ~absent].T @ covariance
-            draws = means[:, None] + noise[:, absent] @ np.linalg.cholesky(covariance).T
-            for k, place in enumerate(np.flatnonzero(absent)):
-                values = np.interp(draws[:, :, k], steps, quantiles[:, place])
-                filled[places, :, self.linked[place]] = values
-        return filled
-
 
 @kernel
 def _mark_departures(inputs: Floats, firsts: Indices, limits: Floats, marks: Mask) -> int:
@@ -159,18 +134,3 @@ def column_features(encoder: TableEncoder, column: int, values: Values) -> Featu
     """(rows, the column's features)."""
     block = np.array(encoder.encoders[column].encode(values), dtype=np.float32)
     return block.reshape(len(block), len(values)).T
-
-
-def score_steps(count: int) -> Floats:
-    """The normal quantiles at the middles of `count` equal shares."""
-    return ndtri((np.arange(count) + 0.5) / count)
-
-
-def normal_scores(features: Features, quantiles: Features) -> Floats:
-    """Each feature's place among its column of `quantiles`, as a normal quantile."""
-    steps, scores = score_steps(len(quantiles)), np.empty(features.shape)
-    for k, (values, knots) in enumerate(zip(features.T, quantiles.T, strict=True)):
-        # Read from both ends, so that a tie gets its middle.
-        rising, falling = np.interp(values, knots, steps), np.interp(-values, -knots[::-1], steps)
-        scores[:, k] = (rising - falling) / 2
-    return scores

@@ -12,15 +12,14 @@ from ogive.tabular._model._encoders import TableEncoder
 from ogive.tabular._model._familiar import (
     ABOVE,
     BELOW,
-    BLANK,
     EARLIER,
     LATER,
-    NEW,
     Departures,
     Familiar,
     as_numbers,
     column_features,
 )
+from ogive.tabular._model._imputation import IMPUTATIONS, Imputer
 from ogive.tabular._model._interface import Parameters
 from ogive.tabular._model._reshaping import Forecast, Reshaper
 from ogive.tabular._model._table_model import TableModel
@@ -28,7 +27,6 @@ from ogive.tabular._predictors import Features
 
 _LEAST_BASELINE = 0.25  # of a range, over which a slope is measured
 _MOST_BASELINES = 1e9
-IMPUTATIONS = 16
 MOST_CELLS = 4_000_000
 _SUREST = 1e-9
 
@@ -76,10 +74,11 @@ class Widening:
             outlook.carry_on(own, self.model, features, table)
             for reason in (LATER, ABOVE):
                 found.masks.pop((outlook.column, reason), None)
-        unknown = unknown_features(self.encoder, found)
+        imputer = Imputer(self.encoder, self.familiar, self.background)
+        unknown = imputer.unknown(found)
         result = own[np.arange(len(features))]
         if len(rows := np.flatnonzero(unknown.any(axis=1))):
-            result[rows] = self._imputed(features[rows], unknown[rows], _take(table, rows))
+            result[rows] = self._mixed(imputer.impute(features[rows], unknown[rows]), table, rows)
         if beyond := found.columns(BELOW, ABOVE, EARLIER, LATER):
             result = self._extrapolated(result, own, columns, features, table, beyond)
         return result
@@ -90,11 +89,9 @@ class Widening:
             self.familiar.outlook.carry_on(forecast, self.model, features, table)
         return forecast
 
-    def _imputed(self, features: Features, unknown: Mask, table: Rows) -> Forecast:
-        """The mixture over values that the `unknown` features could have."""
-        filled = self.familiar.impute(features, unknown, self.background, IMPUTATIONS)
-        table = _take(table, np.repeat(np.arange(len(features)), IMPUTATIONS))
-        each = self._forecast(filled.reshape(-1, features.shape[1]), table)
+    def _mixed(self, filled: Features, table: Rows, rows: Indices) -> Forecast:
+        """For each of the table's `rows`, the mixture over the ways that it was `filled`."""
+        each = self._forecast(np.concatenate(filled), _take(table, np.repeat(rows, IMPUTATIONS)))
         return Reshaper(self.model).mixed(each, IMPUTATIONS)
 
     def _extrapolated(
@@ -124,14 +121,6 @@ class Widening:
         onward /= np.maximum(onward.sum(axis=1, keepdims=True) + _SUREST, 1)
         share = np.where(baselines, 0.5, 0)[:, None]
         return Forecast(knots, (1 - share) * result.chances + share * onward)
-
-
-def unknown_features(encoder: TableEncoder, found: Departures) -> Mask:
-    """(rows, features): those of a column in which the row is blank or has a new label."""
-    unknown = np.zeros((found.n_rows, encoder.starts[-1]), dtype=bool)
-    for column, mask in found.columns(BLANK, NEW).items():
-        unknown[mask, encoder.starts[column] : encoder.starts[column + 1]] = True
-    return unknown
 
 
 def steps_back(

@@ -7,12 +7,8 @@ from ogive.columns import Labels, Times, Values
 from ogive.crossfit import Folds
 from ogive.tabular._model import TableEncoder
 from ogive.tabular._model._encoders import LevelEncoder
-from ogive.tabular._model._familiar import (
-    Familiar,
-    as_numbers,
-    column_features,
-    normal_scores,
-)
+from ogive.tabular._model._familiar import Familiar, as_numbers, column_features
+from ogive.tabular._model._imputation import normal_scores
 from ogive.tabular._pooling import CROWD, pooled
 from ogive.tabular._predictors import Features
 

@@ -10,7 +10,8 @@ from ogive._typing import Floats, Mask, Rows
 from ogive.columns import Values
 from ogive.tabular._model import Departures, Familiar, Parameters, TableEncoder
 from ogive.tabular._model._familiar import ABOVE, BELOW, EARLIER, LATER
-from ogive.tabular._model._widening import IMPUTATIONS, MOST_CELLS, steps_back, unknown_features
+from ogive.tabular._model._imputation import IMPUTATIONS, Imputer
+from ogive.tabular._model._widening import MOST_CELLS, steps_back
 from ogive.tabular._predictors import Features
 
 
@@ -34,13 +35,13 @@ class CurveWidening:
         """Change the model's `own` curves in place. Return each one's width over its parts'."""
         (curves,), ratios, departing = own, np.ones(len(features)), departures.rows
         cells = IMPUTATIONS * max(features.shape[1], 1_000)
+        imputer = Imputer(self.encoder, self.familiar, self.background)
         for part in row_slices(len(departing), MOST_CELLS // cells):
             rows = departing[part]
             found, each = departures.of_rows(rows), curves[rows, None].repeat(IMPUTATIONS, axis=1)
-            unknown = unknown_features(self.encoder, found)
+            unknown = imputer.unknown(found)
             if (some := unknown.any(axis=1)).any():
-                given = features[rows[some]], unknown[some], self.background, IMPUTATIONS
-                filled = self.familiar.impute(*given).reshape(-1, features.shape[1])
+                filled = np.concatenate(imputer.impute(features[rows[some]], unknown[some]))
                 each[some] = self.survival(filled).reshape(-1, *each.shape[1:])
             if beyond := found.columns(BELOW, ABOVE, EARLIER, LATER):
                 values = [column[rows] for column in columns]
