@@ -213,6 +213,16 @@ def test_a_y_that_is_linear_up_to_its_last_digits_is_fitted(kind, noise):
         assert_allclose(model.coef_[[0, 2]], 1, atol=noise + 1e-12)
 
 
+# Neither column tells anything alone, so the scaled programs' optimum has neither.
+@pytest.mark.parametrize("model", DEFAULTS[:4], ids=repr)
+def test_a_y_that_is_the_small_difference_of_two_large_columns_is_fitted(model):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        school, y = random.integers(1, 40, 900), random.integers(1, 5, 900)
+        X = np.column_stack([school, random.normal(size=900), school + y / 10])
+        assert_allclose(clone(model).fit(X, y).predict(X), y, atol=0.01)
+
+
 @every_model
 def test_counts_and_ties_give_a_finite_fit_even_far_from_the_data(model):
     X, y = sample()

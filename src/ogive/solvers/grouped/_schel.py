@@ -69,8 +69,8 @@ def solve_schel(
     penalty = float(restricted.penalties @ run_norms(w, working.starts))
     objective, gap = _objective_and_gap(problem, alpha, z, penalty, pressure.max(initial=1.0))
     inside = scores[spans(problem.design.starts, working.groups)]
-    # A tiny penalty is below the rounding in z, which is the difference of two large vectors.
-    rounding = 1e-14 * np.sqrt(abs(alpha @ problem.curvature @ alpha)) / penalties.min()
+    # A tiny penalty is below the rounding in z, which is a sum of large vectors that cancel.
+    rounding = 1e-14 * np.sqrt(abs(alpha @ problem.curvature @ alpha) + w @ w) / penalties.min()
     tolerance = float(np.clip(rounding, *_TOLERANCES))
     solved = gap <= tolerance * (problem.total if problem.log_term else objective)
     return problem.solution(
