@@ -306,6 +306,18 @@ def test_the_last_ages_of_a_table_of_amounts_are_not_flattened():
     np.testing.assert_allclose(model.predict_rate(cells), rates, rtol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_large_claim_on_a_short_policy_does_not_derail_the_fit(seed):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(random.lognormal(size=(400, 6)), columns=[*"abcdef"])
+    rows["years"] = random.uniform(0.1, 1, 400)
+    y = random.gamma(2, 500, 400) * (random.random(400) < 0.2 * rows.years)
+    rows.loc[0], y[0] = [30, 30, 1, 1, 1, 1, 0.02], 50_000
+    model = DistributionRegressor("additive", exposure="years", n_jobs=1).fit(rows, y)
+    assert model.predict(rows).sum() == pytest.approx(y.sum(), rel=0.02)
+    assert 30 < np.median(model.predict(rows) / rows.years) < 600  # 200, before the large claim
+
+
 def test_a_territory_is_not_charged_for_who_lives_there():
     rng = np.random.default_rng(0)
     codes = rng.integers(0, 60, 5000)

@@ -168,18 +168,16 @@ class PenalisedExpert(Expert):
     def _learn_penalties(self, groups: Indices) -> Floats:
         """Alternate Newton steps with updates of the evidence for the working response."""
         data, matrix, loss = self.training, self.design.matrix, self.training.loss
-        weights, penalties, scores = self.design.weights, None, np.empty(0)
+        weights, penalties = self.design.weights, None
+        # Even the first step is searched: one large claim on a tiny exposure makes it overshoot.
+        self.coef, scores = np.zeros(len(groups)), np.zeros(len(weights))
         response, curvature = loss.first_guess(data.y, weights)
         for _ in range(loss.rounds):
             if (curvature != 1).any():
                 self._curved = WeightedDesign(matrix, weights * curvature)
-            is_first = penalties is None
             penalties, coef = _evidence_penalties(self._curved, response, groups, data, penalties)
-            if is_first:
-                self.coef, scores = coef, matrix @ coef
-            else:
-                ridge, step = self.design.floored(penalties), coef - self.coef
-                self.coef, scores = self._descend(weights, ridge, self.coef, scores, step)
+            ridge, step = self.design.floored(penalties), coef - self.coef
+            self.coef, scores = self._descend(weights, ridge, self.coef, scores, step)
             response, curvature = loss.newton(data.y, scores)
         assert penalties is not None
         return penalties
