@@ -65,6 +65,15 @@ def test_newtons_method_agrees_with_scikit_learn(family):
     assert_allclose(expert.fit(rows, rng).coef, peer.coef_.ravel(), atol=2e-3)
 
 
+@pytest.mark.parametrize("tiny", [1e-30, 1e-120])
+def test_a_gamma_regression_converges_where_the_expected_curvature_is_far_too_high(tiny):
+    data, rng = friedman(200), np.random.default_rng(0)
+    y = np.where(np.arange(200) < 20, rng.gamma(5, 0.2, 200), tiny)
+    expert = RidgeRegression(data.with_target(y, GammaLoss(0.01)))
+    logs = expert.fit(np.arange(20, 200), rng).predict(data.features)
+    assert_allclose(logs, np.log(tiny), atol=0.1)
+
+
 def test_gradient_of_the_evidence():
     data = friedman(60, weighted=True)
     blocks = [

@@ -35,6 +35,10 @@ class Loss(ABC):
     def first_guess(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """As `newton`, when there are no scores yet."""
 
+    def observed_curvature(self, y: Floats, scores: Floats) -> Floats:
+        """The second derivative at these outcomes, where `newton` gives only its expectation."""
+        return self.newton(y, scores)[1]
+
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
@@ -95,6 +99,11 @@ class GammaLoss(Loss):
         logs = np.log(y + self.floor)
         # The mean of a logarithm lies about this far below the logarithm of the mean.
         return logs + 0.4, np.ones(len(y))
+
+    def observed_curvature(self, y: Floats, scores: Floats) -> Floats:
+        ratios = 1 + self.newton(y, scores)[0] - scores
+        # Past the largest ratio the loss is a line. The floor keeps a step finite.
+        return np.where(np.log(y) - scores < np.log(self.largest_ratio), ratios, 0) + 1e-3
 
 
 @dataclass(frozen=True)

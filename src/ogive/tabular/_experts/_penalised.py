@@ -126,7 +126,9 @@ class PenalisedExpert(Expert):
         for count in range(_MOST_STEPS):
             response, curvature = data.loss.newton(data.y, scores)
             if count % _STEPS_PER_HESSIAN == 0 or count > _MOST_STEPS // 4:
-                curved = WeightedDesign(matrix, weights * curvature) if count else curved
+                if count:
+                    observed = data.loss.observed_curvature(data.y, scores)
+                    curved = WeightedDesign(matrix, weights * observed)
                 factor = inverse_factor(_penalised(curved.gram_of(rows), ridge))
             gradient = weights * curvature * (response - scores) @ matrix - ridge * coef
             step = factor @ gradient @ factor
