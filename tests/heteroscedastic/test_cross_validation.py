@@ -149,3 +149,11 @@ def test_folds_that_share_a_gram_matrix_score_as_folds_fitted_apart(model, monke
     apart = model.fit(X, y, weights).cv_curve_.loss
     assert_allclose(shared[-1], apart[-1], rtol=1e-6)
     assert np.median(np.abs(shared / apart - 1)) < 1e-3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("row", range(1, 16, 2))
+def test_a_fold_with_one_outcome_has_a_score(row):
+    X, y = np.random.default_rng(row).normal(size=(100, 3)), 1.0 * (np.arange(100) == row)
+    X[:, 0] = y + 0.1 * X[:, 0]
+    assert np.isfinite(het.HeteroscedasticLasso(penalty="cv").fit(X, y).cv_curve_.loss).all()

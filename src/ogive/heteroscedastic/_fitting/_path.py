@@ -117,8 +117,7 @@ class PenaltyPath:
         fewest = min(data.weights[train].sum() for train, _ in folds)
         if count > min(fewest / 2, data.y.size, _MOST_SHARED):
             return None
-        shared = TallFolds(data, self._problem, self._basis[:, 0])
-        return shared if shared.resolves_errors() else None
+        return TallFolds(data, self._problem, self._basis[:, 0])
 
     def _basis_on(self, data: Data) -> Floats:
         if self._pilot is None:
@@ -179,8 +178,9 @@ def cross_validate(
     shared = None if relearn else whole.tall_folds(folds)
 
     def score(place: int) -> Floats:
-        if shared:
-            return shared.scores(folds[place], np.outer(levels, whole.shape))
+        quick = shared.scores(folds[place], np.outer(levels, whole.shape)) if shared else None
+        if quick is not None:
+            return quick
         return (ready.pop(place, None) or prepared(place)).scores(levels)
 
     together = _THREADED[0] <= data.y.size * data.terms.shape[1] < _THREADED[1]

@@ -32,13 +32,11 @@ class TallFolds:
             self._rows[rows, free:-1] = block.T
         self._gram = self._rows.T @ self._rows
 
-    def resolves_errors(self) -> bool:
-        """Whether least squares on all the terms leaves more of y than rounding would hide."""
-        residual = _refit(self._gram, np.arange(len(self._gram) - 1))
-        return bool(residual @ self._gram @ residual > 1e-8 * self._gram[-1, -1])
+    def scores(self, fold: Fold, penalties: Floats) -> Floats | None:
+        """The refit's mean CRPS on the test rows, for each row of the groups' `penalties`.
 
-    def scores(self, fold: Fold, penalties: Floats) -> Floats:
-        """The refit's mean CRPS on the test rows, for each row of the groups' `penalties`."""
+        None if least squares on the fold leaves so little of y that rounding would hide it.
+        """
         (train, test), data, free = fold, self._data, self._free
         absent = 1 - np.bincount(train, minlength=data.y.size)  # below 0 if a row is repeated
         out, total = np.flatnonzero(absent), float(data.weights[train].sum())
@@ -47,6 +45,9 @@ class TallFolds:
         root = whitener(gram[:free, :free])
         overlap = root @ gram[:free, free:]
         gram = gram[free:, free:] - overlap.T @ overlap
+        residual = _refit(gram, np.arange(len(gram) - 1))
+        if not residual @ gram @ residual > 1e-8 * self._gram[-1, -1]:
+            return None
         block = block if np.array_equal(out, test) else self._rows[test]
         held = block[:, free:] - block[:, :free] @ root.T @ overlap
 
