@@ -1,6 +1,7 @@
 """Rules for the whole source tree. Imports in functions and under TYPE_CHECKING count too."""
 
 import ast
+import re
 from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -48,3 +49,11 @@ def test_no_two_classes_share_a_name():
                 homes[node.name.lstrip("_")].append(path.relative_to(SOURCE).as_posix())
     assert "Distribution" in homes
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_importing_ogive_is_enough_for_every_module_that_the_manual_names():
+    pages = (Path(__file__).parent.parent / "docs").rglob("*.md")
+    named = {name for page in pages for name in re.findall(r"`ogive\.(\w+)\.\w", page.read_text())}
+    assert named
+    for name in named:
+        assert ogive.__getattr__(name).__name__ == f"ogive.{name}"

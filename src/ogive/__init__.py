@@ -25,7 +25,10 @@ _HOMES = {
     "storage": ("load",),
     "tabular": ("DistributionRegressor", "UnfamiliarRowsWarning"),
 }
-_MODULES = ("bases", "datasets", "distributions", "measures", "metrics", "plots", "theory")
+_MODULES = (
+    *("bases", "datasets", "distributions", "experiments", "measures"),
+    *("metrics", "plots", "report", "theory"),
+)
 
 __all__ = [*sorted(name for names in _HOMES.values() for name in names), *_MODULES]
 

@@ -36,13 +36,13 @@ _YEAR_ENDS = (-4, -1, -3, 1)  # days of a month, nearest which fiscal years end 
 _MOVE_COST, _DAY_COST, _QUARTER_COST, _YEAR_COST = 6.0, np.log(31), 6.0, 10.0
 
 
-class _Candidate(NamedTuple):
+class _Placement(NamedTuple):
     cost: float
     calendar: Calendar
     stray: int | None  # a row that it cannot place
 
 
-_Proposal = Callable[["_Rows"], Iterator[_Candidate]]
+_Proposal = Callable[["_Rows"], Iterator[_Placement]]
 
 
 class _UnevenError(ValueError):
@@ -62,7 +62,7 @@ def learn_calendar(series: Indices, stamps: Stamps, describe: Callable[[int], st
     # Schedules have a few steps a month, each on a day of its own.
     if rows.day_gaps.min() < 1 or rows.day_gaps.mean() < 2:
         return _even(rows)
-    rows, found, error = rows.sample(), list[_Candidate](), None
+    rows, found, error = rows.sample(), list[_Placement](), None
     # A row four days from its step is nearer another, so weeks are tried with each lean.
     weeks: list[_Proposal] = [partial(_weeks, lean=lean) for lean in (0, 1, -1)]
     for propose in (_months, *weeks, _even_steps, _days_of_months, _fiscal_periods):
@@ -158,7 +158,7 @@ class _Rows:
 
     def judge(
         self, calendar: Calendar, places: Located, cost: float, step: int = 1
-    ) -> Iterator[_Candidate]:
+    ) -> Iterator[_Placement]:
         """The candidate with every `step`th of these ticks, if most rows are on their days."""
         ticks, strays, exists, moved = places
         gaps = self.gaps(ticks) // step
@@ -176,7 +176,7 @@ class _Rows:
         # Series that share their dates are one witness.
         cost += 2 * np.log(step) + nats * len(self.dates) / len(self.days)
         stray = int(strays.argmax()) if strays.any() else None
-        yield _Candidate(cost, replace(calendar, step=calendar.step * step), stray)
+        yield _Placement(cost, replace(calendar, step=calendar.step * step), stray)
 
 
 def _even(rows: _Rows) -> Calendar:
@@ -202,13 +202,13 @@ def _never_close(gaps: Indices, step: int) -> bool:
     return bool(gaps.min() > {DAY: WEEK, WEEK: 3 * WEEK}.get(step, np.inf))
 
 
-def _even_steps(rows: _Rows) -> Iterator[_Candidate]:
+def _even_steps(rows: _Rows) -> Iterator[_Placement]:
     calendar = _even(rows)
     cost = 2 * np.log(max(calendar.step / DAY, 1)) + _DAY_COST * bool(len(calendar.slots))
     yield from rows.judge(calendar, rows.locate(calendar), cost)
 
 
-def _months(rows: _Rows) -> Iterator[_Candidate]:
+def _months(rows: _Rows) -> Iterator[_Placement]:
     """Every so many months, by a rule for each series."""
     if np.mean(rows.day_gaps >= 28 - MOVED) > 1 / 2:
         rules = best_rules(rows.days, 0 * rows.series)
@@ -217,7 +217,7 @@ def _months(rows: _Rows) -> Iterator[_Candidate]:
             yield from rows.judge(schedule, places, COSTS[rules[0]], rows.common_step(places.ticks))
 
 
-def _weeks(rows: _Rows, lean: int) -> Iterator[_Candidate]:
+def _weeks(rows: _Rows, lean: int) -> Iterator[_Placement]:
     """Every so many weeks, on a weekday for each series."""
     if np.mean(rows.day_gaps % 7 == 0) < 1 / 3:
         return
@@ -228,7 +228,7 @@ def _weeks(rows: _Rows, lean: int) -> Iterator[_Candidate]:
         yield from rows.judge(schedule, places, 0.0, step)
 
 
-def _days_of_months(rows: _Rows) -> Iterator[_Candidate]:
+def _days_of_months(rows: _Rows) -> Iterator[_Placement]:
     """Several days of each month, which share a roll or else each have their own."""
     dates = rows.dates
     months = np.unique(months_of(dates))
@@ -260,7 +260,7 @@ def _covering(named: Indices, hits: Mask, is_due: Mask) -> list[int]:
     return picks
 
 
-def _fiscal_periods(rows: _Rows) -> Iterator[_Candidate]:
+def _fiscal_periods(rows: _Rows) -> Iterator[_Placement]:
     """Quarters of 4, 4 and 5 weeks, and years in which one period may have a 53rd week."""
     if np.mean((rows.day_gaps >= 28) & (rows.day_gaps % 7 == 0)) <= 1 / 2:
         return
@@ -286,7 +286,7 @@ def _fiscal_periods(rows: _Rows) -> Iterator[_Candidate]:
         yield from _shared(rows, year, _YEAR_COST)
 
 
-def _shared(rows: _Rows, schedule: Schedule, cost: float) -> Iterator[_Candidate]:
+def _shared(rows: _Rows, schedule: Schedule, cost: float) -> Iterator[_Placement]:
     """The candidate, unless its steps can meet, or are those of series that each have their own."""
     if np.diff(schedule.days(schedule.span(np.array([0, _WEEKDAYS_REPEAT])))).min() < 1:
         return
