@@ -101,9 +101,9 @@ class GammaLoss(Loss):
         return logs + 0.4, np.ones(len(y))
 
     def observed_curvature(self, y: Floats, scores: Floats) -> Floats:
-        ratios = 1 + self.newton(y, scores)[0] - scores
+        log_ratios = np.log(y) - scores
         # Past the largest ratio the loss is a line. The floor keeps a step finite.
-        return np.where(np.log(y) - scores < np.log(self.largest_ratio), ratios, 0) + 1e-3
+        return np.exp(np.where(log_ratios < np.log(self.largest_ratio), log_ratios, -np.inf)) + 1e-3
 
 
 @dataclass(frozen=True)

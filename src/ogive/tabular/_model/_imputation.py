@@ -34,7 +34,7 @@ class Imputer:
         return unknown
 
     def impute(self, rows: Features, unknown: Mask) -> Features:
-        """(rows, `IMPUTATIONS`, features): the rows, with values for their `unknown` features."""
+        """Each row `IMPUTATIONS` times running, with values for its `unknown` features."""
         filled = np.where(unknown[:, None], self.background[:IMPUTATIONS], rows[:, None])
         linked = self.familiar.linked
         scores = normal_scores(rows[:, linked], self._quantiles)
@@ -43,7 +43,7 @@ class Imputer:
             if absent.any():
                 places = np.flatnonzero(owners == number)
                 filled[places] = self._drawn(filled[places], scores[places], absent)
-        return filled
+        return filled.reshape(-1, rows.shape[1])
 
     def _drawn(self, filled: Features, scores: Floats, absent: Mask) -> Features:
         """`filled`, with each `absent` column drawn given the known ones and those before it."""
@@ -53,21 +53,21 @@ class Imputer:
         covariance = np.linalg.inv(precision[:, places])
         means = -scores[:, ~absent] @ precision[:, ~absent].T @ covariance
         root, noise = np.linalg.cholesky(covariance), np.zeros((*filled.shape[:2], len(places)))
-        columns = np.searchsorted(self.encoder.starts, self.familiar.linked[places], "right") - 1
-        for column in np.unique(columns).tolist():
-            own = np.flatnonzero(columns == column)
+        linked = self.familiar.linked[places]
+        for column in self.encoder.columns_of(linked).tolist():
+            features = self._features_of(column)
+            own = np.arange(*np.searchsorted(linked, [features.start, features.stop]))
             centres, own_root = means[:, None, own] + noise @ root[own].T, root[np.ix_(own, own)]
             if isinstance(self.encoder.encoders[column], IndicatorEncoder):
                 # Drawn apart, a label's indicators would mark none of the labels, or several.
-                features = self._features_of(column)
                 labels = self.background[:, features]
                 picks, noise[:, :, own] = self._picked(labels, places[own], centres, own_root)
                 filled[:, :, features] = labels[picks]
                 continue
-            noise[:, :, own] = score_steps(IMPUTATIONS)[_ranks(self._linked[:, places[own]])]
-            draws, steps = centres + noise[:, :, own] @ own_root.T, score_steps(len(self._linked))
+            noise[:, :, own] = self._noise[:, places[own]]
+            draws = centres + noise[:, :, own] @ own_root.T
             for k, place in enumerate(places[own]):
-                values = np.interp(draws[:, :, k], steps, self._quantiles[:, place])
+                values = np.interp(draws[:, :, k], self._steps, self._quantiles[:, place])
                 filled[:, :, self.familiar.linked[place]] = values
         return filled
 
@@ -95,6 +95,14 @@ class Imputer:
     @cached_property
     def _quantiles(self) -> Features:
         return np.sort(self._linked, axis=0)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return score_steps(len(self.background))
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return score_steps(IMPUTATIONS)[_ranks(self._linked)]
 
     @cached_property
     def _covariance(self) -> Floats:

@@ -91,7 +91,7 @@ class Widening:
 
     def _mixed(self, filled: Features, table: Rows, rows: Indices) -> Forecast:
         """For each of the table's `rows`, the mixture over the ways that it was `filled`."""
-        each = self._forecast(np.concatenate(filled), _take(table, np.repeat(rows, IMPUTATIONS)))
+        each = self._forecast(filled, _take(table, np.repeat(rows, IMPUTATIONS)))
         return Reshaper(self.model).mixed(each, IMPUTATIONS)
 
     def _extrapolated(

@@ -41,7 +41,7 @@ class CurveWidening:
             found, each = departures.of_rows(rows), curves[rows, None].repeat(IMPUTATIONS, axis=1)
             unknown = imputer.unknown(found)
             if (some := unknown.any(axis=1)).any():
-                filled = np.concatenate(imputer.impute(features[rows[some]], unknown[some]))
+                filled = imputer.impute(features[rows[some]], unknown[some])
                 each[some] = self.survival(filled).reshape(-1, *each.shape[1:])
             if beyond := found.columns(BELOW, ABOVE, EARLIER, LATER):
                 values = [column[rows] for column in columns]
